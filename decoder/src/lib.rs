@@ -1,0 +1,1 @@
+//! Decode, print, assemble and encode AMD GPU instructions.

@@ -1,0 +1,1 @@
+//! Audit, repair and patch compiled AMD GPU code.
