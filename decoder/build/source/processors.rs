@@ -1,0 +1,33 @@
+//! `processors.txt`.
+
+use super::{lines, number};
+
+pub(crate) struct Processor {
+    pub(crate) name: String,
+    pub(crate) mach: u8,
+    pub(crate) family: String,
+    features: Vec<String>,
+}
+
+impl Processor {
+    pub(crate) fn has(&self, feature: &str) -> bool {
+        self.features.iter().any(|f| f == feature)
+    }
+
+    pub(crate) fn value(&self, key: &str) -> Option<&str> {
+        self.features.iter().find_map(|f| f.strip_prefix(key)?.strip_prefix('='))
+    }
+}
+
+pub(crate) fn parse(text: &str) -> Vec<Processor> {
+    let row = |line: &str| match &line.split_whitespace().collect::<Vec<_>>()[..] {
+        [name, mach, family, features @ ..] => Processor {
+            name: name.to_string(),
+            mach: number(mach) as u8,
+            family: family.to_string(),
+            features: features.iter().map(|f| f.to_string()).collect(),
+        },
+        _ => panic!("processors.txt: `{line}` needs a name, a number and a family"),
+    };
+    lines(text).map(row).collect()
+}
