@@ -111,4 +111,6 @@ pub enum Field {
     MatrixBFormat,
     /// An image's descriptor has 128 bits.
     R128,
+    /// Where an export goes.
+    ExportTarget,
 }

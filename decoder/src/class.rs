@@ -211,6 +211,8 @@ pub enum Operation {
     SubtractBorrow,
     /// `s_sext_i32_i16`.
     SignExtend16,
+    /// `s_abs_i32`.
+    Absolute,
     /// `src0 & src1`.
     And,
     /// `src0 | src1`.
@@ -273,6 +275,8 @@ pub enum Operation {
     BarrierWait,
     /// `s_barrier_leave`.
     BarrierLeave,
+    /// `buffer_invl2`, and `buffer_inv` on gfx942 and gfx950.
+    InvalidateL2,
     /// `ds_nop`.
     DsNop,
     /// `ds_atomic_async_barrier_arrive_b64`.

@@ -15,6 +15,14 @@ pub enum DecodeError {
     #[error("unknown instruction")]
     Unknown,
 }
+#[derive(Clone, PartialEq, Eq, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct AssembleError(String);
+impl AssembleError {
+    pub fn column(&self) -> usize {
+        todo!()
+    }
+}
 impl Isa {
     pub fn new(processor: Processor, wave_size: WaveSize) -> Isa {
         Isa(processor, wave_size)
@@ -38,6 +46,21 @@ impl Isa {
         std::iter::empty()
     }
     pub fn branch(self, offset_words: i16) -> Instruction {
+        todo!()
+    }
+    pub fn vector_nop(self) -> Instruction {
+        todo!()
+    }
+    pub fn vector_move(self, vgpr: u16) -> Instruction {
+        todo!()
+    }
+    pub fn scalar_move_to_null(self) -> Instruction {
+        todo!()
+    }
+    pub fn scalar_writeback(self) -> Option<Instruction> {
+        todo!()
+    }
+    pub fn assemble(self, line: &str) -> Result<Instruction, AssembleError> {
         todo!()
     }
     pub fn rewrite_vcc(self) -> Instruction {
