@@ -1,0 +1,348 @@
+//! Builds the control-flow graph.
+//!
+//! Where an indirect jump leads depends on the graph, and the graph on the jump, so the two are
+//! refined together until they agree. Compiled code takes one round.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use wavemend_decoder::{Class, Operation};
+
+use super::pointers::{self, Destination};
+use super::{Block, Exit, Extent, Function, Kind, Obstacle, Program, Reason, Step};
+
+/// Each round follows one more level of local subroutines.
+const MOST_ROUNDS: usize = 32;
+/// With kernarg preload, the hardware may start a kernel this many bytes in.
+const PRELOAD_ENTRY: u64 = 256;
+
+/// What each indirect jump or call was found to do, by step.
+pub(super) type Jumps = BTreeMap<usize, Destination>;
+
+pub(super) fn connect(program: &Program<'_>, extent: &Extent<'_>, function: &mut Function) {
+    if function.steps.is_empty() {
+        let reason = Reason::Undecodable { bytes: extent.end - extent.start };
+        let has_words = !function.undecodable.is_empty();
+        function.unanalysed.extend(has_words.then_some(Obstacle { address: extent.start, reason }));
+        return;
+    }
+    let mut builder = Builder { program, extent, jumps: Jumps::new(), may_jump_inside: false };
+    let mut obstacles = builder.build(function, Stage::Resolving);
+    if function.steps.iter().any(pointers::involves_pc) {
+        let mut traced = pointers::trace(program.object(), function);
+        for round in 0.. {
+            let before = builder.local_edges();
+            builder.jumps = traced.jumps.clone();
+            if builder.local_edges() == before {
+                break;
+            }
+            if round == MOST_ROUNDS {
+                builder.jumps.values_mut().for_each(|jump| *jump = Destination::Unknown);
+                break;
+            }
+            builder.build(function, Stage::Resolving);
+            traced = pointers::trace(program.object(), function);
+        }
+        function.references = traced.references;
+        builder.may_jump_inside = !traced.escapes.is_empty() || builder.has_taken_address(function);
+        obstacles = builder.build(function, Stage::Final);
+        let escape = |address| Obstacle { address, reason: Reason::EscapedPc };
+        obstacles.extend(traced.escapes.into_iter().map(escape));
+    }
+    if matches!(extent.kind, Kind::Orphan) {
+        obstacles.push(Obstacle { address: extent.start, reason: Reason::Orphan });
+    }
+    function.unanalysed = obstacles;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// Jumps are still being resolved: an unknown one is no obstacle yet, and a local subroutine
+    /// is assumed to return, so that one round finds all the calls that follow.
+    Resolving,
+    Final,
+}
+
+struct Builder<'a> {
+    program: &'a Program<'a>,
+    extent: &'a Extent<'a>,
+    jumps: Jumps,
+    /// Whether a computed address could point into this function.
+    may_jump_inside: bool,
+}
+
+/// Where control goes after one instruction.
+struct Flow {
+    exit: Exit,
+    falls_through: bool,
+    problem: Option<Reason>,
+}
+
+impl Flow {
+    const NEXT: Self = Self { exit: Exit::Local, falls_through: true, problem: None };
+
+    fn leave(exit: Exit) -> Self {
+        Self { exit, falls_through: matches!(exit, Exit::Call(_)), problem: None }
+    }
+
+    fn lost(reason: Reason) -> Self {
+        Self { exit: Exit::Lost, falls_through: false, problem: Some(reason) }
+    }
+}
+
+impl Builder<'_> {
+    fn contains(&self, address: u64) -> bool {
+        (self.extent.start..self.extent.end).contains(&address)
+    }
+
+    fn local_edges(&self) -> Vec<(usize, u64)> {
+        let edges = self.jumps.iter().flat_map(|(&step, jump)| {
+            jump.addresses().iter().map(move |&address| (step, address))
+        });
+        edges.filter(|&(_, address)| self.contains(address)).collect()
+    }
+
+    /// Whether an address inside the function is taken for more than a jump that we resolved.
+    fn has_taken_address(&self, function: &Function) -> bool {
+        let mut resolved: Vec<u64> = self.local_edges().iter().map(|edge| edge.1).collect();
+        resolved.sort_unstable();
+        let pointers = self.program.object().code_pointers();
+        let next = pointers.partition_point(|&pointer| pointer <= self.extent.start);
+        let targets = function.references.iter().map(|reference| reference.target);
+        let mut taken = targets.filter(|target| resolved.binary_search(target).is_err());
+        pointers.get(next).is_some_and(|&pointer| self.contains(pointer))
+            || taken.any(|target| target != self.extent.start && self.contains(target))
+    }
+
+    /// Replaces the function's blocks, and returns what stood in the way.
+    fn build(&self, function: &mut Function, stage: Stage) -> Vec<Obstacle> {
+        let mut entries = vec![self.extent.start];
+        if function.descriptor().is_some_and(|kernel| kernel.has_preload_entry()) {
+            entries.push(self.extent.start + PRELOAD_ENTRY);
+        }
+        let leaders = self.leaders(function, &entries);
+        let block_at = |function: &Function, address| {
+            leaders.binary_search_by_key(&address, |&step| function.steps[step].address).ok()
+        };
+
+        let (mut blocks, mut edges) = (Vec::with_capacity(leaders.len()), Vec::new());
+        let mut problems = Vec::new();
+        let mut targets = Vec::new();
+        for (block, &first) in leaders.iter().enumerate() {
+            let end = leaders.get(block + 1).copied().unwrap_or(function.steps.len());
+            let last = &function.steps[end - 1];
+            let first_edge = edges.len();
+            targets.clear();
+            let mut flow = self.flow(last, end - 1, stage, &mut targets);
+            for &target in &targets {
+                match block_at(function, target) {
+                    Some(successor) => edges.push(successor),
+                    // Past the last instruction the function just ends, as it does when run into.
+                    None if target == self.extent.end => {}
+                    None => flow.problem = Some(Reason::StrayJump { target }),
+                }
+            }
+            if flow.falls_through {
+                match function.steps.get(end).filter(|next| next.address == last.end()) {
+                    Some(_) if edges[first_edge..].contains(&(block + 1)) => {}
+                    Some(_) => edges.push(block + 1),
+                    None => flow.problem = flow.problem.or(self.run_off(function, last.end())),
+                }
+            }
+            problems.extend(flow.problem.map(|reason| (block, reason)));
+            blocks.push(Block { steps: first..end, exit: flow.exit, edges: first_edge..edges.len() });
+        }
+
+        let mut obstacles = Vec::new();
+        function.entries.clear();
+        for address in entries {
+            match block_at(function, address) {
+                Some(block) => function.entries.push(block),
+                None => obstacles.extend(self.bad_entry(function, address)),
+            }
+        }
+        (function.blocks, function.edges, function.predecessors) = (blocks, edges, OnceLock::new());
+        self.find_live_blocks(function, &problems, obstacles)
+    }
+
+    /// The first step of each block, in order.
+    fn leaders(&self, function: &Function, entries: &[u64]) -> Vec<usize> {
+        let mut leaders = vec![0];
+        let mut expected = function.steps[0].address;
+        for (index, step) in function.steps.iter().enumerate() {
+            if step.address != expected {
+                leaders.push(index);
+            }
+            expected = step.end();
+            if ends_block(step) {
+                leaders.push(index + 1);
+                leaders.extend(step.branch_target().and_then(|target| function.step_at(target)));
+            }
+        }
+        let jump_targets = self.jumps.values().flat_map(Destination::addresses);
+        leaders.extend(jump_targets.chain(entries).filter_map(|&target| function.step_at(target)));
+        leaders.sort_unstable();
+        leaders.dedup();
+        leaders.pop_if(|last| *last == function.steps.len());
+        leaders
+    }
+
+    /// Appends the addresses inside this function that `step` may jump to.
+    fn flow(&self, step: &Step, index: usize, stage: Stage, targets: &mut Vec<u64>) -> Flow {
+        use Operation::*;
+        let direct = step.branch_target();
+        let jump = self.jumps.get(&index).unwrap_or(&Destination::Unknown);
+        match step.operation {
+            End | CodeEnd | ReturnFromTrap => Flow::leave(Exit::Local),
+            ForkJoin => Flow::lost(Reason::ComputedJump),
+            Call => self.call(direct.as_slice(), stage, targets),
+            SwapPc => match jump {
+                Destination::Unknown if self.may_jump_inside => Flow::lost(Reason::ComputedJump),
+                _ => self.call(jump.addresses(), stage, targets),
+            },
+            Branch => self.jump(direct.as_slice(), targets),
+            SetPc | AddPc => match jump {
+                Destination::Addresses(addresses) => self.jump(addresses, targets),
+                Destination::Constant => Flow::leave(Exit::TailCall(None)),
+                _ if stage == Stage::Resolving => Flow::leave(Exit::Local),
+                _ if matches!(self.extent.kind, Kind::Kernel(_)) => Flow::lost(Reason::ComputedJump),
+                Destination::ReturnAddress => Flow::leave(Exit::Return),
+                _ if self.may_jump_inside || step.operation == AddPc => {
+                    Flow::lost(Reason::ComputedJump)
+                }
+                Destination::ReturnRegister => Flow::leave(Exit::Return),
+                Destination::Unknown => Flow::leave(Exit::ReturnOrTailCall),
+            },
+            _ => {
+                targets.extend(direct);
+                Flow::NEXT
+            }
+        }
+    }
+
+    fn is_callee(&self, address: u64) -> bool {
+        self.program.extent_at(address).is_some_and(|extent| {
+            extent.start == address && matches!(extent.kind, Kind::Callee)
+        })
+    }
+
+    /// A function with no instructions has a symbol but no extent. Calling it is not our problem.
+    fn is_empty_function(&self, address: u64) -> bool {
+        let symbols = self.program.object().function_symbols();
+        let first = symbols.partition_point(|symbol| symbol.address < address);
+        symbols[first..].iter().take_while(|symbol| symbol.address == address).any(|it| it.size == 0)
+    }
+
+    /// Control passes to another function, at one of `addresses`.
+    fn leave_for(&self, addresses: &[u64], exit: fn(Option<u64>) -> Exit) -> Flow {
+        let is_stray = |&&address: &&u64| !self.is_callee(address) && !self.is_empty_function(address);
+        let known = match *addresses {
+            [only] if self.is_callee(only) => Some(only),
+            _ => None,
+        };
+        let problem = addresses.iter().find(is_stray).map(|&target| Reason::StrayJump { target });
+        Flow { problem, ..Flow::leave(exit(known)) }
+    }
+
+    fn jump(&self, addresses: &[u64], targets: &mut Vec<u64>) -> Flow {
+        let is_local = |&address: &u64| {
+            self.contains(address) || address == self.extent.end && !self.is_callee(address)
+        };
+        if !addresses.iter().any(is_local) {
+            return self.leave_for(addresses, Exit::TailCall);
+        }
+        targets.extend(addresses);
+        Flow::leave(Exit::Local)
+    }
+
+    /// A local subroutine follows no calling convention, so it is a jump there and another back.
+    fn call(&self, addresses: &[u64], stage: Stage, targets: &mut Vec<u64>) -> Flow {
+        if !addresses.iter().any(|&address| self.contains(address) && !self.is_callee(address)) {
+            return self.leave_for(addresses, Exit::Call);
+        }
+        targets.extend(addresses);
+        Flow { falls_through: stage == Stage::Resolving, ..Flow::NEXT }
+    }
+
+    /// Execution reaches `address`, where there is no instruction.
+    fn run_off(&self, function: &Function, address: u64) -> Option<Reason> {
+        if address >= self.extent.end {
+            // A function may end with no terminator.
+            return self.extent.is_cut_short.then_some(Reason::OverlapsNextFunction);
+        }
+        let run = function.undecodable.binary_search_by_key(&address, |run| run.start);
+        Some(run.map_or(Reason::RunsIntoData, |run| {
+            Reason::Undecodable { bytes: function.undecodable[run].end - address }
+        }))
+    }
+
+    fn bad_entry(&self, function: &Function, address: u64) -> Option<Obstacle> {
+        Some(Obstacle { address, reason: self.run_off(function, address)? })
+    }
+
+    /// Orders the blocks that can run. A problem in a block that cannot is no obstacle, but once
+    /// the trail is lost, any block may run.
+    fn find_live_blocks(
+        &self,
+        function: &mut Function,
+        problems: &[(usize, Reason)],
+        mut obstacles: Vec<Obstacle>,
+    ) -> Vec<Obstacle> {
+        let mut is_live = vec![false; function.blocks.len()];
+        let mut order = Vec::with_capacity(function.blocks.len());
+        for &entry in &function.entries {
+            append_postorder(function, entry, &mut is_live, &mut order);
+        }
+        for &(block, reason) in problems.iter().filter(|problem| is_live[problem.0]) {
+            let last = &function.steps[function.blocks[block].steps.end - 1];
+            let is_after = matches!(reason, Reason::Undecodable { .. } | Reason::RunsIntoData);
+            let address = if is_after { last.end() } else { last.address };
+            obstacles.push(Obstacle { address, reason });
+        }
+        let is_lost = !obstacles.is_empty();
+
+        // Data after a size-0 kernel is usual. Inside a symbol's size it is likelier to be code.
+        for run in function.undecodable.iter().filter(|_| is_lost || self.extent.is_sized) {
+            let offset = |address: u64| (address - self.extent.start) as usize;
+            if self.extent.bytes[offset(run.start)..offset(run.end)].iter().any(|&byte| byte != 0) {
+                let reason = Reason::Undecodable { bytes: run.end - run.start };
+                obstacles.push(Obstacle { address: run.start, reason });
+            }
+        }
+
+        function.stranded.clear();
+        for block in (0..function.blocks.len()).filter(|_| is_lost) {
+            if !is_live[block] {
+                function.stranded.push(block);
+                append_postorder(function, block, &mut is_live, &mut order);
+            }
+        }
+        order.reverse();
+        function.order = order;
+        obstacles
+    }
+}
+
+fn ends_block(step: &Step) -> bool {
+    use Operation::*;
+    step.is(Class::BRANCH) || matches!(step.operation, End | CodeEnd | ReturnFromTrap | ForkJoin | AddPc)
+}
+
+fn append_postorder(function: &Function, root: usize, seen: &mut [bool], order: &mut Vec<usize>) {
+    if std::mem::replace(&mut seen[root], true) {
+        return;
+    }
+    let mut stack = vec![(root, function.successors(root).iter())];
+    while let Some((block, successors)) = stack.last_mut() {
+        match successors.find(|&&successor| !seen[successor]) {
+            Some(&next) => {
+                seen[next] = true;
+                stack.push((next, function.successors(next).iter()));
+            }
+            None => {
+                order.push(*block);
+                stack.pop();
+            }
+        }
+    }
+}

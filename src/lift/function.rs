@@ -1,0 +1,204 @@
+//! A decoded function: its instructions and its control-flow graph.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use wavemend_decoder::{Access, Instruction, Isa, Registers, Role};
+
+use super::{Extent, Kind, Obstacle, Reference, Step};
+use crate::code_object::{CodeObject, KernelDescriptor};
+
+#[derive(Clone)]
+pub(crate) struct Function {
+    pub isa: Isa,
+    pub kind: Kind,
+    /// By address. Data and undecodable words leave holes.
+    pub steps: Vec<Step>,
+    /// By address; together they hold every step.
+    pub blocks: Vec<Block>,
+    /// Blocks where execution can begin.
+    pub entries: Vec<usize>,
+    /// Blocks that only something we could not follow leads to.
+    pub stranded: Vec<usize>,
+    /// The blocks that can run, in reverse postorder.
+    pub order: Vec<usize>,
+    pub references: Vec<Reference>,
+    pub unanalysed: Vec<Obstacle>,
+    /// Words that are neither instructions nor declared data.
+    pub(super) undecodable: Vec<Range<u64>>,
+    pub(super) edges: Vec<usize>,
+    pub(super) predecessors: OnceLock<Vec<Vec<usize>>>,
+    accesses: Vec<Access>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Block {
+    /// Never empty.
+    pub steps: Range<usize>,
+    pub exit: Exit,
+    pub(super) edges: Range<usize>,
+}
+
+/// How control leaves a block. A call's address is `None` where it is not known.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) enum Exit {
+    /// To the block's successors; with none, the wave ends or the code does.
+    Local,
+    /// To a function, and then to the block's successor.
+    Call(Option<u64>),
+    TailCall(Option<u64>),
+    Return,
+    /// A return or a tail call, and nothing says which.
+    ReturnOrTailCall,
+    /// To somewhere that we could not follow.
+    Lost,
+}
+
+impl Function {
+    /// Decodes the extent from its first word to its last. The blocks are left to the caller.
+    pub(super) fn decode(object: &CodeObject<'_>, extent: &Extent<'_>, isa: Isa) -> Self {
+        let code = extent.bytes;
+        let mut steps = Vec::with_capacity(code.len() / 5 + 1);
+        let mut accesses = Vec::with_capacity(code.len());
+        let mut undecodable: Vec<Range<u64>> = Vec::new();
+        let data = object.data_in_code();
+        let mut data = data[data.partition_point(|data| data.end <= extent.start)..].iter();
+        let mut address = extent.start;
+        while address < extent.end {
+            let next_data = data.next().cloned().unwrap_or(extent.end..extent.end);
+            let stop = next_data.start.clamp(address, extent.end);
+            while address < stop {
+                let rest = &code[(address - extent.start) as usize..(stop - extent.start) as usize];
+                if let Ok(instruction) = isa.decode(rest) {
+                    let effects = instruction.effects();
+                    steps.push(Step::new(instruction, &effects, address, &mut accesses));
+                    address += instruction.size() as u64;
+                    continue;
+                }
+                let end = stop.min(address + 4);
+                match undecodable.last_mut() {
+                    Some(run) if run.end == address => run.end = end,
+                    _ => undecodable.push(address..end),
+                }
+                address = end;
+            }
+            address = address.max(next_data.end.min(extent.end).next_multiple_of(4));
+        }
+        Self {
+            isa,
+            kind: extent.kind,
+            steps,
+            blocks: Vec::new(),
+            entries: Vec::new(),
+            stranded: Vec::new(),
+            order: Vec::new(),
+            references: Vec::new(),
+            unanalysed: Vec::new(),
+            undecodable,
+            edges: Vec::new(),
+            predecessors: OnceLock::new(),
+            accesses,
+        }
+    }
+
+    pub(crate) fn descriptor(&self) -> Option<KernelDescriptor> {
+        match self.kind {
+            Kind::Kernel(descriptor) => Some(descriptor),
+            Kind::Callee | Kind::Orphan => None,
+        }
+    }
+
+    pub(crate) fn accesses(&self, step: &Step) -> &[Access] {
+        &self.accesses[step.access_range()]
+    }
+
+    pub(crate) fn reads(&self, step: &Step) -> impl Iterator<Item = &Access> + use<'_> {
+        self.accesses(step).iter().filter(|access| !access.is_write)
+    }
+
+    pub(crate) fn writes(&self, step: &Step) -> impl Iterator<Item = &Access> + use<'_> {
+        self.accesses(step).iter().filter(|access| access.is_write)
+    }
+
+    pub(crate) fn overwrites(&self, step: &Step, registers: Registers) -> bool {
+        self.writes(step).any(|write| write.registers.overlaps(registers))
+    }
+
+    /// The registers of the first operand in `role`.
+    pub(crate) fn registers(&self, step: &Step, role: Role) -> Option<Registers> {
+        self.accesses(step).iter().find(|access| access.role == role).map(|found| found.registers)
+    }
+
+    pub(crate) fn step_at(&self, address: u64) -> Option<usize> {
+        self.steps.binary_search_by_key(&address, |step| step.address).ok()
+    }
+
+    pub(crate) fn block_of(&self, step: usize) -> usize {
+        self.blocks.partition_point(|block| block.steps.end <= step)
+    }
+
+    pub(crate) fn address_of(&self, block: usize) -> u64 {
+        self.steps[self.blocks[block].steps.start].address
+    }
+
+    pub(crate) fn successors(&self, block: usize) -> &[usize] {
+        &self.edges[self.blocks[block].edges.clone()]
+    }
+
+    /// Leaves out blocks that cannot run.
+    pub(crate) fn predecessors(&self, block: usize) -> &[usize] {
+        let all = self.predecessors.get_or_init(|| {
+            let mut all = vec![Vec::new(); self.blocks.len()];
+            for &block in &self.order {
+                for &successor in self.successors(block) {
+                    all[successor].push(block);
+                }
+            }
+            all
+        });
+        &all[block]
+    }
+
+    /// The blocks that can run, by address.
+    pub(crate) fn live_blocks(&self) -> Vec<usize> {
+        let mut blocks = self.order.clone();
+        blocks.sort_unstable();
+        blocks
+    }
+
+    /// Puts another instruction in a step's place, or none. It must not change the control flow.
+    pub(crate) fn replace(&mut self, index: usize, instruction: Option<Instruction>) {
+        let old = self.steps[index];
+        self.steps[index] = match instruction {
+            Some(instruction) => self.step_like(&old, instruction),
+            None => old.removed(),
+        };
+    }
+
+    /// Inserts instructions before the steps given, which are in order. A branch to such a step
+    /// lands on what was inserted.
+    pub(crate) fn insert(&mut self, insertions: &[(usize, Instruction)]) {
+        let old = std::mem::take(&mut self.steps);
+        self.steps.reserve(old.len() + insertions.len());
+        let mut copied = 0;
+        for &(index, instruction) in insertions {
+            self.steps.extend_from_slice(&old[copied..index]);
+            copied = index;
+            let step = self.step_like(&old[index], instruction);
+            self.steps.push(step);
+        }
+        self.steps.extend_from_slice(&old[copied..]);
+        let moved = |index: usize| index + insertions.partition_point(|&(at, _)| at < index);
+        for block in &mut self.blocks {
+            block.steps = moved(block.steps.start)..moved(block.steps.end);
+        }
+    }
+
+    /// A step for `instruction` at the address and in the mode of `model`.
+    pub(super) fn step_like(&mut self, model: &Step, instruction: Instruction) -> Step {
+        let effects = instruction.effects().with_vgpr_banks(model.mode.vgpr_banks);
+        let mut step = Step::new(instruction, &effects, model.address, &mut self.accesses);
+        step.mode = model.mode;
+        step
+    }
+}

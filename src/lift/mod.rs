@@ -1,0 +1,79 @@
+//! Turns the code of an object into functions, blocks, calls and PC-relative references.
+
+mod blocks;
+pub(crate) mod dataflow;
+mod extents;
+mod function;
+pub(crate) mod hardware_register;
+mod mode;
+mod obstacle;
+mod pointers;
+mod step;
+mod wave_size;
+
+use std::sync::OnceLock;
+
+use wavemend_decoder::{Isa, WaveSize};
+
+pub(crate) use self::extents::{Extent, Kind};
+pub(crate) use self::function::{Block, Exit, Function};
+pub(crate) use self::obstacle::{Obstacle, Reason};
+pub(crate) use self::pointers::{Addend, Reference};
+pub(crate) use self::step::{Step, Touches};
+use crate::code_object::CodeObject;
+
+/// The functions of a code object. Each is decoded when asked for, so that memory follows the
+/// largest function and not the object.
+pub(crate) struct Program<'a> {
+    object: &'a CodeObject<'a>,
+    extents: Vec<Extent<'a>>,
+    /// By extent: functions that a caller's analysis has looked into.
+    callees: Vec<OnceLock<Box<Function>>>,
+}
+
+impl<'a> Program<'a> {
+    pub(crate) fn new(object: &'a CodeObject<'a>) -> Self {
+        let mut program = Self { object, extents: extents::from_symbols(object), callees: vec![] };
+        program.extents = extents::split_orphans(&program);
+        wave_size::assign(&mut program);
+        program.callees.resize_with(program.extents.len(), OnceLock::new);
+        program
+    }
+
+    pub(crate) fn object(&self) -> &'a CodeObject<'a> {
+        self.object
+    }
+
+    /// Disjoint and sorted by address. What lies between them is padding or data.
+    pub(crate) fn extents(&self) -> &[Extent<'a>] {
+        &self.extents
+    }
+
+    pub(crate) fn extent_at(&self, address: u64) -> Option<&Extent<'a>> {
+        self.position_of(address).map(|position| &self.extents[position])
+    }
+
+    fn position_of(&self, address: u64) -> Option<usize> {
+        let position = self.extents.partition_point(|extent| extent.start <= address);
+        position.checked_sub(1).filter(|&position| address < self.extents[position].end)
+    }
+
+    /// The function that starts at `address`, decoded once and kept.
+    pub(crate) fn callee(&self, address: u64) -> Option<&Function> {
+        let position = self.position_of(address).filter(|&at| self.extents[at].start == address)?;
+        Some(self.callees[position].get_or_init(|| Box::new(self.lift(&self.extents[position]))))
+    }
+
+    pub(crate) fn lift(&self, extent: &Extent<'_>) -> Function {
+        let mut function = Function::decode(self.object, extent, self.isa(extent.wave_size));
+        blocks::connect(self, extent, &mut function);
+        mode::resolve(&mut function);
+        function.unanalysed.sort_by_key(|obstacle| obstacle.address);
+        function.unanalysed.dedup();
+        function
+    }
+
+    fn isa(&self, wave_size: WaveSize) -> Isa {
+        Isa::new(self.object.target().processor, wave_size)
+    }
+}

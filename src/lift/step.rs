@@ -1,0 +1,117 @@
+//! One instruction, with the facts that every analysis asks for.
+
+use std::ops::Range;
+
+use wavemend_decoder::{Access, Class, Effects, Instruction, Operation, Registers};
+
+use super::mode::Mode;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Step {
+    pub instruction: Instruction,
+    /// An inserted instruction has the address of the original one that it belongs to.
+    pub address: u64,
+    pub class: Class,
+    pub operation: Operation,
+    /// What it adds to the distance between two other instructions; 0 once it is removed.
+    pub wait_states: u8,
+    pub passes: u8,
+    pub mode: Mode,
+    pub touches: Touches,
+    first_access: u32,
+    access_count: u8,
+}
+
+impl Step {
+    /// Appends the register accesses to `accesses`, the function's shared list.
+    pub(super) fn new(
+        instruction: Instruction,
+        effects: &Effects,
+        address: u64,
+        accesses: &mut Vec<Access>,
+    ) -> Self {
+        let first_access = accesses.len() as u32;
+        accesses.extend_from_slice(effects.accesses());
+        let touches = effects.accesses().iter().fold(0, |bits, access| {
+            bits | Touches::of(access.registers, access.is_write).0
+        });
+        let class = effects.class();
+        Self {
+            instruction,
+            address,
+            class,
+            operation: instruction.operation(),
+            wait_states: if class.intersects(Class::NOP) { instruction.wait_states() } else { 1 },
+            passes: effects.passes(),
+            mode: Mode::default(),
+            touches: Touches(touches),
+            first_access,
+            access_count: effects.accesses().len() as u8,
+        }
+    }
+
+    /// A stand-in that keeps the place of a deleted instruction, and does nothing.
+    pub(super) fn removed(self) -> Self {
+        Self {
+            class: Class::empty(),
+            operation: Operation::Other,
+            wait_states: 0,
+            touches: Touches(0),
+            access_count: 0,
+            ..self
+        }
+    }
+
+    pub(crate) fn is_removed(&self) -> bool {
+        self.wait_states == 0
+    }
+
+    /// Whether it has any of the flags in `class`.
+    pub(crate) fn is(&self, class: Class) -> bool {
+        self.class.intersects(class)
+    }
+
+    pub(crate) fn end(&self) -> u64 {
+        self.address + self.instruction.size() as u64
+    }
+
+    /// Where a branch or `s_call` leads.
+    pub(crate) fn branch_target(&self) -> Option<u64> {
+        let offset = self.instruction.branch_offset()?;
+        Some(self.end().wrapping_add_signed(offset.into()))
+    }
+
+    pub(super) fn access_range(&self) -> Range<usize> {
+        let first = self.first_access as usize;
+        first..first + usize::from(self.access_count)
+    }
+}
+
+/// Which groups of registers an instruction reads and writes: a quick test before an exact one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Touches(u16);
+
+impl Touches {
+    /// Every value is below this.
+    pub(crate) const LIMIT: usize = 1 << (2 * Self::GROUPS);
+    const GROUPS: u32 = 5;
+
+    pub(crate) const fn of(registers: Registers, is_write: bool) -> Self {
+        let (first, end) = (registers.first(), registers.first() + registers.count());
+        let m0 = Registers::M0.first();
+        let groups = (first < m0) as u16
+            | (registers.overlaps(Registers::M0) as u16) << 1
+            | (registers.overlaps(Registers::EXEC) as u16) << 2
+            | (end > Registers::SCALARS.count() && first < Registers::VGPRS.first()) as u16 * 8
+            | ((end > Registers::VGPRS.first()) as u16) << 4;
+        Self(groups << (is_write as u32 * Self::GROUPS))
+    }
+
+    pub(crate) fn may_write(self, registers: Registers) -> bool {
+        self.0 & Self::of(registers, true).0 != 0
+    }
+
+    pub(crate) fn index(self) -> usize {
+        self.0.into()
+    }
+}
