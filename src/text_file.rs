@@ -5,8 +5,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, Serializer};
+use wavemend_decoder::Target;
 
 use crate::names::{needs_escape, printable};
 
@@ -117,6 +118,39 @@ pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, FormatErro
     serde_json::from_str(text).map_err(located)
 }
 
+/// JSON on one line, with every control character escaped.
+pub(crate) fn to_json(value: &impl Serialize) -> serde_json::Result<String> {
+    let mut bytes = Vec::new();
+    write_json(&mut bytes, value)?;
+    Ok(String::from_utf8(bytes).expect("JSON is UTF-8"))
+}
+
+/// Like [`to_json`], to a stream.
+pub(crate) fn write_json(out: impl io::Write, value: &impl Serialize) -> serde_json::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(out, Escaping))
+}
+
+/// Serialises a target as its ID.
+pub(crate) fn target_id<S: Serializer>(target: &Option<Target>, out: S) -> Result<S::Ok, S::Error> {
+    target.map(|target| target.to_string()).serialize(out)
+}
+
+/// serde_json itself escapes only the control characters of ASCII's first two rows.
+struct Escaping;
+
+impl serde_json::ser::Formatter for Escaping {
+    fn write_string_fragment<W>(&mut self, out: &mut W, fragment: &str) -> io::Result<()>
+    where
+        W: ?Sized + io::Write,
+    {
+        if fragment.bytes().all(|byte| byte < 0x7f) {
+            return out.write_all(fragment.as_bytes());
+        }
+        let literal = quoted(fragment);
+        out.write_all(&literal.as_bytes()[1..literal.len() - 1])
+    }
+}
+
 /// `text` as a string literal on one line, which TOML and JSON both read back unchanged.
 pub(crate) fn quoted(text: &str) -> String {
     let mut literal = String::with_capacity(text.len() + 2);
@@ -178,6 +212,9 @@ mod tests {
         let name = "a\"\\\n\x1b\x7f\u{9b}\u{202e}é";
         let literal = quoted(name);
         assert!(!literal.chars().any(needs_escape));
+        let json = to_json(&name).unwrap();
+        assert!(!json.chars().any(needs_escape));
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), name);
         assert_eq!(from_toml::<Named>(&format!("name = {literal}")).unwrap().name, name);
         assert_eq!(from_json::<Named>(&format!("{{\"name\": {literal}}}")).unwrap().name, name);
     }

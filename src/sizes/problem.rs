@@ -19,7 +19,7 @@ pub struct Problem {
     /// The symbol's name, or that of an entry that matches none.
     pub name: String,
     /// The symbol's target, or the entry's.
-    #[serde(serialize_with = "as_text")]
+    #[serde(serialize_with = "crate::text_file::target_id")]
     pub target: Option<Target>,
     /// The symbol's address.
     pub address: Option<u64>,
@@ -37,10 +37,6 @@ pub struct Problem {
     pub message: String,
     /// Where the function starts.
     pub source: Option<Source>,
-}
-
-fn as_text<S: Serializer>(target: &Option<Target>, serializer: S) -> Result<S::Ok, S::Error> {
-    target.map(|target| target.to_string()).serialize(serializer)
 }
 
 /// The checks of sizes.
