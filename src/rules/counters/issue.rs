@@ -1,0 +1,95 @@
+//! What an instruction puts in flight.
+
+use wavemend_decoder::{Access, Class, Counter, Family, Half, Registers, Role};
+
+use super::conflicts::load_type;
+use super::in_flight::{Doubt, Entry, Hold, InFlight, Key, LoadType, NO_REGISTERS};
+use super::queues::{Queue, Queues};
+use crate::lift::{Function, Step};
+
+/// What an operation in `queue` holds of one of its operands.
+fn hold(queue: Queue, access: &Access) -> Option<Hold> {
+    use Queue::*;
+    let is_vector = access.registers.first() >= Registers::VGPRS.first();
+    let is_source = !access.is_write && access.role != Role::Kept;
+    let is_held_source = match queue {
+        Valu | Trans | Double | Matrix if access.is_write => return is_vector.then_some(Hold::Result),
+        Valu | Trans | Double | Matrix | LdsSource | FlatSource | OtherSource => is_vector,
+        ColourExport | PositionExport | ParameterExport | GdsSource => {
+            is_vector || access.registers.overlaps(Registers::EXEC)
+        }
+        StoreSource => access.role == Role::Data,
+        VectorTranslation | ScalarTranslation => true,
+        _ => return access.is_write.then_some(Hold::Result),
+    };
+    (is_source && is_held_source).then_some(Hold::Source)
+}
+
+/// Whether a rule that drains its counter cares about it. A lone `global_inv` may outlast a
+/// return, and only the first of a run of atomics waits for translations.
+fn holds_a_place(queue: Queue, step: &Step) -> bool {
+    match queue {
+        Queue::VectorLoad => !step.is(Class::INVALIDATE),
+        Queue::VectorTranslation => !step.is(Class::ATOMIC),
+        _ => true,
+    }
+}
+
+fn doubt(queue: Queue, step: &Step, family: Family) -> Option<Doubt> {
+    match queue {
+        Queue::FlatLds if family < Family::Gfx9 => Some(Doubt::Flat),
+        Queue::VectorTranslation if step.is(Class::ASYNC) => Some(Doubt::Unenforced),
+        _ => None,
+    }
+}
+
+/// Adds step `index` to the state. `holds_memory` asks for an entry that stands for the memory it
+/// accesses. Returns whether that retired anything.
+pub(super) fn issue(
+    state: &mut InFlight,
+    function: &Function,
+    index: usize,
+    queues: Queues,
+    holds_memory: bool,
+    mut added: impl FnMut(&Entry),
+) -> bool {
+    let step = &function.steps[index];
+    let mut has_retired = false;
+    let mut first_queue = None;
+    for queue in queues.joined_by(step) {
+        let counter = queues.counter(queue);
+        let is_sure = queues.keeps_its_place(step) || counter == Counter::Exp;
+        let cause = if step.mode.may_skip { Doubt::Skipped } else { Doubt::Flat };
+        // A scaled WMMA issues as two instructions.
+        for _ in 0..=u8::from(step.is(Class::SCALED)) {
+            has_retired |= state.count(queue, (!is_sure).then_some(cause), queues);
+        }
+
+        let is_access = matches!(counter, Counter::Vm | Counter::Lgkm | Counter::Store | Counter::Sample | Counter::Bvh);
+        let place = Key {
+            registers: NO_REGISTERS,
+            half: Half::Whole,
+            hold: Hold::Place,
+            queue,
+            load_type: if is_access { load_type(step) } else { LoadType::Plain },
+            doubt: doubt(queue, step, queues.family),
+            owner: first_queue.filter(|_| !is_access),
+        };
+        if holds_a_place(queue, step) {
+            state.add(Entry::new(place, index));
+        }
+        if holds_memory && first_queue.is_none() {
+            state.add(Entry::new(Key { hold: Hold::Memory(index as u32), ..place }, index));
+        }
+        for access in function.accesses(step) {
+            if let Some(hold) = hold(queue, access) {
+                let key = Key { registers: access.registers, half: access.half, hold, ..place };
+                let entry = Entry::new(key, index);
+                state.add(entry);
+                added(&entry);
+            }
+        }
+        first_queue = first_queue.or(Some(queue));
+    }
+    has_retired
+}

@@ -1,0 +1,184 @@
+//! The rules that depend on whether two accesses are to the same memory.
+//!
+//! Provably disjoint is silent, evidence of overlap is a warning, and the rest is a note.
+
+use std::collections::HashMap;
+
+use wavemend_decoder::{Class, Family, Registers, Role, WaveSize};
+
+use super::Need;
+use super::addresses::{Evaluator, Origin, Value};
+use super::in_flight::{Hold, InFlight};
+use crate::lift::{Function, Step};
+use crate::rules::{Rule, Scope, Severity, registry::*};
+
+/// Past this many entries no more accesses are followed, which keeps the state small.
+const MOST_ENTRIES: usize = 512;
+
+/// Instructions with one of `any`, all of `all` and none of `none`.
+#[derive(Clone, Copy)]
+struct Kind {
+    any: Class,
+    all: Class,
+    none: Class,
+}
+
+impl Kind {
+    const fn new(any: Class, all: Class, none: Class) -> Self {
+        Self { any, all, none }
+    }
+
+    fn includes(self, class: Class) -> bool {
+        class.intersects(self.any) && class.contains(self.all) && !class.intersects(self.none)
+    }
+
+    fn may_be_among(self, classes: Class) -> bool {
+        classes.intersects(self.any) && classes.contains(self.all)
+    }
+}
+
+const NONE: Class = Class::empty();
+const NOT_LDS: Class = Class::GDS.union(Class::LANE_PERMUTE);
+const COPIES: Class = Class::ASYNC.union(Class::TENSOR);
+const DMA_LOAD: Kind = Kind::new(Class::LDS_DMA, Class::LOAD, COPIES);
+const COPY_TO_LDS: Kind = Kind::new(COPIES, Class::LOAD, Class::DS);
+const COPY_FROM_LDS: Kind = Kind::new(COPIES, Class::STORE, Class::DS);
+const LDS_ACCESS: Kind = Kind::new(Class::DS, NONE, NOT_LDS.union(Class::ASYNC));
+const LDS_READ: Kind = Kind::new(Class::DS, Class::LOAD, NOT_LDS);
+const LDS_WRITE: Kind = Kind::new(Class::DS, Class::STORE, NOT_LDS.union(Class::ASYNC));
+const BARRIER: Kind = Kind::new(Class::BARRIER, NONE, NONE);
+const SCALAR_LOAD: Kind = Kind::new(Class::SMEM, Class::LOAD, Class::TIMER);
+const SCALAR_STORE: Kind = Kind::new(Class::SMEM, Class::STORE, NONE);
+const VECTOR_STORE: Kind = Kind::new(Class::VMEM, Class::STORE, Class::SCRATCH.union(COPIES));
+
+/// The rule, the access in flight, and the one that must wait for it.
+type Row = (&'static Rule, Kind, Kind);
+
+static ROWS: &[Row] = &[
+    (LDS_DMA_USE, DMA_LOAD, LDS_ACCESS),
+    (LDS_DMA_USE, DMA_LOAD, BARRIER),
+    (LDS_DMA_WAR, LDS_READ, DMA_LOAD),
+    (ASYNC_LDS_USE, COPY_TO_LDS, LDS_ACCESS),
+    (ASYNC_LDS_USE, COPY_TO_LDS, BARRIER),
+    (ASYNC_LDS_USE, COPY_FROM_LDS, LDS_WRITE),
+    (SMEM_LOAD_VMEM_STORE, SCALAR_LOAD, VECTOR_STORE),
+    (SCALAR_STORE_LOAD, SCALAR_STORE, SCALAR_LOAD),
+];
+
+/// The bytes that an access touches.
+#[derive(Clone, Copy)]
+struct Span {
+    start: Value,
+    least_bytes: i64,
+    most_bytes: i64,
+}
+
+pub(super) struct Memory<'a> {
+    function: &'a Function,
+    rows: Vec<&'static Row>,
+    /// The classes of which every consumer has one.
+    consumers: Class,
+    evaluator: Evaluator<'a>,
+    spans: HashMap<usize, Option<Span>>,
+}
+
+impl<'a> Memory<'a> {
+    pub(super) fn new(function: &'a Function, scope: &Scope) -> Self {
+        let applies = |(rule, first, second): &&Row| {
+            first.may_be_among(function.classes)
+                && second.may_be_among(function.classes)
+                && scope.wants(rule, Severity::Warning)
+        };
+        let rows: Vec<&Row> = ROWS.iter().filter(applies).collect();
+        let consumers = rows.iter().fold(NONE, |all, row| all | row.2.any);
+        Self { function, rows, consumers, evaluator: Evaluator::new(function), spans: HashMap::new() }
+    }
+
+    /// Whether a later access may have to wait for this one.
+    pub(super) fn is_followed(&self, step: &Step, state: &InFlight) -> bool {
+        state.entries.len() < MOST_ENTRIES && self.rows.iter().any(|row| row.1.includes(step.class))
+    }
+
+    pub(super) fn check(&mut self, index: usize, state: &InFlight, needs: &mut Vec<Need>) {
+        let steps = &self.function.steps;
+        if !steps[index].is(self.consumers) {
+            return;
+        }
+        for entry in &state.entries {
+            let Hold::Memory(producer) = entry.key.hold else { continue };
+            let producer = producer as usize;
+            let matches = |row: &&&Row| row.1.includes(steps[producer].class) && row.2.includes(steps[index].class);
+            let Some(&&(rule, ..)) = self.rows.iter().find(matches) else { continue };
+            if let Some(severity) = self.overlap(producer, index) {
+                let severity = severity.min(entry.severity(self.function.isa.processor().family()));
+                needs.push(Need { rule, severity, entry: *entry, registers: None });
+            }
+        }
+    }
+
+    fn overlap(&mut self, producer: usize, consumer: usize) -> Option<Severity> {
+        let Some(first) = self.span(producer) else { return Some(Severity::Note) };
+        let origin = first.start.root.map(|root| root.origin);
+        // The pointers that a kernel starts with lead to its arguments, which nothing writes.
+        let is_kernel = self.function.descriptor().is_some();
+        if is_kernel && origin == Some(Origin::Entry) && SCALAR_LOAD.includes(self.function.steps[producer].class) {
+            return None;
+        }
+        let Some(second) = self.span(consumer) else { return Some(Severity::Note) };
+        // Around a loop, one definition has two values.
+        let is_same_value = producer < consumer || matches!(origin, None | Some(Origin::Entry));
+        if first.start.root != second.start.root || !is_same_value {
+            return Some(Severity::Note);
+        }
+        let ends_before = |a: Span, b: Span| a.start.high.saturating_add(a.most_bytes) <= b.start.low;
+        let starts_in = |a: Span, b: Span| (0..b.least_bytes).contains(&a.start.low.saturating_sub(b.start.low));
+        if ends_before(first, second) || ends_before(second, first) {
+            None
+        } else if starts_in(first, second) || starts_in(second, first) {
+            Some(Severity::Warning)
+        } else {
+            Some(Severity::Note)
+        }
+    }
+
+    fn span(&mut self, index: usize) -> Option<Span> {
+        if let Some(&known) = self.spans.get(&index) {
+            return known;
+        }
+        let span = self.measure(index);
+        self.spans.insert(index, span);
+        span
+    }
+
+    fn measure(&mut self, index: usize) -> Option<Span> {
+        let step = &self.function.steps[index];
+        if step.is(Class::BARRIER | Class::TENSOR | Class::IMAGE | Class::ADDTID) {
+            return None;
+        }
+        let offset = step.instruction.memory_offset().unwrap_or(0).into();
+        let mut start = Value::constant(offset);
+        if step.is(Class::ASYNC) {
+            // The LDS address stands where a load has its result and a store its data.
+            let mut operands = self.function.reads(step).filter(|read| read.registers.overlaps(Registers::VGPRS));
+            let address = operands.find(|read| read.role != Role::Address)?.registers;
+            start = start.plus(self.evaluator.register(index, address))?;
+            return Some(Span { start, least_bytes: 1, most_bytes: 16 });
+        }
+        if step.is(Class::LDS_DMA) {
+            let isa = self.function.isa;
+            let lanes = if isa.wave_size() == WaveSize::Wave32 { 32 } else { 64 };
+            let widest = if isa.processor().family() == Family::Gfx950 { 16 } else { 4 };
+            start = start.plus(self.evaluator.register(index, Registers::M0))?;
+            return Some(Span { start, least_bytes: 4 * lanes, most_bytes: widest * lanes });
+        }
+        for role in [Role::Base, Role::Offset, Role::Address] {
+            start = start.plus(self.evaluator.operand(index, role))?;
+        }
+        let moved = [Role::Dst, Role::Data].into_iter().find_map(|role| self.function.registers(step, role));
+        let bytes = 4 * i64::from(moved.map_or(1, Registers::count));
+        let second = step.instruction.second_memory_offset().map_or(0, |second| i64::from(second) - offset);
+        start.low += second.min(0);
+        let least_bytes = if second == 0 { bytes } else { 4 };
+        Some(Span { start, least_bytes, most_bytes: bytes + second.abs() })
+    }
+}

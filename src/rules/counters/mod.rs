@@ -1,0 +1,254 @@
+//! The rules on wait counters: a forward dataflow over what may be in flight.
+
+mod addresses;
+mod conflicts;
+mod drains;
+mod in_flight;
+mod issue;
+mod memory;
+mod queues;
+mod translation;
+mod vccz;
+
+use wavemend_decoder::{Class, Counter, Counters, Family, Operation, Registers, Role, Wait};
+
+pub(crate) use self::drains::ACROSS_CALLS;
+use self::drains::{DRAINS, Drain};
+use self::in_flight::{Entry, Hold, InFlight};
+use self::memory::Memory;
+pub(crate) use self::queues::{Queue, Queues, Retirement};
+use super::register_set::RegisterSet;
+use super::registry::CALLEE_ENTRY_WAIT;
+use super::{Fault, Remedy, Rule, Scope, Severity};
+use crate::lift::{Exit, Function, Kind, Step, dataflow};
+
+pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
+    let queues = Queues::of(function);
+    let mut entry = InFlight::default();
+    if matches!(function.kind, Kind::Callee) && scope.wants(CALLEE_ENTRY_WAIT, Severity::Error) {
+        entry.inherited = drains::across_calls(queues.processor);
+    }
+    let mut checker = Checker {
+        function,
+        scope,
+        queues,
+        drains: DRAINS.iter().filter(|drain| scope.wants(drain.rule, drain.severity)).collect(),
+        memory: Memory::new(function, scope),
+        held: Held::default(),
+        needs: Vec::new(),
+        faults: Vec::new(),
+    };
+    let mut by_block = vec![Vec::new(); function.blocks.len()];
+    dataflow::solve(function, &entry, |block, state| {
+        checker.run(block, state);
+        by_block[block] = std::mem::take(&mut checker.faults);
+    });
+    faults.extend(by_block.into_iter().flatten());
+}
+
+/// An operation that one instruction needs retired.
+struct Need {
+    rule: &'static Rule,
+    severity: Severity,
+    entry: Entry,
+    registers: Option<Registers>,
+}
+
+/// The registers that the entries hold: most instructions use none, and need no closer look.
+#[derive(Default)]
+struct Held {
+    /// Those that may not be read, and those that may not be written.
+    forbidden: [RegisterSet; 2],
+    is_any: bool,
+    is_stale: bool,
+}
+
+impl Held {
+    fn add(&mut self, entry: &Entry) {
+        match entry.key.hold {
+            Hold::Result => self.forbidden.iter_mut().for_each(|set| set.insert(entry.key.registers)),
+            Hold::Source => self.forbidden[1].insert(entry.key.registers),
+            Hold::Place | Hold::Memory(_) => return,
+        }
+        self.is_any = true;
+    }
+
+    fn rebuild(&mut self, state: &InFlight) {
+        if self.is_any {
+            *self = Self::default();
+        }
+        self.is_stale = false;
+        state.entries.iter().for_each(|entry| self.add(entry));
+    }
+}
+
+struct Checker<'a> {
+    function: &'a Function,
+    scope: &'a Scope,
+    queues: Queues,
+    drains: Vec<&'static Drain>,
+    memory: Memory<'a>,
+    held: Held,
+    needs: Vec<Need>,
+    faults: Vec<Fault>,
+}
+
+impl Checker<'_> {
+    fn run(&mut self, block: usize, state: &mut InFlight) {
+        let block = &self.function.blocks[block];
+        self.held.is_stale = true;
+        for index in block.steps.clone() {
+            let exit = if index + 1 == block.steps.end { block.exit } else { Exit::Local };
+            self.step(index, exit, state);
+        }
+        if matches!(block.exit, Exit::Call(_)) {
+            let outlasts_call = |queue| {
+                matches!(self.queues.counter(queue), Counter::Store | Counter::Async | Counter::Tensor)
+            };
+            state.entries.retain(|entry| outlasts_call(entry.key.queue));
+        }
+        if self.scope.level > Severity::Note {
+            let matters = |entry: &Entry| entry.severity(self.queues.family) >= self.scope.level;
+            state.entries.retain(|entry| entry.key.hold == Hold::Place || matters(entry));
+        }
+    }
+
+    fn step(&mut self, index: usize, exit: Exit, state: &mut InFlight) {
+        let step = &self.function.steps[index];
+        if let Some(wait) = step.wait() {
+            self.wait(&wait, state);
+        }
+        if self.queues.family == Family::Gfx125 {
+            self.held.is_stale |= translation::drain_before(state, self.function, step, self.queues);
+        }
+        if step.operation == Operation::BarrierWait {
+            self.deliver_scc(step, state);
+        }
+        if !state.inherited.is_empty() {
+            self.check_entry(index, state);
+        }
+
+        self.check_registers(step, state);
+        if drains::may_apply(step) {
+            self.check_drains(step, exit, state);
+        }
+        self.memory.check(index, state, &mut self.needs);
+        if !self.needs.is_empty() {
+            self.report(index, state);
+        }
+        if self.queues.family < Family::Gfx101 {
+            let fault = vccz::advance(state, self.function, index, self.queues, self.scope);
+            self.held.is_stale |= fault.is_some();
+            self.faults.extend(fault);
+        }
+
+        if !step.counters.is_empty() || step.mode.is_expert {
+            let holds_memory = self.memory.is_followed(step, state);
+            let added = |entry: &Entry| self.held.add(entry);
+            let has_retired = issue::issue(state, self.function, index, self.queues, holds_memory, added);
+            self.held.is_stale |= has_retired;
+        }
+    }
+
+    fn wait(&mut self, wait: &Wait, state: &mut InFlight) {
+        state.wait(wait, self.queues);
+        if self.queues.family == Family::Gfx125 {
+            translation::drain_implied(state, wait);
+        }
+        self.held.is_stale = true;
+    }
+
+    /// Once a barrier is complete, the signal to it has delivered SCC.
+    fn deliver_scc(&mut self, wait: &Step, state: &mut InFlight) {
+        let barrier = |step: &Step| step.constant(Role::Src0).map(|id| id as u16);
+        state.entries.retain(|entry| {
+            let producer = &self.function.steps[entry.producer as usize];
+            entry.key.hold != Hold::Result
+                || producer.operation != Operation::BarrierSignalIsFirst
+                || barrier(producer).is_some_and(|id| Some(id) != barrier(wait))
+        });
+        self.held.is_stale = true;
+    }
+
+    fn check_entry(&mut self, index: usize, state: &mut InFlight) {
+        let step = &self.function.steps[index];
+        if self.function.accesses(step).is_empty() && !step.is(Class::LOAD | Class::STORE) {
+            return;
+        }
+        let inherited = std::mem::replace(&mut state.inherited, Counters::EMPTY);
+        let wait = inherited.iter().fold(Wait::NONE, |wait, counter| wait.with(counter, 0));
+        self.faults.push(Fault::new(CALLEE_ENTRY_WAIT, Severity::Error, index, Remedy::Wait(wait)));
+    }
+
+    fn check_registers(&mut self, step: &Step, state: &InFlight) {
+        if self.held.is_stale {
+            self.held.rebuild(state);
+        }
+        if !self.held.is_any {
+            return;
+        }
+        let may_be_relative = step.may_be_relative();
+        for access in self.function.accesses(step) {
+            let is_relative = may_be_relative && step.is_relative(access.role, access.registers);
+            if !is_relative && !self.held.forbidden[usize::from(access.is_write)].overlaps(access.registers) {
+                continue;
+            }
+            for entry in &state.entries {
+                let shared = entry.key.registers.intersection(access.registers);
+                let verdict = match shared {
+                    _ if is_relative => conflicts::judge_relative(entry, step, access, self.queues),
+                    Some(_) => conflicts::judge(entry, step, access, self.queues),
+                    None => None,
+                };
+                if let Some((rule, severity)) = verdict {
+                    let registers = shared.or(Some(entry.key.registers));
+                    self.needs.push(Need { rule, severity, entry: *entry, registers });
+                }
+            }
+        }
+    }
+
+    fn check_drains(&mut self, step: &Step, exit: Exit, state: &InFlight) {
+        for drain in self.drains.iter().filter(|drain| (drain.applies)(step, exit, self.queues.family)) {
+            for entry in state.entries.iter().filter(|entry| entry.key.hold == Hold::Place) {
+                let queue = entry.key.queue;
+                if drain.counters.contains(self.queues.counter(queue))
+                    && drain.only.is_none_or(|only| only == queue)
+                {
+                    let (rule, severity) = conflicts::in_doubt(drain.rule, drain.severity, entry, self.queues);
+                    self.needs.push(Need { rule, severity, entry: *entry, registers: None });
+                }
+            }
+        }
+    }
+
+    /// Turns an instruction's needs into one fault for each severity that asks for more.
+    fn report(&mut self, index: usize, state: &mut InFlight) {
+        let mut needs = std::mem::take(&mut self.needs);
+        needs.retain(|need| {
+            Some(need.severity) > need.entry.reported && self.scope.wants(need.rule, need.severity)
+        });
+        // The youngest operation is the one that sets the wait.
+        needs.sort_by_key(|need| (std::cmp::Reverse(need.severity), need.entry.sure_later));
+        let mut assumed = Wait::NONE;
+        for needs in needs.chunk_by(|a, b| a.severity == b.severity) {
+            let is_open = |need: &&Need| !need.entry.is_retired_by(&assumed, self.queues);
+            let Some(first) = needs.iter().find(is_open) else { continue };
+            let waits = needs.iter().filter(is_open).map(|need| state.wait_for(&need.entry, self.queues));
+            let wait = waits.fold(Wait::NONE, Wait::and);
+            self.faults.push(Fault {
+                registers: first.registers,
+                retirement: Some(Retirement(first.entry.key.queue)),
+                ..Fault::new(first.rule, first.severity, index, Remedy::Wait(wait))
+                    .after(first.entry.producer as usize)
+            });
+            match first.severity {
+                Severity::Error => self.wait(&wait, state),
+                lesser => state.mark_reported(&wait, lesser, self.queues),
+            }
+            assumed = assumed.and(wait);
+        }
+        needs.clear();
+        self.needs = needs;
+    }
+}

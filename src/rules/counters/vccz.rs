@@ -1,0 +1,49 @@
+//! Whether VCCZ agrees with VCC, up to gfx9.
+
+use wavemend_decoder::{Class, Counter, Family, Operation, Registers, Wait};
+
+use super::in_flight::{InFlight, StaleVccz};
+use super::queues::{Queue, Queues};
+use crate::lift::Function;
+use crate::rules::registry::{VCCZ_PARTIAL_WRITE, VCCZ_SMEM};
+use crate::rules::{Fault, Remedy, Scope, Severity};
+
+pub(super) fn advance(
+    state: &mut InFlight,
+    function: &Function,
+    index: usize,
+    queues: Queues,
+    scope: &Scope,
+) -> Option<Fault> {
+    let step = &function.steps[index];
+    let loads_spoil_it = queues.family <= Family::Gfx7;
+    if step.touches.may_write(Registers::VCC) {
+        let mut written = function.writes(step).filter_map(|it| it.registers.intersection(Registers::VCC));
+        match written.next() {
+            Some(half) if half != Registers::VCC => {
+                state.stale_vccz = Some(StaleVccz::PartialWrite(index as u32));
+            }
+            Some(_) if !(loads_spoil_it && state.has(Queue::Scalar)) => state.stale_vccz = None,
+            _ => {}
+        }
+    }
+    if loads_spoil_it && step.is(Class::SMEM) && !step.counters.is_empty() {
+        state.stale_vccz = Some(StaleVccz::ScalarLoad(index as u32));
+    }
+    if !matches!(step.operation, Operation::BranchVccz | Operation::BranchVccnz) {
+        return None;
+    }
+
+    let (rule, producer) = match state.stale_vccz.take()? {
+        StaleVccz::ScalarLoad(producer) => (VCCZ_SMEM, producer),
+        StaleVccz::PartialWrite(producer) => (VCCZ_PARTIAL_WRITE, producer),
+    };
+    if !scope.wants(rule, Severity::Error) {
+        return None;
+    }
+    let is_loading = loads_spoil_it && state.has(Queue::Scalar);
+    let wait = if is_loading { Wait::NONE.with(Counter::Lgkm, 0) } else { Wait::NONE };
+    state.wait(&wait, queues);
+    let remedy = Remedy::Insert(wait, vec![function.isa.rewrite_vcc()]);
+    Some(Fault::new(rule, Severity::Error, index, remedy).after(producer as usize).through(Registers::VCC))
+}
