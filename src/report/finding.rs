@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::style::Palette;
-use super::{counted, readable};
+use super::{counted, field, readable};
 use crate::baseline::mnemonic;
 use crate::code_object::Source;
 use crate::names::printable;
@@ -113,24 +113,24 @@ impl FindingPrinter {
 
     fn in_full(&self, out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
         self.headline(out, finding)?;
-        self.field(out, "in", &place(finding))?;
+        field(out, self.palette, "in", &place(finding))?;
         if let Some(source) = &finding.source {
-            self.field(out, "source", &format!("{}:{}", printable(&source.file), source.line))?;
+            field(out, self.palette, "source", &format!("{}:{}", printable(&source.file), source.line))?;
         }
         self.excerpt(out, finding)?;
         if let Some(register) = &finding.register {
-            self.field(out, "register", register)?;
+            field(out, self.palette, "register", register)?;
         }
         if finding.path.len() > 1 {
-            self.field(out, "path", &path(&finding.path))?;
+            field(out, self.palette, "path", &path(&finding.path))?;
         }
         if let Some(distance) = &finding.distance {
             let needed = distance.needed.map(|it| format!(", {it} needed")).unwrap_or_default();
             let unit = distance.unit.strip_suffix('s').unwrap_or(distance.unit);
-            self.field(out, "distance", &format!("{}{needed}", counted(distance.found, unit)))?;
+            field(out, self.palette, "distance", &format!("{}{needed}", counted(distance.found, unit)))?;
         }
         let repair = finding.repair.as_deref().unwrap_or("none that `fix` can make");
-        self.field(out, "repair", &printable(repair))
+        field(out, self.palette, "repair", &printable(repair))
     }
 
     fn excerpt(&self, out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
@@ -164,11 +164,6 @@ impl FindingPrinter {
         Ok(())
     }
 
-    fn field(&self, out: &mut dyn Write, label: &str, value: &str) -> io::Result<()> {
-        let label = if label.is_empty() { String::new() } else { format!("{label}:") };
-        writeln!(out, "{:>12} {value}", self.palette.faint(label))
-    }
-
     fn list(
         &self,
         out: &mut dyn Write,
@@ -177,11 +172,11 @@ impl FindingPrinter {
     ) -> io::Result<()> {
         let (count, shown) = (items.len(), self.shown_of(items.len()));
         for (index, item) in items.take(shown).enumerate() {
-            self.field(out, if index == 0 { label } else { "" }, &item)?;
+            field(out, self.palette, if index == 0 { label } else { "" }, &item)?;
         }
         match count - shown {
             0 => Ok(()),
-            rest => self.field(out, "", &format!("and {}; --all shows them", counted(rest, "other"))),
+            rest => field(out, self.palette, "", &format!("and {}; --all shows them", counted(rest, "other"))),
         }
     }
 }

@@ -11,10 +11,12 @@ pub(crate) mod style;
 mod table;
 
 use std::fmt;
+use std::io::{self, Write};
 
 use serde::Serialize;
 use wavemend_decoder::Target;
 
+use self::style::Palette;
 use crate::names::printable;
 
 /// Where a code object was found.
@@ -43,6 +45,12 @@ impl fmt::Display for Origin {
         f.write_str(&self.location())?;
         self.target.map_or(Ok(()), |target| write!(f, " ({target})"))
     }
+}
+
+/// An indented line of detail. An empty label continues the line before.
+fn field(out: &mut dyn Write, palette: Palette, label: &str, value: &str) -> io::Result<()> {
+    let label = if label.is_empty() { String::new() } else { format!("{label}:") };
+    writeln!(out, "{:>12} {value}", palette.faint(label))
 }
 
 /// A number with its thousands set apart.

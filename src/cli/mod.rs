@@ -1,0 +1,123 @@
+//! The command line. Each command has a file, with its options and a `run`.
+
+mod audit;
+mod explain;
+mod fix;
+mod info;
+mod inputs;
+mod manuals;
+mod options;
+mod output;
+mod sizes;
+mod status;
+mod terminal;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+
+use self::status::Status;
+use self::terminal::Terminal;
+use crate::Severity;
+
+/// What a shell reports for a process that SIGPIPE ended. The work is unfinished, so it is not 0.
+const CLOSED_PIPE: u8 = 141;
+
+const EXAMPLES: &str = "\
+Examples:
+  wavemend audit libkernels.so
+  wavemend fix libkernels.so -o fixed.so
+  wavemend sizes libkernels.so --write sizes.toml
+  wavemend sizes libkernels.so --check sizes.toml
+
+Exit status:
+  0  clean, or rewritten as asked
+  1  a finding, a size mismatch or a difference
+  2  bad usage, unreadable input or a refused rewrite; nothing was written
+  3  nothing found, but some code was not analysed";
+
+/// Audit, repair and patch compiled AMD GPU code
+#[derive(Parser)]
+#[command(name = "wavemend", version, after_help = EXAMPLES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Use this many threads; the output is the same for any [default: one for each core]
+    #[arg(long, short, global = true, value_name = "N", display_order = 100)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
+    jobs: Option<u16>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Audit(audit::Audit),
+    Fix(fix::Fix),
+    Sizes(sizes::Sizes),
+    Info(info::Info),
+    Explain(explain::Explain),
+    Completions(manuals::Completions),
+    Man(manuals::Man),
+}
+
+impl Cli {
+    fn run(self, terminal: &mut Terminal) -> Result<Status> {
+        let threads = rayon::ThreadPoolBuilder::new().num_threads(self.jobs.unwrap_or(0).into());
+        threads.build_global().context("cannot start threads")?;
+        let status = match self.command {
+            Command::Audit(command) => command.run(terminal),
+            Command::Fix(command) => command.run(terminal),
+            Command::Sizes(command) => command.run(terminal),
+            Command::Info(command) => command.run(terminal),
+            Command::Explain(command) => command.run(terminal),
+            Command::Completions(command) => command.run(terminal),
+            Command::Man(command) => command.run(terminal),
+        }?;
+        terminal.flush().context("cannot write the output")?;
+        Ok(status)
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    let mut terminal = Terminal::new();
+    match cli.run(&mut terminal) {
+        Ok(status) => status.into(),
+        Err(_) if terminal.is_closed() => CLOSED_PIPE.into(),
+        Err(error) => {
+            terminal.complain(Severity::Error, format_args!("{error:#}"));
+            Status::Error.into()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn the_options_are_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn every_command_has_examples_that_parse() {
+        let root = Cli::command();
+        for command in root.get_subcommands().chain([&root]) {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples = help.lines().map(str::trim).filter(|it| it.starts_with("wavemend "));
+            let examples: Vec<&str> = examples.collect();
+            assert!(!examples.is_empty(), "{} has no examples", command.get_name());
+            for example in examples {
+                let words = example.split_whitespace().take_while(|it| !matches!(*it, ">" | "|" | "#"));
+                if let Err(error) = Cli::try_parse_from(words) {
+                    panic!("{example}: {error}");
+                }
+            }
+        }
+    }
+}

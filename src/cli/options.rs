@@ -1,0 +1,112 @@
+//! Options that several commands share.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum};
+use wavemend_decoder::Target;
+
+use crate::{FormatError, NameFilter, Rule, Scope, Severity, text_file};
+
+/// Which code objects to work on.
+#[derive(Args, Default)]
+#[command(next_help_heading = "Filters")]
+pub(super) struct ObjectFilter {
+    /// Only this target; gfx90a also matches gfx90a:xnack- [may be repeated]
+    #[arg(long = "target", value_name = "ID", value_delimiter = ',')]
+    pub targets: Vec<Target>,
+    /// Only the code objects whose member name matches [may be repeated]
+    #[arg(long = "member", value_name = "GLOB")]
+    pub members: Vec<String>,
+}
+
+/// Which code objects and functions to work on.
+#[derive(Args)]
+#[command(next_help_heading = "Filters")]
+pub(super) struct Filter {
+    #[command(flatten)]
+    pub objects: ObjectFilter,
+    /// Only the functions whose name matches, mangled or demangled [may be repeated]
+    #[arg(long = "function", value_name = "GLOB")]
+    pub function_globs: Vec<String>,
+}
+
+impl Filter {
+    pub(super) fn functions(&self) -> NameFilter {
+        NameFilter::new(&self.function_globs)
+    }
+
+    pub(super) fn scope(&self) -> Scope {
+        Scope {
+            targets: self.objects.targets.clone(),
+            members: NameFilter::new(&self.objects.members),
+            functions: self.functions(),
+        }
+    }
+
+    /// A misspelt `--function` must not look like a clean result.
+    pub(super) fn require_match(&self, has_matched: bool) -> Result<()> {
+        let globs = self.function_globs.join(" or ");
+        anyhow::ensure!(has_matched || self.function_globs.is_empty(), "no function matches {globs}");
+        Ok(())
+    }
+}
+
+/// Which findings count.
+#[derive(Args)]
+pub(super) struct Strictness {
+    /// The least severity that fails an audit and that is repaired
+    #[arg(long, default_value = "error", ignore_case = true, value_parser = severity_parser())]
+    pub level: Severity,
+    /// Ignore this rule; `wavemend explain` lists them [may be repeated]
+    #[arg(long = "allow", value_name = "RULE", value_delimiter = ',', value_parser = parse_rule)]
+    pub allowed: Vec<&'static Rule>,
+}
+
+fn severity_parser() -> impl TypedValueParser<Value = Severity> {
+    PossibleValuesParser::new(["error", "warning", "note"]).try_map(|it| it.parse::<Severity>())
+}
+
+pub(super) fn parse_rule(id: &str) -> Result<&'static Rule, String> {
+    Rule::find(id).ok_or_else(|| {
+        let ids = Rule::all().iter().map(|rule| (strsim::jaro(id, rule.id()), rule.id()));
+        match ids.filter(|&(likeness, _)| likeness > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)) {
+            Some((_, nearest)) => format!("no such rule; did you mean {nearest}?"),
+            None => "no such rule; `wavemend explain` lists them".to_owned(),
+        }
+    })
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Default, ValueEnum)]
+pub(super) enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+/// The formats of the commands that gate a build.
+#[derive(Clone, Copy, PartialEq, Eq, Default, ValueEnum)]
+pub(super) enum GateFormat {
+    #[default]
+    Text,
+    Json,
+    Sarif,
+}
+
+/// Reads and parses a file that an option names. An error names the file.
+pub(super) fn load<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, FormatError>) -> Result<T> {
+    let name = || path.display().to_string();
+    parse(&text_file::read(path).with_context(name)?).with_context(name)
+}
+
+/// Like [`load`], for a file that is about to be updated and may not exist yet.
+pub(super) fn load_or_default<T: Default>(
+    path: &Path,
+    parse: impl FnOnce(&str) -> Result<T, FormatError>,
+) -> Result<T> {
+    if !path.is_file() {
+        return Ok(T::default());
+    }
+    load(path, |text| if text.trim().is_empty() { Ok(T::default()) } else { parse(text) })
+}

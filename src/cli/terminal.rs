@@ -1,0 +1,135 @@
+//! Results go to stdout; progress and errors go to stderr.
+
+use std::env;
+use std::fmt;
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use crate::Severity;
+use crate::names::printable;
+use crate::report::style::Palette;
+
+/// Work that is over sooner shows no progress bar.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// Standard output, buffered. Writing to it makes way on a terminal that shows progress.
+pub(super) struct Terminal {
+    out: BufWriter<Screen>,
+    /// For standard output.
+    pub palette: Palette,
+}
+
+struct Screen {
+    stdout: Stdout,
+    progress: Option<ProgressBar>,
+    is_closed: bool,
+}
+
+impl Terminal {
+    pub(super) fn new() -> Self {
+        let screen = Screen { stdout: io::stdout(), progress: None, is_closed: false };
+        Self { palette: palette_for(&screen.stdout), out: BufWriter::with_capacity(1 << 16, screen) }
+    }
+
+    /// Whether the reader of our output has gone.
+    pub(super) fn is_closed(&self) -> bool {
+        self.out.get_ref().is_closed
+    }
+
+    /// A bar for `length` steps. It is hidden unless stderr is a terminal and the work takes long.
+    pub(super) fn start_progress(&mut self, length: u64) -> Progress {
+        let bar = ProgressBar::with_draw_target(Some(length), ProgressDrawTarget::hidden());
+        if is_capable(&io::stderr()) {
+            let template = "{spinner} {elapsed:>3} [{bar:24}] {percent:>3}% {wide_msg}";
+            if let Ok(style) = ProgressStyle::with_template(template) {
+                bar.set_style(style.progress_chars("=> "));
+            }
+            let weak = bar.downgrade();
+            std::thread::spawn(move || {
+                std::thread::sleep(PATIENCE);
+                if let Some(bar) = weak.upgrade().filter(|bar| !bar.is_finished()) {
+                    bar.set_draw_target(ProgressDrawTarget::stderr());
+                    bar.enable_steady_tick(Duration::from_millis(120));
+                }
+            });
+            self.out.get_mut().progress = Some(bar.clone());
+        }
+        Progress(bar)
+    }
+
+    /// One line on stderr.
+    pub(super) fn complain(&mut self, severity: Severity, message: impl fmt::Display) {
+        // Keeps the two streams in order. A failure shows again at the last flush.
+        _ = self.flush();
+        let label = palette_for(&io::stderr()).severity(severity, severity);
+        let line = format!("{label}: {}\n", printable(&message.to_string()));
+        self.out.get_ref().without_progress(|| _ = io::stderr().write_all(line.as_bytes()));
+    }
+}
+
+/// Clears itself from the screen when dropped.
+pub(super) struct Progress(ProgressBar);
+
+impl Progress {
+    pub(super) fn reach(&self, position: u64, place: impl FnOnce() -> String) {
+        self.0.set_position(position);
+        if !self.0.is_hidden() {
+            self.0.set_message(place());
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
+
+impl Screen {
+    fn without_progress<T>(&self, write: impl FnOnce() -> T) -> T {
+        match self.progress.as_ref().filter(|bar| !bar.is_finished()) {
+            Some(bar) => bar.suspend(write),
+            None => write(),
+        }
+    }
+}
+
+impl Write for Screen {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.without_progress(|| (&self.stdout).write(bytes));
+        written.inspect_err(|error| self.is_closed |= error.kind() == io::ErrorKind::BrokenPipe)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        // An unfinished line waits in stdout's own buffer, so that the bar cannot draw over it.
+        if self.progress.as_ref().is_some_and(|bar| !bar.is_finished()) {
+            return Ok(());
+        }
+        let flushed = self.stdout.flush();
+        flushed.inspect_err(|error| self.is_closed |= error.kind() == io::ErrorKind::BrokenPipe)
+    }
+}
+
+impl Write for Terminal {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.out.write(bytes)
+    }
+
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.out.write_all(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+fn is_capable(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+fn palette_for(stream: &impl IsTerminal) -> Palette {
+    Palette { has_colour: is_capable(stream) && env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()) }
+}
