@@ -8,6 +8,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::Severity;
+use crate::container::Member;
 use crate::names::printable;
 use crate::report::style::Palette;
 
@@ -38,14 +39,12 @@ impl Terminal {
         self.out.get_ref().is_closed
     }
 
-    /// A bar for `length` steps. It is hidden unless stderr is a terminal and the work takes long.
-    pub(super) fn start_progress(&mut self, length: u64) -> Progress {
-        let bar = ProgressBar::with_draw_target(Some(length), ProgressDrawTarget::hidden());
+    /// The bar is hidden unless stderr is a terminal and the work takes long.
+    pub(super) fn start_progress(&mut self) -> Progress {
+        let bar = ProgressBar::hidden();
         if is_capable(&io::stderr()) {
-            let template = "{spinner} {elapsed:>3} [{bar:24}] {percent:>3}% {wide_msg}";
-            if let Ok(style) = ProgressStyle::with_template(template) {
-                bar.set_style(style.progress_chars("=> "));
-            }
+            let template = "{spinner} {elapsed:>3} {human_pos} code objects  {wide_msg}";
+            ProgressStyle::with_template(template).into_iter().for_each(|it| bar.set_style(it));
             let weak = bar.downgrade();
             std::thread::spawn(move || {
                 std::thread::sleep(PATIENCE);
@@ -73,11 +72,9 @@ impl Terminal {
 pub(super) struct Progress(ProgressBar);
 
 impl Progress {
-    pub(super) fn reach(&self, position: u64, place: impl FnOnce() -> String) {
-        self.0.set_position(position);
-        if !self.0.is_hidden() {
-            self.0.set_message(place());
-        }
+    pub(super) fn reach(&self, member: &Member<'_>) {
+        self.0.set_message(member.location.to_string());
+        self.0.inc(1);
     }
 }
 

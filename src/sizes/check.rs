@@ -67,7 +67,7 @@ impl Entry {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Use {
     None,
-    /// It has resource budgets, but matches no kernel.
+    /// It limits a resource that no matching symbol records.
     Partial,
     Full,
 }
@@ -96,7 +96,7 @@ fn violation(entry: &Entry, limit: &Limit, object: &ObjectSizes, symbol: &Symbol
 fn vanished(entry: &Entry, usage: Use) -> Problem {
     let size = entry.limits.iter().find(|limit| limit.quantity() == Quantity::Size);
     let message = match (usage, size) {
-        (Use::Partial, _) => "the entry has resource budgets, but matches no kernel".to_owned(),
+        (Use::Partial, _) => "no kernel that this entry matches records the resource it limits".to_owned(),
         (_, Some(size)) => format!("vanished: no symbol matches this entry (size {size})"),
         (_, None) => "vanished: no symbol matches this entry".to_owned(),
     };

@@ -105,17 +105,20 @@ impl fmt::Display for Quantity {
 }
 
 impl Symbol {
-    /// `None` for the resources of a function that is no kernel, or that were not measured.
+    /// `None` for a resource that the object does not record, or that was not measured.
     pub fn amount(&self, quantity: Quantity) -> Option<u64> {
         let kernel = self.resources.as_deref();
         match quantity {
             Quantity::Size => Some(self.size),
             Quantity::Vgprs => Some(kernel?.vgprs.into()),
             Quantity::Agprs => Some(kernel?.agprs.into()),
-            Quantity::Sgprs => Some(kernel?.sgprs.into()),
-            Quantity::Lds => Some(kernel?.lds.into()),
-            Quantity::Scratch => Some(kernel?.scratch.into()),
-            Quantity::Spills => Some(kernel?.spills.into()),
+            Quantity::Sgprs => kernel?.sgprs.map(u64::from),
+            Quantity::Lds => Some(kernel?.lds_bytes.into()),
+            Quantity::Scratch => Some(kernel?.scratch_bytes.into()),
+            Quantity::Spills => {
+                let counts = [kernel?.vgpr_spills, kernel?.sgpr_spills].into_iter().flatten();
+                counts.map(u64::from).reduce(|sum, count| sum + count)
+            }
         }
     }
 }

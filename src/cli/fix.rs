@@ -1,0 +1,92 @@
+//! `wavemend fix`.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+
+use super::options::{Filter, Strictness};
+use super::output::Output;
+use super::{Status, Terminal};
+use crate::lift::Program;
+use crate::{CodeObject, FixOptions, NameFilter, Recompute};
+
+/// Insert the waits and nops that are missing
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  wavemend fix libkernels.so -o fixed.so
+  wavemend fix kernel.co --dry-run --level warning
+  wavemend fix kernel.co -o lean.co --recompute
+  wavemend fix libkernels.so -o slow.so --function 'gemm*' --force-waits")]
+pub(super) struct Fix {
+    /// A code object, bundle, host binary, archive, wheel or directory
+    path: PathBuf,
+    #[command(flatten)]
+    strictness: Strictness,
+    /// Also remove what is provably not needed. Alone: waits and false clause breaks
+    #[arg(long, value_name = "WHAT", num_args = 0.., require_equals = true, value_delimiter = ',')]
+    recompute: Option<Vec<Removable>>,
+    /// Let --recompute take it that no wait is a fence, a volatile access or cross-wave traffic
+    #[arg(long, requires = "recompute")]
+    assume_no_fences: bool,
+    /// Wait for every memory operation at once, to see whether a bug is a missing wait
+    #[arg(long)]
+    force_waits: bool,
+    /// Put this many wait states between instructions, to see whether a bug is a hazard
+    #[arg(long, value_name = "N")]
+    force_nops: Option<u8>,
+    /// Correct the symbol sizes that `wavemend sizes` finds at odds with the code
+    #[arg(long)]
+    repair_sizes: bool,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Removable {
+    /// Waits that nothing can observe; every nop stays
+    Waits,
+    /// Every nop that no rule needs
+    Nops,
+}
+
+impl Fix {
+    pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
+        let recompute = match self.recompute.as_deref() {
+            None => Recompute::default(),
+            Some([]) => Recompute { waits: true, nops: false, clause_breaks: true },
+            Some(kinds) => {
+                let nops = kinds.contains(&Removable::Nops);
+                Recompute { waits: kinds.contains(&Removable::Waits), nops, clause_breaks: nops }
+            }
+        };
+        let options = FixOptions {
+            level: self.strictness.level,
+            functions: self.filter.functions(),
+            allowed: self.strictness.allowed,
+            recompute,
+            assume_no_fences: self.assume_no_fences,
+            force_waits: self.force_waits,
+            force_nops: self.force_nops.unwrap_or(0),
+            repair_sizes: self.repair_sizes,
+        };
+        let has_matched = AtomicBool::new(false);
+        let pending = self.output.stage(terminal, &self.path, &self.filter.objects, |_, object| {
+            has_matched.fetch_or(has_match(object, &options.functions), Ordering::Relaxed);
+            Ok(crate::fix(object, &options)?)
+        })?;
+        self.filter.require_match(has_matched.into_inner())?;
+        pending.finish(terminal)
+    }
+}
+
+/// Code without a symbol has a name too, but it takes longer to find.
+fn has_match(object: &CodeObject<'_>, functions: &NameFilter) -> bool {
+    functions.is_unrestricted()
+        || object.function_symbols().iter().any(|symbol| functions.matches(&symbol.name))
+        || Program::new(object).extents().iter().any(|extent| functions.matches(&extent.name))
+}

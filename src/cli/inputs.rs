@@ -1,0 +1,120 @@
+//! Opens the paths that a command was given, and hands it their code objects.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use super::Terminal;
+use super::options::ObjectFilter;
+use crate::container::{self, Input, Member, Selection, Tally};
+use crate::report::{Origin, counted};
+use crate::{CodeObject, NameFilter, Severity, Unanalysed};
+
+pub(super) struct Inputs<'a> {
+    paths: &'a [PathBuf],
+    filter: &'a ObjectFilter,
+}
+
+pub(super) struct Visited {
+    /// Whether every path could be read. If not, that has been reported, and the status is 2.
+    pub is_complete: bool,
+    pub skipped_files: usize,
+}
+
+impl<'a> Inputs<'a> {
+    pub(super) fn new(paths: &'a [PathBuf], filter: &'a ObjectFilter) -> Self {
+        Self { paths, filter }
+    }
+
+    /// Runs `work` on the objects in parallel, and `consume` on the results in the objects' order.
+    /// A member that cannot be opened reaches `consume` as the reason. A path that cannot is
+    /// reported here, and the others are still visited.
+    pub(super) fn visit<T: Send>(
+        self,
+        terminal: &mut Terminal,
+        work: impl Fn(&CodeObject<'_>) -> T + Sync,
+        consume: impl FnMut(&mut Terminal, Origin, Result<T, String>) -> Result<()>,
+    ) -> Result<Visited> {
+        self.visit_with_origin(terminal, |_, object| work(object), consume)
+    }
+
+    /// Like [`visit`](Self::visit), for work that needs to know where its object is.
+    pub(super) fn visit_with_origin<T: Send>(
+        self,
+        terminal: &mut Terminal,
+        work: impl Fn(&Origin, &CodeObject<'_>) -> T + Sync,
+        mut consume: impl FnMut(&mut Terminal, Origin, Result<T, String>) -> Result<()>,
+    ) -> Result<Visited> {
+        let mut errors = Vec::new();
+        let opened = self.paths.iter().map(Input::open);
+        let inputs: Vec<Input> =
+            opened.filter_map(|input| input.map_err(|it| errors.push(it.to_string())).ok()).collect();
+
+        let progress = terminal.start_progress();
+        let work = |member: &Member<'_>| {
+            progress.reach(member);
+            let origin = origin_of(member);
+            let result = open(member).map(|object| work(&origin, &object));
+            (origin, result)
+        };
+        let consume = |(origin, result): (Origin, Result<T, String>)| -> Result<()> {
+            match result {
+                Err(reason) if origin.member.is_none() => errors.push(format!("{}: {reason}", origin.path)),
+                result => consume(terminal, origin, result)?,
+            }
+            Ok(terminal.flush()?)
+        };
+        let tallies = container::visit(&inputs, &self.filter.selection(), work, consume)?;
+        drop(progress);
+
+        let mut total = Tally::default();
+        for tally in tallies {
+            match tally {
+                Ok(tally) => total += tally,
+                Err(error) => errors.push(error.to_string()),
+            }
+        }
+        errors.iter().for_each(|error| terminal.complain(Severity::Error, error));
+        if errors.is_empty() {
+            self.filter.require_match(self.paths, total)?;
+        }
+        Ok(Visited { is_complete: errors.is_empty(), skipped_files: total.skipped_files })
+    }
+}
+
+impl ObjectFilter {
+    pub(super) fn selection(&self) -> Selection {
+        Selection { targets: self.targets.clone(), members: NameFilter::new(&self.members) }
+    }
+
+    /// A misspelt `--target` or `--member` must not look like a clean result.
+    pub(super) fn require_match(&self, paths: &[PathBuf], tally: Tally) -> Result<()> {
+        if tally.objects + tally.unreadable > 0 {
+            return Ok(());
+        }
+        let place = match paths {
+            [only] => only.display().to_string(),
+            several => counted(several.len(), "path"),
+        };
+        let targets = self.targets.iter().map(|target| format!(" --target {target}"));
+        let members = self.members.iter().map(|glob| format!(" --member {glob}"));
+        let filters: String = targets.chain(members).collect();
+        bail!("{place}: no code object matches{filters}; `wavemend info` lists them")
+    }
+}
+
+pub(super) fn origin_of(member: &Member<'_>) -> Origin {
+    let path = member.location.path.to_string_lossy().into_owned();
+    Origin { path, member: member.location.member.clone(), target: member.target }
+}
+
+/// The member's code object, or why there is none.
+pub(super) fn open<'a>(member: &Member<'a>) -> Result<CodeObject<'a>, String> {
+    CodeObject::parse(member.bytes.map_err(ToString::to_string)?).map_err(|error| error.to_string())
+}
+
+/// A whole member as unanalysed code.
+pub(super) fn unopened(reason: String) -> Unanalysed {
+    Unanalysed { function: None, address: None, reason }
+}

@@ -1,0 +1,149 @@
+//! Writes what a command has made: a rewritten input with its map, or a text file.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use serde::{Deserialize, Serialize};
+
+use super::options::{Format, ObjectFilter};
+use super::{Status, Terminal, inputs};
+use crate::container::{self, Destination, Input, Member, Staged};
+use crate::names::printable;
+use crate::report::Origin;
+use crate::report::rewrite::{self, Outcome};
+use crate::text_file::{self, SCHEMA};
+use crate::{CodeObject, Map, Rewritten};
+
+/// Where a rewrite goes, and how it is reported.
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct Output {
+    /// Write the result here, as the same kind of container
+    #[arg(short, long, value_name = "OUT", required_unless_present_any = ["in_place", "dry_run"])]
+    output: Option<PathBuf>,
+    /// Replace the input
+    #[arg(long, conflicts_with = "output")]
+    in_place: bool,
+    /// Do all the work and report it, but write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Write old and new addresses, and the edits made, to this JSON file
+    #[arg(long, value_name = "FILE")]
+    map: Option<PathBuf>,
+    /// List every repair and finding, repeats too
+    #[arg(long)]
+    all: bool,
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+/// What `--map` writes: an entry for each code object that changed.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct MapFile {
+    #[serde(default)]
+    schema: u32,
+    pub objects: Vec<ObjectMap>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ObjectMap {
+    pub member: Option<String>,
+    pub target: String,
+    pub map: Map,
+}
+
+/// A rewrite that is complete and verified, but not yet visible. Dropping it writes nothing.
+pub(super) struct Pending<'a> {
+    options: &'a Output,
+    input: &'a Path,
+    staged: Staged<(Outcome, Option<ObjectMap>)>,
+}
+
+impl Output {
+    /// Runs `work` on each selected code object of `path`. An error refuses the whole rewrite.
+    pub(super) fn stage<'a>(
+        &'a self,
+        terminal: &mut Terminal,
+        path: &'a PathBuf,
+        filter: &ObjectFilter,
+        work: impl for<'o> Fn(&Origin, &CodeObject<'o>) -> Result<Rewritten<'o>> + Sync,
+    ) -> Result<Pending<'a>> {
+        let input = Input::open(path)?;
+        if let Some(map) = &self.map {
+            let is_taken = [path].into_iter().chain(&self.output).any(|it| is_same_file(it, map));
+            ensure!(!is_taken, "{}: --map needs a file of its own", map.display());
+        }
+        let destination = match &self.output {
+            _ if self.dry_run => Destination::Nowhere,
+            Some(output) => Destination::Path(output),
+            None => Destination::InPlace,
+        };
+        let progress = terminal.start_progress();
+        let staged = container::rewrite(&input, &filter.selection(), destination, |member: &Member<'_>| {
+            progress.reach(member);
+            let origin = inputs::origin_of(member);
+            let object = match inputs::open(member) {
+                Ok(object) => object,
+                Err(reason) if origin.member.is_none() => bail!("{}: {reason}", origin.path),
+                Err(reason) => return Ok((None, (Outcome::unopened(origin, inputs::unopened(reason)), None))),
+            };
+            let rewritten = work(&origin, &object).with_context(|| origin.location())?;
+            let (outcome, bytes, map) = Outcome::of(origin, object.bytes(), rewritten);
+            let map = (self.map.is_some() && outcome.is_changed).then(|| ObjectMap {
+                member: outcome.origin.member.clone(),
+                target: object.target().to_string(),
+                map,
+            });
+            Ok((outcome.is_changed.then(|| Cow::into_owned(bytes)), (outcome, map)))
+        })?;
+        filter.require_match(std::slice::from_ref(path), staged.tally)?;
+        Ok(Pending { options: self, input: path, staged })
+    }
+}
+
+impl Pending<'_> {
+    /// Writes the result, and then reports it.
+    pub(super) fn finish(mut self, terminal: &mut Terminal) -> Result<Status> {
+        let options = self.options;
+        let (outcomes, maps): (Vec<_>, Vec<_>) = std::mem::take(&mut self.staged.results).into_iter().unzip();
+        let map_path = options.map.as_ref().filter(|_| !options.dry_run);
+        if let Some(path) = map_path {
+            let file = MapFile { schema: SCHEMA, objects: maps.into_iter().flatten().collect() };
+            save_text(path, &(text_file::to_json(&file)? + "\n"))?;
+        }
+        if let Err(error) = self.staged.commit() {
+            map_path.map(std::fs::remove_file);
+            return Err(error.into());
+        }
+
+        let written = options.output.as_deref().unwrap_or(self.input).to_string_lossy();
+        let written = (!options.dry_run).then_some(&*written);
+        let palette = terminal.palette;
+        match options.format {
+            Format::Text => rewrite::text(terminal, palette, options.all, &outcomes, written)?,
+            Format::Json => rewrite::json(terminal, &outcomes, written)?,
+        }
+        let has_failed = outcomes.iter().any(|outcome| !outcome.remaining.is_empty());
+        Ok(Status::of(has_failed, outcomes.iter().any(|outcome| !outcome.unanalysed.is_empty())))
+    }
+}
+
+/// The files need not exist yet.
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    resolve(a) == resolve(b)
+}
+
+pub(super) fn save_text(path: &Path, text: &str) -> Result<()> {
+    Ok(container::write_atomically(path, text.as_bytes())?)
+}
+
+/// A path as it may stand in a report.
+pub(super) fn name_of(path: &Path) -> String {
+    printable(&path.to_string_lossy()).into_owned()
+}

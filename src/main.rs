@@ -1,5 +1,0 @@
-//! The `wavemend` command.
-
-fn main() -> std::process::ExitCode {
-    wavemend::cli::run()
-}
