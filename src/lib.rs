@@ -1,9 +1,12 @@
 //! Audit, repair and patch compiled AMD GPU code.
 
+#[allow(dead_code, unused_imports)]
+mod code_object;
 #[allow(dead_code)]
 mod names;
 #[allow(dead_code)]
 mod text_file;
 
+pub use code_object::{CodeObject, Kernel, ObjectError, Source};
 pub use names::{NameFilter, demangle};
 pub use text_file::FormatError;

@@ -1,0 +1,172 @@
+//! Kernel descriptors, and the `amd_kernel_code_t` header that code object v2 has instead.
+
+use wavemend_decoder::{Family, Processor, WaveSize};
+
+use super::elf::{read_number, write_number};
+
+/// A run of bits: the byte offset of its 32-bit word, its lowest bit there, and its width.
+#[derive(Clone, Copy)]
+pub(crate) struct BitField(usize, u32, u32);
+
+impl BitField {
+    pub(crate) const VGPR_BLOCKS: Self = Self(48, 0, 6);
+    pub(crate) const SGPR_BLOCKS: Self = Self(48, 6, 4);
+    pub(crate) const ACCUMULATION_BLOCKS: Self = Self(44, 0, 6);
+    pub(crate) const V2_SGPRS: Self = Self(84, 0, 16);
+    pub(crate) const V2_VGPRS: Self = Self(84, 16, 16);
+    const LDS_BYTES: Self = Self(0, 0, 32);
+    const SCRATCH_BYTES: Self = Self(4, 0, 32);
+    const WORKGROUP_PROCESSOR_MODE: Self = Self(48, 29, 1);
+    const MEMORY_ORDERED: Self = Self(48, 30, 1);
+    const WAVE32: Self = Self(56, 10, 1);
+    const PRELOAD_LENGTH: Self = Self(56, 16, 7);
+    const V2_SCRATCH_BYTES: Self = Self(60, 0, 32);
+    const V2_LDS_BYTES: Self = Self(64, 0, 32);
+
+    /// `inst_pref_size`, on the processors that have it.
+    pub(crate) fn prefetch_lines(processor: Processor) -> Option<Self> {
+        match processor.family() {
+            family if family >= Family::Gfx120 => Some(Self(44, 4, 8)),
+            family if family >= Family::Gfx110 => Some(Self(44, 4, 6)),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn max(self) -> u32 {
+        u32::MAX >> (32 - self.2)
+    }
+
+    pub(crate) fn get(self, descriptor: &[u8]) -> u32 {
+        (read_number(&descriptor[self.0..][..4]) as u32 >> self.1) & self.max()
+    }
+
+    pub(crate) fn set(self, descriptor: &mut [u8], value: u32) {
+        let word = &mut descriptor[self.0..][..4];
+        let others = read_number(word) as u32 & !(self.max() << self.1);
+        write_number(word, (others | (value & self.max()) << self.1).into());
+    }
+}
+
+/// What the hardware is told about a kernel.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct KernelDescriptor {
+    address: u64,
+    processor: Processor,
+    is_v2: bool,
+    /// Every field that we use is in this many leading bytes.
+    head: [u8; 88],
+}
+
+impl KernelDescriptor {
+    pub(crate) const SIZE: usize = 64;
+    pub(crate) const V2_SIZE: usize = 256;
+    /// Where the distance from the descriptor to the kernel's entry is stored.
+    pub(crate) const ENTRY_OFFSET: usize = 16;
+    /// With kernarg preload, the hardware may start a kernel this many bytes in.
+    pub(crate) const PRELOAD_ENTRY: u64 = 256;
+    /// The unit of `inst_pref_size`.
+    pub(crate) const PREFETCH_LINE: u64 = 128;
+
+    /// `bytes` has [`Self::SIZE`] or [`Self::V2_SIZE`] bytes.
+    pub(crate) fn new(address: u64, processor: Processor, bytes: &[u8]) -> Self {
+        let head = std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
+        Self { address, processor, is_v2: bytes.len() == Self::V2_SIZE, head }
+    }
+
+    pub(crate) fn address(&self) -> u64 {
+        self.address
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        if self.is_v2 { Self::V2_SIZE } else { Self::SIZE }
+    }
+
+    pub(crate) fn processor(&self) -> Processor {
+        self.processor
+    }
+
+    pub(crate) fn is_v2(&self) -> bool {
+        self.is_v2
+    }
+
+    pub(crate) fn field(&self, field: BitField) -> u32 {
+        field.get(&self.head)
+    }
+
+    /// The entry that the descriptor itself gives; a relocation may override it.
+    pub(super) fn stored_entry(&self) -> u64 {
+        self.address.wrapping_add(read_number(&self.head[Self::ENTRY_OFFSET..][..8]))
+    }
+
+    fn is_rdna(&self) -> bool {
+        self.processor.family() >= Family::Gfx101
+    }
+
+    /// Whether VGPRs and AGPRs come out of one allocation.
+    fn has_unified_registers(&self) -> bool {
+        (Family::Gfx90a..=Family::Gfx950).contains(&self.processor.family())
+    }
+
+    pub(crate) fn wave_size(&self) -> WaveSize {
+        let is_wave32 = self.is_rdna() && self.field(BitField::WAVE32) == 1;
+        if is_wave32 || self.processor.family() == Family::Gfx125 {
+            WaveSize::Wave32
+        } else {
+            WaveSize::Wave64
+        }
+    }
+
+    /// Whether there is a second entry, [`Self::PRELOAD_ENTRY`] bytes after the first.
+    pub(crate) fn has_preload_entry(&self) -> bool {
+        !self.is_v2 && self.has_unified_registers() && self.field(BitField::PRELOAD_LENGTH) != 0
+    }
+
+    /// Whether loads and samples return in order. Only gfx10 and later can say that they do not.
+    pub(crate) fn is_memory_ordered(&self) -> bool {
+        !self.is_rdna() || self.field(BitField::MEMORY_ORDERED) == 1
+    }
+
+    /// Whether a workgroup may spread over the two compute units of a workgroup processor.
+    pub(crate) fn spans_two_compute_units(&self) -> bool {
+        self.is_rdna() && self.field(BitField::WORKGROUP_PROCESSOR_MODE) == 1
+    }
+
+    /// The unit of [`BitField::VGPR_BLOCKS`].
+    pub(crate) fn vgpr_block(&self) -> u16 {
+        match self.wave_size() {
+            _ if self.processor.family() == Family::Gfx125 => 16,
+            WaveSize::Wave64 if !self.has_unified_registers() => 4,
+            _ => 8,
+        }
+    }
+
+    /// From gfx90a to gfx950 this includes the AGPRs.
+    pub(crate) fn allocated_vgprs(&self) -> u16 {
+        (self.field(BitField::VGPR_BLOCKS) as u16 + 1) * self.vgpr_block()
+    }
+
+    /// `None` from gfx10, where every wave has them all.
+    pub(crate) fn allocated_sgprs(&self) -> Option<u16> {
+        (!self.is_rdna()).then(|| (self.field(BitField::SGPR_BLOCKS) as u16 + 1) * 8)
+    }
+
+    /// Where the AGPRs start in the allocation, from gfx90a to gfx950.
+    pub(crate) fn accumulation_offset(&self) -> Option<u16> {
+        let blocks = self.field(BitField::ACCUMULATION_BLOCKS) as u16 + 1;
+        (self.has_unified_registers() && !self.is_v2).then_some(blocks * 4)
+    }
+
+    pub(crate) fn lds_bytes(&self) -> u32 {
+        self.field(if self.is_v2 { BitField::V2_LDS_BYTES } else { BitField::LDS_BYTES })
+    }
+
+    pub(crate) fn scratch_bytes(&self) -> u32 {
+        self.field(if self.is_v2 { BitField::V2_SCRATCH_BYTES } else { BitField::SCRATCH_BYTES })
+    }
+
+    /// How much code is fetched before the kernel starts; 0 before gfx11.
+    pub(crate) fn instruction_prefetch_bytes(&self) -> u64 {
+        let field = BitField::prefetch_lines(self.processor).filter(|_| !self.is_v2);
+        field.map_or(0, |field| u64::from(self.field(field)) * Self::PREFETCH_LINE)
+    }
+}

@@ -1,0 +1,242 @@
+//! One AMDGPU ELF file: its target, symbols, kernel descriptors, metadata and source lines.
+
+pub(crate) mod debug;
+mod descriptor;
+pub(crate) mod elf;
+mod error;
+mod kernel;
+pub(crate) mod metadata;
+mod relocations;
+mod source;
+mod symbols;
+mod target;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use wavemend_decoder::Target;
+
+pub(crate) use self::descriptor::{BitField, KernelDescriptor};
+use self::elf::Elf;
+pub use self::error::ObjectError;
+pub use self::kernel::Kernel;
+pub(crate) use self::kernel::workgroup_fits;
+use self::metadata::Metadata;
+pub(crate) use self::relocations::{Relocation, RelocationKind};
+use self::source::LineTable;
+pub use self::source::Source;
+use self::symbols::Symbols;
+pub(crate) use self::symbols::{FunctionSymbol, Label};
+
+/// A code object of version 2 to 6, linked or relocatable. It borrows its bytes.
+///
+/// The sections of a relocatable object are given distinct addresses, with the first code at 0.
+pub struct CodeObject<'a> {
+    elf: Elf<'a>,
+    target: Target,
+    version: u8,
+    code_sections: Vec<CodeSection<'a>>,
+    symbols: Symbols<'a>,
+    relocations: Vec<Relocation<'a>>,
+    code_pointers: Vec<u64>,
+    lines: OnceLock<LineTable>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct CodeSection<'a> {
+    /// Its index among all sections.
+    pub index: usize,
+    pub address: u64,
+    pub bytes: &'a [u8],
+}
+
+/// A relocation in the code of a relocatable object.
+#[derive(Clone, Copy)]
+pub(crate) struct CodeRelocation {
+    /// The symbol plus the addend, if the symbol is defined here.
+    pub target: Option<u64>,
+    pub is_got: bool,
+}
+
+impl<'a> CodeObject<'a> {
+    /// Reads the headers, symbols and relocations. Metadata and debug data wait until they are used.
+    ///
+    /// # Errors
+    /// If `bytes` is not a whole code object for a known processor.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, ObjectError> {
+        let elf = Elf::parse(bytes)?;
+        let version = target::version(&elf)?;
+        let target = target::target(&elf)?;
+        let relocations = relocations::read(&elf)?;
+        let symbols = Symbols::read(&elf, &relocations, target.processor)?;
+        let code_sections = (elf.loaded.iter().map(|&index| (index, &elf.sections[index])))
+            .filter(|(_, section)| section.is_code() && section.size > 0)
+            .map(|(index, it)| CodeSection { index, address: it.address, bytes: it.data })
+            .collect();
+        let mut object = Self {
+            elf,
+            target,
+            version,
+            code_sections,
+            symbols,
+            relocations,
+            code_pointers: Vec::new(),
+            lines: OnceLock::new(),
+        };
+        object.code_pointers = object.find_code_pointers();
+        Ok(object)
+    }
+
+    /// The target of the code object in `bytes`, without reading its symbols.
+    pub fn peek_target(bytes: &[u8]) -> Option<Target> {
+        target::target(&Elf::parse(bytes).ok()?).ok()
+    }
+
+    /// The bytes that it was read from.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.elf.bytes
+    }
+
+    /// The processor and the features that it was built for.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// The code object version, from 2 to 6.
+    pub fn version(&self) -> u8 {
+        self.version
+    }
+
+    /// Whether it has yet to be linked.
+    pub fn is_relocatable(&self) -> bool {
+        self.elf.is_relocatable()
+    }
+
+    /// Its kernels, by address.
+    pub fn kernels(&self) -> Vec<Kernel> {
+        let metadata = Metadata::read(&self.elf);
+        let kernel = |symbol: &FunctionSymbol<'_>| {
+            Some(Kernel::new(&symbol.name, symbol.address, symbol.descriptor.as_ref()?, &metadata))
+        };
+        self.symbols.functions.iter().filter_map(kernel).collect()
+    }
+
+    pub(crate) fn elf(&self) -> &Elf<'a> {
+        &self.elf
+    }
+
+    /// Sorted by address; none is empty.
+    pub(crate) fn code_sections(&self) -> &[CodeSection<'a>] {
+        &self.code_sections
+    }
+
+    pub(crate) fn is_code(&self, address: u64) -> bool {
+        let section = self.elf.section_at(address).map(|index| &self.elf.sections[index]);
+        section.is_some_and(|section| section.is_code() && address < section.end())
+    }
+
+    /// Those of both symbol tables, each once, sorted by address and then by name.
+    pub(crate) fn function_symbols(&self) -> &[FunctionSymbol<'a>] {
+        &self.symbols.functions
+    }
+
+    /// The symbols without a type that lie in code, sorted by address.
+    pub(crate) fn labels(&self) -> &[Label<'a>] {
+        &self.symbols.labels
+    }
+
+    /// The symbols of variables and descriptors, sorted by address.
+    pub(crate) fn data_symbols(&self) -> &[Label<'a>] {
+        &self.symbols.data
+    }
+
+    /// Each descriptor with the entry that it leads to, sorted by its own address.
+    pub(crate) fn descriptors(&self) -> &[(KernelDescriptor, u64)] {
+        &self.symbols.descriptors
+    }
+
+    /// The name of the symbol or else the section that holds `address`, and the offset in it.
+    pub(crate) fn symbol_at(&self, address: u64) -> Option<(&str, u64)> {
+        let Symbols { functions, data, .. } = &self.symbols;
+        let functions = &functions[..functions.partition_point(|it| it.address <= address)];
+        let data = &data[..data.partition_point(|it| it.address <= address)];
+        let functions = functions.iter().map(|it| (&*it.name, it.address, it.size));
+        let data = data.iter().map(|it| (&*it.name, it.address, it.size));
+        holder(functions, address).or_else(|| holder(data, address)).or_else(|| {
+            let section = &self.elf.sections[self.elf.section_at(address)?];
+            Some((&*section.name, address - section.address))
+        })
+    }
+
+    /// What symbols declare to be data inside code sections; sorted and disjoint.
+    pub(crate) fn data_in_code(&self) -> &[Range<u64>] {
+        &self.symbols.data_in_code
+    }
+
+    /// The addresses of code that relocations put into data, sorted.
+    pub(crate) fn code_pointers(&self) -> &[u64] {
+        &self.code_pointers
+    }
+
+    /// The address that the loader will store at `address`, if nothing can change it afterwards.
+    pub(crate) fn got_entry(&self, address: u64) -> Option<u64> {
+        let relocation = self.relocation_at(address).filter(|it| it.kind.is_pointer())?;
+        let section = &self.elf.sections[relocation.section];
+        let is_constant = !section.has_flag(object::elf::SHF_WRITE)
+            || [".got", ".data.rel.ro"].iter().any(|name| section.name.starts_with(name));
+        relocation.target().filter(|_| is_constant)
+    }
+
+    /// What the linker has yet to fill in at `address`.
+    pub(crate) fn code_relocation(&self, address: u64) -> Option<CodeRelocation> {
+        let relocation = self.relocation_at(address).filter(|_| self.is_relocatable())?;
+        Some(CodeRelocation { target: relocation.target(), is_got: relocation.kind.is_got() })
+    }
+
+    /// Sorted by section and offset.
+    pub(crate) fn relocations(&self) -> &[Relocation<'a>] {
+        &self.relocations
+    }
+
+    pub(crate) fn relocations_in(&self, section: usize) -> &[Relocation<'a>] {
+        relocations::in_section(&self.relocations, section)
+    }
+
+    pub(crate) fn relocation_at(&self, address: u64) -> Option<&Relocation<'a>> {
+        relocations::at(&self.elf, &self.relocations, address)
+    }
+
+    pub(crate) fn source_line(&self, address: u64) -> Option<Source> {
+        self.lines.get_or_init(|| LineTable::read(self)).find(address)
+    }
+
+    fn find_code_pointers(&self) -> Vec<u64> {
+        let mut pointers: Vec<u64> = (self.relocations.iter())
+            .filter(|it| !it.kind.is_pc_relative() && self.elf.sections[it.section].is_loaded())
+            .filter_map(Relocation::target)
+            .filter(|&target| self.is_code(target))
+            .collect();
+        pointers.sort_unstable();
+        pointers.dedup();
+        pointers
+    }
+}
+
+impl fmt::Debug for CodeObject<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("CodeObject");
+        fields.field("target", &self.target).field("version", &self.version).finish_non_exhaustive()
+    }
+}
+
+/// Of sorted symbols (name, address, size) that start at or before `address`, the one that holds it.
+fn holder<'s>(
+    symbols: impl DoubleEndedIterator<Item = (&'s str, u64, u64)>,
+    address: u64,
+) -> Option<(&'s str, u64)> {
+    let mut symbols = symbols.rev().peekable();
+    let start = symbols.peek()?.1;
+    let (name, _, size) = symbols.take_while(|it| it.1 == start).max_by_key(|it| it.2)?;
+    (address - start < size.max(1)).then_some((name, address - start))
+}
