@@ -6,6 +6,8 @@ mod consistency;
 mod manifest;
 mod matching;
 mod problem;
+#[cfg(test)]
+mod tests;
 mod update;
 
 use std::collections::HashMap;
