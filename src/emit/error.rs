@@ -1,0 +1,53 @@
+//! Why a rewrite was refused.
+
+use crate::code_object::ObjectError;
+use crate::verify::VerifyError;
+
+/// Why a code object was not rewritten.
+#[derive(Clone, PartialEq, Eq, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RewriteError {
+    /// The object could not be read.
+    #[error(transparent)]
+    Object(#[from] ObjectError),
+    /// An edit makes no sense for this object.
+    #[error("bad edit at {address:#x}: {cause}")]
+    BadEdit {
+        /// The instruction or symbol that the edit names.
+        address: u64,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// A function holds something that could not be kept right.
+    #[error("cannot rewrite {} at {address:#x}: {cause}", function.escape_debug())]
+    Code {
+        /// The function's symbol.
+        function: String,
+        /// The instruction in the way.
+        address: u64,
+        /// Why it is in the way.
+        cause: String,
+    },
+    /// A section holds something that could not be kept right.
+    #[error("cannot rewrite section {}: {cause}", section.escape_debug())]
+    Section {
+        /// The section's name.
+        section: String,
+        /// What is in the way.
+        cause: String,
+    },
+    /// A kernel cannot have the registers that an edit needs.
+    #[error("cannot give {} more registers: {cause}", kernel.escape_debug())]
+    Registers {
+        /// The kernel's symbol.
+        kernel: String,
+        /// The limit that it would pass.
+        cause: String,
+    },
+    /// Each round of repairs called for another.
+    #[error("the repairs did not settle")]
+    Unsettled,
+    /// The result failed its independent check.
+    #[error("the rewrite failed verification: {0}")]
+    Verify(#[from] VerifyError),
+}

@@ -1,0 +1,5 @@
+//! Lays out edited code, and rewrites everything that stores an address.
+
+mod error;
+
+pub use self::error::RewriteError;

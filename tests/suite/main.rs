@@ -1,0 +1,5 @@
+//! The integration tests. They share one binary, so that they are linked once.
+
+mod code_object;
+#[allow(dead_code)]
+mod support;

@@ -1,0 +1,100 @@
+//! Builds and reads code objects with LLVM 22.
+//!
+//! A `target` is a processor, which features for `-mattr` may follow: `gfx900`, `gfx900 +xnack`,
+//! `gfx1100 +wavefrontsize64,+real-true16`.
+
+use super::Scratch;
+
+/// One processor of every family.
+pub(crate) const FAMILIES: [&str; 14] = [
+    "gfx600", "gfx700", "gfx803", "gfx900", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010",
+    "gfx1030", "gfx1100", "gfx1150", "gfx1200", "gfx1250",
+];
+
+fn split(target: &str) -> (&str, &str) {
+    target.split_once(' ').unwrap_or((target, ""))
+}
+
+/// Assembles and links.
+#[track_caller]
+pub(crate) fn assemble(target: &str, source: &str) -> Vec<u8> {
+    link(&[&assemble_relocatable(target, source)], "")
+}
+
+#[track_caller]
+pub(crate) fn assemble_relocatable(target: &str, source: &str) -> Vec<u8> {
+    let (processor, features) = split(target);
+    let options = format!("-triple=amdgcn-amd-amdhsa -mcpu={processor} -mattr={features}");
+    convert(&format!("llvm-mc-22 {options} -filetype=obj"), source.as_bytes())
+}
+
+/// Links relocatable objects into a shared one, with more `options` for the linker.
+#[track_caller]
+pub(crate) fn link(objects: &[&[u8]], options: &str) -> Vec<u8> {
+    let scratch = Scratch::new();
+    let mut line = format!("ld.lld-22 --threads=1 -shared {options} -o linked");
+    for (number, object) in objects.iter().enumerate() {
+        scratch.write(&format!("{number}.o"), object);
+        line += &format!(" {number}.o");
+    }
+    scratch.tool(&line);
+    scratch.read("linked")
+}
+
+/// Compiles OpenCL C to assembly, with `options` such as `-O2 -g`. `-x hip` and the like work too.
+#[track_caller]
+pub(crate) fn compile(processor: &str, source: &str, options: &str) -> String {
+    let target = format!("--target=amdgcn-amd-amdhsa -mcpu={processor} -nogpulib");
+    let line = format!("clang-22 {target} -S -x cl -cl-std=CL2.0 -cl-no-stdinc {options}");
+    String::from_utf8(convert(&line, source.as_bytes())).unwrap()
+}
+
+/// Compiles LLVM IR, as text or bitcode, to assembly.
+#[track_caller]
+pub(crate) fn compile_ir(target: &str, module: &[u8], options: &str) -> String {
+    let (processor, features) = split(target);
+    let target = format!("-mtriple=amdgcn-amd-amdhsa -mcpu={processor} -mattr={features}");
+    String::from_utf8(convert(&format!("llc-22 {target} {options}"), module)).unwrap()
+}
+
+/// What a tool writes when given `input -o output` after `line`.
+#[track_caller]
+pub(crate) fn convert(line: &str, input: &[u8]) -> Vec<u8> {
+    let scratch = Scratch::new();
+    scratch.write("input", input);
+    scratch.tool(&format!("{line} input -o output"));
+    scratch.read("output")
+}
+
+/// What a tool prints about `object`, such as `inspect("llvm-objdump-22 -d", &bytes)`.
+#[track_caller]
+pub(crate) fn inspect(line: &str, object: &[u8]) -> String {
+    let scratch = Scratch::new();
+    scratch.write("object", object);
+    scratch.tool(&format!("{line} object"))
+}
+
+/// The assembly of a function that is not a kernel.
+pub(crate) fn function(name: &str, body: &str) -> String {
+    format!(
+        ".text\n.globl {name}\n.protected {name}\n.p2align 2\n.type {name},@function\n\
+         {name}:\n{body}\n.L{name}_end:\n.size {name}, .L{name}_end-{name}\n"
+    )
+}
+
+/// The assembly of a kernel with 64 VGPRs and 64 SGPRs.
+pub(crate) fn kernel(target: &str, name: &str, body: &str) -> String {
+    kernel_with(target, name, body, ".amdhsa_next_free_vgpr 64\n.amdhsa_next_free_sgpr 64")
+}
+
+/// The assembly of a kernel whose descriptor has these `.amdhsa_` directives.
+pub(crate) fn kernel_with(target: &str, name: &str, body: &str, directives: &str) -> String {
+    let unified = ["gfx90a", "gfx942", "gfx950", "gfx9-4-generic"].contains(&split(target).0);
+    let lacks_offset = unified && !directives.contains("accum_offset");
+    let offset = if lacks_offset { ".amdhsa_accum_offset 32\n" } else { "" };
+    format!(
+        ".text\n.p2align 8\n{}.rodata\n.p2align 6\n.amdhsa_kernel {name}\n{directives}\n\
+         {offset}.end_amdhsa_kernel\n",
+        function(name, body)
+    )
+}

@@ -1,0 +1,119 @@
+//! What the tests share: running programs, building code objects, and finding vendor packages.
+
+pub(crate) mod llvm;
+pub(crate) mod vendor;
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// A path in the repository.
+pub(crate) fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Whether the long form of each campaign was asked for, with `WAVEMEND_CAMPAIGN=full`.
+pub(crate) fn is_full_campaign() -> bool {
+    std::env::var_os("WAVEMEND_CAMPAIGN").is_some_and(|value| value == "full")
+}
+
+/// Random numbers that are the same on every run.
+pub(crate) fn random(seed: u64) -> fastrand::Rng {
+    fastrand::Rng::with_seed(seed)
+}
+
+/// All of `items` in a full campaign, and otherwise the same `count` of them on every run.
+pub(crate) fn campaign_slice<T>(mut items: Vec<T>, count: usize) -> Vec<T> {
+    if !is_full_campaign() {
+        random(1).shuffle(&mut items);
+        items.truncate(count);
+    }
+    items
+}
+
+/// A folder to run programs in, removed when it is dropped.
+pub(crate) struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    pub(crate) fn new() -> Self {
+        Self(tempfile::tempdir().expect("a temporary folder"))
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.root().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    pub(crate) fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// Runs a program in this folder, however it ends.
+    pub(crate) fn run(
+        &self,
+        program: &str,
+        args: impl IntoIterator<Item: AsRef<OsStr>>,
+    ) -> Outcome {
+        let mut command = Command::new(program);
+        command.args(args).current_dir(self.root());
+        let output = command.output().unwrap_or_else(|error| panic!("{program}: {error}"));
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Outcome {
+            command: format!("{command:?}"),
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
+    }
+
+    /// Runs a command line, split at blanks, that must succeed. Returns what it printed.
+    #[track_caller]
+    pub(crate) fn tool(&self, line: &str) -> String {
+        let mut words = line.split_whitespace();
+        self.run(words.next().expect("a program"), words).exits(0).stdout
+    }
+
+    /// Runs the binary under test with these arguments, split at blanks.
+    pub(crate) fn wavemend(&self, args: &str) -> Outcome {
+        self.wavemend_with(args.split_whitespace())
+    }
+
+    pub(crate) fn wavemend_with(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Outcome {
+        let binary = option_env!("CARGO_BIN_EXE_wavemend");
+        self.run(binary.expect("the tests need the cli feature"), args)
+    }
+}
+
+/// How a program ended.
+#[derive(Debug)]
+pub(crate) struct Outcome {
+    command: String,
+    /// `None` if a signal ended it.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub(crate) fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}\n{}{}", self.command, self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:#?}"))
+    }
+}
