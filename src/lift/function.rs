@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use wavemend_decoder::{Access, Instruction, Isa, Registers, Role};
+use wavemend_decoder::{Access, Class, Instruction, Isa, Registers, Role};
 
 use super::{Extent, Kind, Obstacle, Reference, Step};
 use crate::code_object::{CodeObject, KernelDescriptor};
@@ -14,6 +14,8 @@ pub(crate) struct Function {
     pub kind: Kind,
     /// By address. Data and undecodable words leave holes.
     pub steps: Vec<Step>,
+    /// Every flag that one of its steps has.
+    pub classes: Class,
     /// By address; together they hold every step.
     pub blocks: Vec<Block>,
     /// Blocks where execution can begin.
@@ -87,6 +89,7 @@ impl Function {
         Self {
             isa,
             kind: extent.kind,
+            classes: steps.iter().fold(Class::empty(), |all, step| all | step.class),
             steps,
             blocks: Vec::new(),
             entries: Vec::new(),
@@ -166,6 +169,26 @@ impl Function {
         blocks
     }
 
+    /// The steps that can run, with their indices, in no particular order.
+    pub(crate) fn live_steps(&self) -> impl Iterator<Item = (usize, &Step)> {
+        let indices = self.order.iter().flat_map(|&block| self.blocks[block].steps.clone());
+        indices.map(|index| (index, &self.steps[index]))
+    }
+
+    /// The steps that may run just before step `index`, with no call in between.
+    pub(crate) fn steps_before(&self, index: usize) -> impl Iterator<Item = usize> {
+        let block = self.block_of(index);
+        let is_first = self.blocks[block].steps.start == index;
+        let blocks = if is_first { self.predecessors(block) } else { &[] };
+        let local = blocks.iter().map(|&block| &self.blocks[block]).filter(|it| it.exit == Exit::Local);
+        local.map(|block| block.steps.end - 1).chain((!is_first).then(|| index - 1))
+    }
+
+    /// Whether step `index` was added by [`insert`](Self::insert).
+    pub(crate) fn is_inserted(&self, index: usize) -> bool {
+        self.steps.get(index + 1).is_some_and(|next| next.address == self.steps[index].address)
+    }
+
     /// Puts another instruction in a step's place, or none. It must not change the control flow.
     pub(crate) fn replace(&mut self, index: usize, instruction: Option<Instruction>) {
         let old = self.steps[index];
@@ -199,6 +222,7 @@ impl Function {
         let effects = instruction.effects().with_vgpr_banks(model.mode.vgpr_banks);
         let mut step = Step::new(instruction, &effects, model.address, &mut self.accesses);
         step.mode = model.mode;
+        self.classes |= step.class;
         step
     }
 }

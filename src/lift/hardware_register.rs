@@ -5,7 +5,15 @@ use wavemend_decoder::Class;
 use super::Step;
 
 pub(crate) const MODE: u8 = 1;
+pub(crate) const STATUS: u8 = 2;
+/// Up to gfx11.
 pub(crate) const TRAP_STATUS: u8 = 3;
+/// From gfx12.
+pub(crate) const STATE_PRIV: u8 = 4;
+/// From gfx12, those that ALU instructions change: the last two hold the exception flags.
+pub(crate) const ALU_STATUS: [u8; 4] = [STATUS, STATE_PRIV, 17, 18];
+/// The low and the high word, from gfx10.
+pub(crate) const SCRATCH_BASE: [u8; 2] = [20, 21];
 
 /// Some bits of one hardware register.
 #[derive(Clone, Copy)]
@@ -28,6 +36,10 @@ impl Bits {
         let operand = step.instruction.immediate().filter(|_| step.is(Class::SETREG | Class::GETREG))?;
         let operand = u32::from(operand);
         Some(Self { register: operand as u8 & 0x3f, offset: operand >> 6 & 0x1f, width: (operand >> 11) + 1 })
+    }
+
+    pub(crate) fn is_named(step: &Step, register: u8) -> bool {
+        Self::named_by(step).is_some_and(|bits| bits.register == register)
     }
 
     fn mask(self) -> u64 {
@@ -65,5 +77,11 @@ impl RegisterWrite {
     /// names, in the order of `s_set_vgpr_msb`. MODE has the destination first, not last.
     pub(crate) fn loaded_banks(self) -> Option<u8> {
         Some(((self.value? >> VGPR_BANKS.offset) as u8).rotate_right(2))
+    }
+
+    /// The constant that writes the same field and loads `banks`, if the field leaves room.
+    pub(crate) fn keeping_banks(self, banks: u8) -> Option<u32> {
+        let others = self.value.filter(|_| self.bits.width <= VGPR_BANKS.offset)? & !(VGPR_BANKS.mask() as u32);
+        Some(others | u32::from(banks.rotate_left(2)) << VGPR_BANKS.offset)
     }
 }

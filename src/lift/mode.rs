@@ -1,6 +1,6 @@
 //! Finds the modes in force at each instruction. They change what its operands and waits mean.
 
-use wavemend_decoder::{Class, Family, Operand, Operation, Registers, Role};
+use wavemend_decoder::{Class, Family, Operation, Registers, Role};
 
 use super::dataflow::{self, Lattice};
 use super::hardware_register::{self, RegisterWrite};
@@ -36,10 +36,7 @@ impl Mode {
     }
 
     fn advance(&mut self, step: &Step, family: Family) {
-        let constant = |role| match step.instruction.operand(role) {
-            Some(Operand::Constant(value)) => Some(value),
-            _ => None,
-        };
+        let constant = |role| step.constant(role);
         let immediate = || step.instruction.immediate().map(|value| value as u8);
         match step.operation {
             Operation::SetVgprMsb => self.set_banks(immediate()),
@@ -141,6 +138,10 @@ fn depends_on_unknown_banks(step: &Step) -> bool {
 }
 
 impl Step {
+    pub(crate) fn may_be_relative(&self) -> bool {
+        self.mode.indexed != 0 || self.is(Class::MOVREL)
+    }
+
     /// Whether the register number of an operand is only a base, to which M0 is added.
     pub(crate) fn is_relative(&self, role: Role, registers: Registers) -> bool {
         if self.is(Class::MOVREL) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wavemend_decoder::{Access, Class, Effects, Instruction, Operation, Registers};
+use wavemend_decoder::{Access, Class, Counter, Counters, Effects, Instruction, Isa, Operand, Operation, Registers, Role, Wait};
 
 use super::mode::Mode;
 
@@ -13,6 +13,8 @@ pub(crate) struct Step {
     pub address: u64,
     pub class: Class,
     pub operation: Operation,
+    /// The memory counters that it raises.
+    pub counters: Counters,
     /// What it adds to the distance between two other instructions; 0 once it is removed.
     pub wait_states: u8,
     pub passes: u8,
@@ -41,6 +43,7 @@ impl Step {
             address,
             class,
             operation: instruction.operation(),
+            counters: effects.counters(),
             wait_states: if class.intersects(Class::NOP) { instruction.wait_states() } else { 1 },
             passes: effects.passes(),
             mode: Mode::default(),
@@ -71,6 +74,33 @@ impl Step {
         self.class.intersects(class)
     }
 
+    pub(crate) fn isa(&self) -> Isa {
+        self.instruction.isa()
+    }
+
+    /// What it waits for before it starts.
+    pub(crate) fn wait(&self) -> Option<Wait> {
+        const MAY_WAIT: Class = Class::WAIT.union(Class::DEPCTR).union(Class::LDS_DIRECT).union(Class::INTERP);
+        if self.is(MAY_WAIT) { self.instruction.wait() } else { None }
+    }
+
+    /// Whether it waits for `counter` to reach 0.
+    pub(crate) fn drains(&self, counter: Counter) -> bool {
+        self.wait().is_some_and(|wait| wait.limit(counter) == Some(0))
+    }
+
+    /// Whether every earlier VALU has written its VGPRs once this has started, on gfx11 and gfx12.
+    pub(crate) fn awaits_valu_results(&self) -> bool {
+        self.is(Class::VMEM | Class::DS | Class::EXPORT) || self.drains(Counter::VaVdst)
+    }
+
+    pub(crate) fn constant(&self, role: Role) -> Option<i64> {
+        match self.instruction.operand(role)? {
+            Operand::Constant(value) => Some(value),
+            _ => None,
+        }
+    }
+
     pub(crate) fn end(&self) -> u64 {
         self.address + self.instruction.size() as u64
     }
@@ -92,8 +122,8 @@ impl Step {
 pub(crate) struct Touches(u16);
 
 impl Touches {
-    /// Every value is below this.
-    pub(crate) const LIMIT: usize = 1 << (2 * Self::GROUPS);
+    /// Each of the two [`halves`](Self::halves) is below this.
+    pub(crate) const HALF_LIMIT: usize = 1 << Self::GROUPS;
     const GROUPS: u32 = 5;
 
     pub(crate) const fn of(registers: Registers, is_write: bool) -> Self {
@@ -111,7 +141,21 @@ impl Touches {
         self.0 & Self::of(registers, true).0 != 0
     }
 
-    pub(crate) fn index(self) -> usize {
-        self.0.into()
+    pub(crate) fn may_read(self, registers: Registers) -> bool {
+        self.0 & Self::of(registers, false).0 != 0
+    }
+
+    /// Whether it reads or writes a scalar register other than M0 and EXEC.
+    pub(crate) fn may_use_sgprs(self) -> bool {
+        self.may_read(Registers::VCC) || self.may_write(Registers::VCC)
+    }
+
+    /// The groups read, and the groups written.
+    pub(crate) fn halves(self) -> [usize; 2] {
+        [usize::from(self.0) % Self::HALF_LIMIT, usize::from(self.0) / Self::HALF_LIMIT % Self::HALF_LIMIT]
+    }
+
+    pub(crate) fn from_half(half: usize, groups: usize) -> Self {
+        Self((groups as u16) << (half as u32 * Self::GROUPS))
     }
 }

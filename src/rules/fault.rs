@@ -9,10 +9,10 @@ use super::{Rule, Severity};
 pub(crate) struct Fault {
     pub rule: &'static Rule,
     pub severity: Severity,
-    /// The step that the remedy goes before: the consumer, or the call that leads to it.
+    /// The step that the remedy applies to: nearly always the consumer.
     pub step: usize,
-    /// The consumer, where it lies in a function that `step` calls.
-    pub callee_consumer: Option<Place>,
+    /// The consumer, where it is not `step`.
+    pub consumer: Option<Place>,
     pub producer: Option<Place>,
     pub registers: Option<Registers>,
     pub distance: Option<Distance>,
@@ -27,7 +27,7 @@ impl Fault {
             rule,
             severity,
             step,
-            callee_consumer: None,
+            consumer: None,
             producer: None,
             registers: None,
             distance: None,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use wavemend_decoder::{Class, Operand, Operation, Registers, Role};
+use wavemend_decoder::{Class, Operation, Registers, Role};
 
 use super::value::{Location, Offset, Sum, Value, Values, Word};
 use super::{Addend, Destination, RETURN_PAIR, Reference, Traced, involves_pc};
@@ -96,7 +96,7 @@ impl Tracer<'_> {
                 (!is_clouded).then(|| address_pair([step.end()].into()))
             }
             AddPc => {
-                let offset = constant(step, Role::Src0)?;
+                let offset = step.constant(Role::Src0)?;
                 let target = self.refer(step.end(), offset, Addend::Wide { add: step.address });
                 self.found.jumps.insert(index, Destination::Addresses(vec![target]));
                 Some(Words::default())
@@ -106,7 +106,7 @@ impl Tracer<'_> {
                 self.refer(step.end(), offset, Addend::MemoryOffset { access: step.address });
                 Some(Words::default())
             }
-            Move => Some(match constant(step, Role::Src0) {
+            Move => Some(match step.constant(Role::Src0) {
                 Some(value) => [literal_offset(step, value), None],
                 None => self.source(step, Role::Src0),
             }),
@@ -156,7 +156,7 @@ impl Tracer<'_> {
 
     /// The lane of the VGPR in `role` that a lane instruction names by a constant.
     fn lane(&self, step: &Step, role: Role) -> Option<Location> {
-        let lane = u8::try_from(constant(step, Role::Src1)?).ok()?;
+        let lane = u8::try_from(step.constant(Role::Src1)?).ok()?;
         Some(Location { register: self.function.registers(step, role)?.first(), lane: Some(lane) })
     }
 
@@ -228,14 +228,14 @@ impl Tracer<'_> {
             return self.add_constants(step).map(|sum| [Some(sum), None]);
         };
         if self.function.registers(step, Role::Dst)?.count() == 2 {
-            let addend = constant(step, other).filter(|_| !is_subtracted)?;
+            let addend = step.constant(other).filter(|_| !is_subtracted)?;
             let targets = match self.relocation(step) {
                 Some(relocation) => self.refer_relocated(base, step.address, None, relocation),
                 None => [self.refer(base, addend, Addend::Wide { add: step.address })].into(),
             };
             return Some(self.worth_following(targets));
         }
-        let (operand, temporary) = match (constant(step, other), self.source(step, other)) {
+        let (operand, temporary) = match (step.constant(other), self.source(step, other)) {
             (Some(value), _) => (value as u32, None),
             (None, [Some(Value::Offset(offset)), _]) => (offset.value, Some(offset)),
             _ => return None,
@@ -246,7 +246,7 @@ impl Tracer<'_> {
 
     /// Tensile builds a branch offset as a literal plus 4.
     fn add_constants(&self, step: &Step) -> Option<Value> {
-        let [a, b] = [Role::Src0, Role::Src1].map(|role| constant(step, role));
+        let [a, b] = [Role::Src0, Role::Src1].map(|role| step.constant(role));
         let sum = a?.wrapping_add(b?);
         literal_offset(step, sum).filter(|_| step.operation == Operation::Add)
     }
@@ -257,7 +257,7 @@ impl Tracer<'_> {
         };
         let high_pc = Value::Pc { base: sum.base, word: Word::High };
         let (_, other) = self.find_addend(step, |value| *value == high_pc)?;
-        let operand = constant(step, other)? << 32 | i64::from(sum.operand);
+        let operand = step.constant(other)? << 32 | i64::from(sum.operand);
         if sum.is_subtracted != (step.operation == Operation::SubtractBorrow) {
             return None;
         }
@@ -329,13 +329,6 @@ impl Tracer<'_> {
 
 /// A scalar instruction is one word, and its literal follows.
 const LITERAL_OFFSET: u64 = 4;
-
-fn constant(step: &Step, role: Role) -> Option<i64> {
-    match step.instruction.operand(role)? {
-        Operand::Constant(value) => Some(value),
-        _ => None,
-    }
-}
 
 /// Only a literal can be rewritten to another offset.
 fn literal_offset(step: &Step, value: i64) -> Option<Value> {

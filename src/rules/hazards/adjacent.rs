@@ -1,0 +1,152 @@
+//! Instructions that need particular neighbours, or have a forbidden form.
+
+use wavemend_decoder::{Class, Counter, Instruction, Operation, Registers, Role, Wait};
+
+use crate::lift::hardware_register::{self, Bits, MODE, RegisterWrite, VGPR_BANKS};
+use crate::lift::{Function, Step};
+use crate::rules::Severity::{self, Error, Note, Warning};
+use crate::rules::fault::Place;
+use crate::rules::{Fault, Remedy, Rule, Scope, registry::*};
+
+/// A step and its surroundings.
+struct Site<'a> {
+    function: &'a Function,
+    index: usize,
+    step: &'a Step,
+}
+
+impl Site<'_> {
+    /// The steps that are sure to have run just before, the nearest first.
+    fn before(&self) -> impl Iterator<Item = &Step> {
+        let first = self.function.blocks[self.function.block_of(self.index)].steps.start;
+        self.function.steps[first..self.index].iter().rev().filter(|step| !step.is_removed())
+    }
+
+    fn after(&self) -> impl Iterator<Item = &Step> {
+        self.function.steps[self.index + 1..].iter().filter(|step| !step.is_removed())
+    }
+
+    fn assemble(&self, lines: &[&str]) -> Option<Vec<Instruction>> {
+        lines.iter().map(|line| self.function.isa.assemble(line).ok()).collect()
+    }
+
+    fn append(&self, wait: Wait) -> Remedy {
+        Remedy::Append(self.function.isa.waits(wait).collect())
+    }
+}
+
+/// The rule, its severity, the classes of which the step has one, and the remedy if it is broken.
+type Row = (&'static Rule, Severity, Class, fn(&Site<'_>) -> Option<Remedy>);
+
+const MESSAGE_DEALLOC_VGPRS: u16 = 3;
+const SOURCES_READ: Wait = Wait::NONE.with(Counter::VmVsrc, 0);
+
+static ROWS: &[Row] = &[
+    (GDS_ORDERED, Error, Class::GWS, |site| {
+        let is_awaited = site.after().take_while(is_idle).any(|next| next.drains(Counter::Lgkm));
+        (!is_awaited).then(|| site.append(Wait::NONE.with(Counter::Lgkm, 0)))
+    }),
+    (SHIFT64_LAST_VGPR, Error, Class::SHIFT64, |site| {
+        let amount = site.function.registers(site.step, Role::Src0)?.intersection(Registers::VGPRS)?;
+        let allocated = site.function.descriptor()?.allocated_vgprs();
+        let is_last = amount.first() - Registers::VGPRS.first() + 1 == allocated;
+        is_last.then_some(Remedy::Allocate(allocated + 1))
+    }),
+    (BRANCH_OFFSET_3F, Error, Class::BRANCH, |site| {
+        let is_mended = site.function.is_inserted(site.index + 1);
+        let is_bad = site.step.operation != Operation::Call && site.step.instruction.branch_offset()? == 4 * 0x3f;
+        (is_bad && !is_mended).then(|| Remedy::Append(vec![site.function.isa.nop(1)]))
+    }),
+    (EXPORT_PRIORITY, Warning, Class::EXPORT, |site| {
+        let goes_on = |next: &Step| next.is(Class::EXPORT) || next.operation == Operation::SetPriority;
+        let drop = ["s_setprio 0", "s_waitcnt_expcnt null, 0", "s_nop 0", "s_nop 0", "s_setprio 2"];
+        let is_last = !site.after().next().is_some_and(goes_on);
+        is_last.then(|| site.assemble(&drop).map_or(Remedy::None, Remedy::Append))
+    }),
+    (DEALLOC_NOP, Error, Class::MESSAGE, |site| {
+        let is_dealloc = site.step.is(Class::SOPP) && site.step.instruction.immediate()? == MESSAGE_DEALLOC_VGPRS;
+        let has_nop = site.before().next().is_some_and(|last| last.is(Class::NOP));
+        (is_dealloc && !has_nop).then_some(Remedy::Nops(1))
+    }),
+    (GETREG_IDLE, Error, Class::GETREG, |site| unless_idle(site, &hardware_register::ALU_STATUS)),
+    (GETREG_IDLE, Warning, Class::GETREG, |site| unless_idle(site, &hardware_register::SCRATCH_BASE)),
+    (ASYNC_BARRIER_ARRIVE, Error, Class::DS, |site| {
+        let is_open = site.step.operation == Operation::AsyncBarrierArrive
+            && !site.before().take_while(is_idle).any(|last| last.drains(Counter::VmVsrc));
+        is_open.then_some(Remedy::Wait(SOURCES_READ))
+    }),
+    (ASYNC_BARRIER_ARRIVE, Error, Class::DS, |site| {
+        let is_open = site.step.operation == Operation::AsyncBarrierArrive
+            && !site.after().take_while(is_idle).any(|next| next.drains(Counter::VmVsrc));
+        is_open.then(|| site.append(SOURCES_READ))
+    }),
+    // LLVM 22 compares the whole operand with the register's number, so it pads only bit 0.
+    (SETREG_MODE_VNOPS, Error, Class::SETREG, |site| vector_nops(site).filter(|_| is_mode_bit_0(site))),
+    (SETREG_MODE_VNOPS, Note, Class::SETREG, |site| vector_nops(site).filter(|_| !is_mode_bit_0(site))),
+    (SETREG_MSB_CLOBBER, Warning, Class::SETREG, |site| {
+        let write = RegisterWrite::of(site.step).filter(|write| write.register == MODE && !write.covers(VGPR_BANKS))?;
+        let banks = site.step.mode.vgpr_banks;
+        let mended = write.keeping_banks(banks).and_then(|value| site.step.instruction.with_literal(value.into()));
+        (write.loaded_banks()? != banks).then(|| mended.map_or(Remedy::None, Remedy::Replace))
+    }),
+    (PERM_PK16_FOLLOWER, Warning, Class::PERM_PK16, |site| {
+        let is_fast = |next: &Step| next.is(Class::VALU) && !next.is(Class::DOUBLE | Class::PERM_PK16);
+        (!site.after().next().is_some_and(is_fast)).then(|| Remedy::Append(vec![site.function.isa.vector_nop()]))
+    }),
+];
+
+fn is_idle(step: &&Step) -> bool {
+    step.is(Class::WAIT | Class::DEPCTR | Class::NOP) || step.operation == Operation::DelayAlu
+}
+
+fn unless_idle(site: &Site<'_>, registers: &[u8]) -> Option<Remedy> {
+    use Counter::*;
+    let fields = [VaVdst, VmVsrc, VaSdst, VaSsrc, VaVcc, SaSdst, Hold];
+    let is_drained = |&field: &Counter| site.before().take_while(is_idle).any(|last| last.drains(field));
+    let is_open = registers.contains(&Bits::named_by(site.step)?.register) && !fields.iter().all(is_drained);
+    is_open.then(|| Remedy::Wait(fields.into_iter().fold(Wait::NONE, |wait, field| wait.with(field, 0))))
+}
+
+fn is_mode_bit_0(site: &Site<'_>) -> bool {
+    site.step.instruction.immediate() == Some(MODE.into())
+}
+
+fn vector_nops(site: &Site<'_>) -> Option<Remedy> {
+    let found = site.before().filter(|last| !is_idle(last)).take(2).take_while(|last| last.is(Class::V_NOP)).count();
+    (Bits::is_named(site.step, MODE) && found < 2).then_some(Remedy::VectorNops(2 - found as u8))
+}
+
+pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
+    let applies = |row: &&Row| function.classes.intersects(row.2) && scope.wants(row.0, row.1);
+    for &(rule, severity, class, test) in ROWS.iter().filter(applies) {
+        for (index, step) in function.live_steps().filter(|(_, step)| step.is(class)) {
+            let remedy = test(&Site { function, index, step });
+            faults.extend(remedy.map(|remedy| Fault::new(rule, severity, index, remedy)));
+        }
+    }
+    if function.classes.intersects(Class::NSA) && scope.wants(NSA_CLAUSE, Error) {
+        faults.extend(function.live_steps().filter_map(|(index, step)| nsa_in_clause(function, index, step)));
+    }
+    if function.descriptor().is_some() && scope.wants(ENTRY_VMEM, Note) {
+        faults.extend(bare_entry(function));
+    }
+}
+
+/// A clause is only a hint, so the repair drops it.
+fn nsa_in_clause(function: &Function, index: usize, step: &Step) -> Option<Fault> {
+    let length = step.instruction.immediate().filter(|_| step.operation == Operation::Clause)? & 0x3f;
+    let mut members = function.steps[index + 1..].iter().take(usize::from(length) + 1);
+    let nsa = index + 1 + members.position(|member| member.is(Class::NSA))?;
+    let fault = Fault::new(NSA_CLAUSE, Error, index, Remedy::Replace(function.isa.nop(1)));
+    Some(Fault { consumer: Some(Place::here(nsa)), ..fault.after(index) })
+}
+
+fn bare_entry(function: &Function) -> Option<Fault> {
+    let index = function.blocks[*function.entries.first()?].steps.start;
+    let is_work = |step: &&Step| !step.is_removed() && (!step.is(Class::SALU) || step.is(Class::BRANCH));
+    let mut work = function.steps[index..].iter().filter(is_work);
+    let is_prepared = work.next()?.is(Class::VMEM) && work.next().is_some_and(|next| next.is(Class::V_NOP));
+    let site = Site { function, index, step: &function.steps[index] };
+    let remedy = || site.assemble(&["global_wb", "v_nop"]).map_or(Remedy::None, |code| Remedy::Insert(Wait::NONE, code));
+    (!is_prepared).then(|| Fault::new(ENTRY_VMEM, Note, index, remedy()))
+}

@@ -1,0 +1,119 @@
+//! Finds the rows that an instruction could be an end of, without trying each.
+
+use wavemend_decoder::Class;
+
+use super::row::{Clock, Row, Side};
+use super::tables;
+use crate::lift::{Step, Touches};
+use crate::rules::Scope;
+
+/// One bit for each row of an [`Index`].
+pub(super) type Rows = u64;
+
+/// The rows that a step may be the producer of, and those that it may be the consumer of.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Ends {
+    pub produces: Rows,
+    pub consumes: Rows,
+}
+
+impl Ends {
+    fn add(&mut self, row: usize, sides: [&Side; 2], test: impl Fn(&Side) -> bool) {
+        self.produces |= Rows::from(test(sides[0])) << row;
+        self.consumes |= Rows::from(test(sides[1])) << row;
+    }
+
+    fn or(self, other: Self) -> Self {
+        Self { produces: self.produces | other.produces, consumes: self.consumes | other.consumes }
+    }
+}
+
+/// The rows for one target.
+pub(super) struct Index {
+    pub rows: Vec<&'static Row>,
+    /// By bit of [`Class`]: the rows that ask for it, and those that forbid it.
+    by_class: Vec<[Ends; 2]>,
+    /// By [`Touches::halves`].
+    by_touches: [Vec<Ends>; 2],
+    /// By wait states since the producer, the rows that count them and are still open.
+    open_after: Vec<Rows>,
+}
+
+impl Index {
+    pub(super) fn new(scope: &Scope) -> Self {
+        let is_wanted = |row: &&Row| row.targets.meets(scope.targets) && scope.wants(row.rule, row.severity);
+        let rows: Vec<&Row> = tables::all().filter(is_wanted).collect();
+        assert!(rows.len() <= Rows::BITS as usize, "a target has more rows than a mask has bits");
+
+        let mut by_class = vec![[Ends::default(); 2]; (u128::BITS - Class::all().bits().leading_zeros()) as usize];
+        let mut by_touches = [(); 2].map(|()| vec![Ends::default(); Touches::HALF_LIMIT]);
+        let mut open_after = Vec::new();
+        for (position, row) in rows.iter().enumerate() {
+            let sides = [&row.producer, &row.consumer];
+            for (bit, [asked, forbidden]) in by_class.iter_mut().enumerate() {
+                asked.add(position, sides, |side| side.any.bits() >> bit & 1 != 0);
+                forbidden.add(position, sides, |side| side.none.bits() >> bit & 1 != 0);
+            }
+            for (half, table) in by_touches.iter_mut().enumerate() {
+                for (bits, ends) in table.iter_mut().enumerate() {
+                    let touches = Touches::from_half(half, bits);
+                    ends.add(position, sides, |side| side.operands.is_none_or(|it| it.may_be_in(touches)));
+                }
+            }
+            if row.clock == Clock::WaitStates {
+                open_after.resize(open_after.len().max(row.reach.into()), 0);
+                open_after[..row.reach.into()].iter_mut().for_each(|open| *open |= 1 << position);
+            }
+        }
+        Self { rows, by_class, by_touches, open_after }
+    }
+
+    pub(super) fn ends(&self, step: &Step) -> Ends {
+        let (mut asked, mut forbidden) = (Ends::default(), Ends::default());
+        let mut bits = step.class.bits();
+        while bits != 0 {
+            let [asks, forbids] = self.by_class[bits.trailing_zeros() as usize];
+            (asked, forbidden) = (asked.or(asks), forbidden.or(forbids));
+            bits &= bits - 1;
+        }
+        let [reads, writes] = step.touches.halves();
+        let touched = self.by_touches[0][reads].or(self.by_touches[1][writes]);
+        Ends {
+            produces: asked.produces & !forbidden.produces & touched.produces,
+            consumes: asked.consumes & !forbidden.consumes & touched.consumes,
+        }
+    }
+
+    /// Of the rows that `steps[0]` produces, those that may find a consumer. `steps` runs to the
+    /// end of the block.
+    pub(super) fn worth_walking(&self, produced: Rows, steps: &[Step], ends: &[Ends]) -> Rows {
+        let open_after = |elapsed: usize| produced & self.open_after.get(elapsed).copied().unwrap_or(0);
+        let mut worth = produced & !open_after(0);
+        let mut elapsed = 0;
+        for (step, ends) in steps.iter().zip(ends).skip(1) {
+            let open = open_after(elapsed);
+            if open & !worth == 0 {
+                return worth;
+            }
+            worth |= open & ends.consumes;
+            elapsed += usize::from(step.wait_states);
+        }
+        worth | open_after(elapsed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use wavemend_decoder::{Feature, Processor, Target};
+
+    use super::*;
+    use crate::rules::Severity;
+
+    #[test]
+    fn every_target_fits_in_a_mask() {
+        for processor in Processor::all() {
+            let target = Target::new(processor, Feature::Any, Feature::Any);
+            assert!(!Index::new(&Scope::new(target, Severity::Note, &[])).rows.is_empty());
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The hazards: pairs of instructions that need distance, or something particular, between them.
+//!
+//! Most are rows of `tables`, which one walk serves. The few that involve more than two
+//! instructions have a file each.
+
+mod adjacent;
+mod index;
+mod mask_write;
+mod overlap;
+mod partial_forward;
+mod row;
+mod scalar_marks;
+mod scalars;
+mod soft_clause;
+mod tables;
+mod walk;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use self::index::{Ends, Index};
+use self::walk::{Code, Open, Progress, Walker};
+use super::fault::Place;
+use super::{Fault, Scope, Severity};
+use crate::lift::{Exit, Function, Program};
+
+type Returned = Arc<[(Open, Progress)]>;
+
+/// The hazard rules of one code object.
+pub(super) struct Hazards {
+    index: Index,
+    /// By address, what each callee leaves open when it returns.
+    returned: Mutex<HashMap<u64, Returned>>,
+}
+
+impl Hazards {
+    pub(super) fn new(scope: &Scope) -> Self {
+        Self { index: Index::new(scope), returned: Mutex::default() }
+    }
+
+    pub(super) fn check(&self, program: &Program<'_>, function: &Function, scope: &Scope) -> Vec<Fault> {
+        let ends: Vec<Ends> = function.steps.iter().map(|step| self.index.ends(step)).collect();
+        let code = Code { function, ends: &ends, called: None };
+        let mut walker = Walker::new(program, &self.index, scope);
+        self.walk_all(&mut walker, code, ends.iter().fold(0, |all, ends| all | ends.consumes));
+        if scope.level <= Severity::Warning {
+            self.walk_from_returns(&mut walker, code);
+        }
+
+        let mut faults = walker.faults;
+        for check in [adjacent::check, soft_clause::check, mask_write::check, partial_forward::check, scalar_marks::check] {
+            check(function, scope, &mut faults);
+        }
+        overlap::remove_overlap(function, faults)
+    }
+
+    /// `consumed` has the rows that have a consumer in the function. Others matter only near a call.
+    fn walk_all<'a>(&self, walker: &mut Walker<'a>, code: Code<'a>, consumed: index::Rows) {
+        for &block in &code.function.order {
+            let steps = code.function.blocks[block].steps.clone();
+            let wanted = if code.function.blocks[block].exit == Exit::Local { consumed } else { index::Rows::MAX };
+            for producer in steps.clone() {
+                let produced = code.ends[producer].produces & wanted;
+                if produced == 0 {
+                    continue;
+                }
+                let rest = producer..steps.end;
+                let mut rows = self.index.worth_walking(produced, &code.function.steps[rest.clone()], &code.ends[rest]);
+                while rows != 0 {
+                    walker.walk_from(code, block, producer, rows.trailing_zeros() as usize);
+                    rows &= rows - 1;
+                }
+            }
+        }
+    }
+
+    fn walk_from_returns<'a>(&self, walker: &mut Walker<'a>, code: Code<'a>) {
+        for &block in &code.function.order {
+            let Exit::Call(Some(address)) = code.function.blocks[block].exit else { continue };
+            let Some(callee) = walker.program.callee(address) else { continue };
+            for &(open, progress) in self.left_open(walker, address, callee).iter() {
+                let producer = Place { callee: Some(address), ..open.producer };
+                for &next in code.function.successors(block) {
+                    let first = code.function.blocks[next].steps.start;
+                    walker.walk(Open { producer, ..open }, &callee.steps[producer.step], code, next, first, progress);
+                }
+            }
+        }
+    }
+
+    fn left_open(&self, caller: &Walker<'_>, address: u64, function: &Function) -> Returned {
+        let known = || self.returned.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(returned) = known().get(&address) {
+            return returned.clone();
+        }
+        let ends: Vec<Ends> = function.steps.iter().map(|step| self.index.ends(step)).collect();
+        let mut walker = Walker::new(caller.program, &self.index, caller.scope);
+        self.walk_all(&mut walker, Code { function, ends: &ends, called: None }, index::Rows::MAX);
+        known().entry(address).or_insert(walker.returned.into()).clone()
+    }
+}

@@ -1,0 +1,96 @@
+//! On gfx11 in wave64, a VALU may get stale lanes when it reads two fresh results that were
+//! written on either side of a change of EXEC.
+
+use std::collections::HashSet;
+
+use wavemend_decoder::{Class, Counter, Registers, Role, WaveSize};
+
+use super::row::drain;
+use crate::lift::{Function, Step};
+use crate::rules::registry::PARTIAL_FORWARD;
+use crate::rules::{Fault, Scope, Severity};
+
+/// The most VALUs between the two writes, and between the second and the reader.
+const BETWEEN_WRITES: u8 = 2;
+const AFTER_WRITES: u8 = 4;
+
+/// How much of the sequence a walk back from the reader has met.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Stage {
+    Reader,
+    SecondWrite,
+    ExecWrite,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Search {
+    stage: Stage,
+    /// Since the reader, and then since the second write.
+    valus: u8,
+    /// The reader's sources whose write has been met, as bits.
+    met: u8,
+}
+
+pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
+    if function.isa.wave_size() != WaveSize::Wave64 || !scope.wants(PARTIAL_FORWARD, Severity::Error) {
+        return;
+    }
+    for &block in &function.order {
+        // The block may begin just after a change of EXEC.
+        let mut valus_since_exec = 0_u8;
+        for index in function.blocks[block].steps.clone() {
+            let step = &function.steps[index];
+            if step.is(Class::VALU) {
+                if valus_since_exec <= BETWEEN_WRITES + 1 + AFTER_WRITES {
+                    faults.extend(search(function, index));
+                }
+                valus_since_exec = valus_since_exec.saturating_add(1);
+            } else if writes_exec(step) {
+                valus_since_exec = 0;
+            }
+        }
+    }
+}
+
+fn writes_exec(step: &Step) -> bool {
+    step.is(Class::SALU) && step.touches.may_write(Registers::EXEC)
+}
+
+fn search(function: &Function, reader: usize) -> Option<Fault> {
+    let reads = function.reads(&function.steps[reader]).filter(|read| read.role != Role::Kept);
+    let mut sources: Vec<Registers> = reads.filter_map(|read| read.registers.intersection(Registers::VGPRS)).collect();
+    sources.sort_unstable_by_key(|source| source.first());
+    sources.dedup();
+    if sources.len() < 2 {
+        return None;
+    }
+
+    let start = Search { stage: Stage::Reader, valus: 0, met: 0 };
+    let mut pending: Vec<_> = function.steps_before(reader).map(|index| (index, start)).collect();
+    let mut seen = HashSet::new();
+    while let Some((index, mut search)) = pending.pop() {
+        let step = &function.steps[index];
+        if step.awaits_valu_results() || !seen.insert((index, search)) {
+            continue;
+        }
+        if step.is(Class::VALU) {
+            let written = sources.iter().enumerate().filter(|(_, source)| function.overwrites(step, **source));
+            let new = written.fold(0, |bits, (position, _)| bits | 1 << position) & !search.met;
+            match search.stage {
+                Stage::ExecWrite if new != 0 => {
+                    let fault = Fault::new(PARTIAL_FORWARD, Severity::Error, reader, drain(Counter::VaVdst));
+                    return Some(fault.after(index).through(sources[new.trailing_zeros() as usize]));
+                }
+                Stage::Reader if new != 0 => (search.stage, search.valus) = (Stage::SecondWrite, 0),
+                _ => search.valus += 1,
+            }
+            search.met |= new;
+        } else if search.stage == Stage::SecondWrite && writes_exec(step) {
+            search.stage = Stage::ExecWrite;
+        }
+        if search.valus <= if search.stage == Stage::Reader { AFTER_WRITES } else { BETWEEN_WRITES } {
+            pending.extend(function.steps_before(index).map(|earlier| (earlier, search)));
+        }
+    }
+    None
+}

@@ -1,0 +1,289 @@
+//! The vocabulary of the hazard tables.
+//!
+//! A row reads: after this producer, that consumer needs so much distance. Where sources differ, a
+//! rule has a row for each reading, with its own severity.
+
+use wavemend_decoder::{Access, Class, Counter, Registers, Role, Wait};
+
+use crate::lift::{Step, Touches};
+use crate::rules::targets::{EVERY, Targets};
+use crate::rules::{Remedy, Rule, Severity};
+
+/// The VGPRs and the AGPRs.
+pub(super) const VECTORS: Registers = Registers::new(
+    Registers::VGPRS.first(),
+    Registers::VGPRS.count() + Registers::AGPRS.count(),
+);
+
+/// One end of a hazard: a kind of instruction, and perhaps some of its operands.
+#[derive(Clone, Copy)]
+pub(super) struct Side {
+    pub any: Class,
+    pub none: Class,
+    pub when: Option<fn(&Step) -> bool>,
+    pub operands: Option<Operands>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Operands {
+    reads: bool,
+    writes: bool,
+    within: Registers,
+    /// One bit for each [`Role`].
+    roles: u32,
+}
+
+impl Operands {
+    pub(super) fn includes(&self, access: &Access) -> bool {
+        (if access.is_write { self.writes } else { self.reads })
+            && self.roles >> access.role as u8 & 1 != 0
+            && access.registers.overlaps(self.within)
+    }
+
+    pub(super) fn are_results(&self) -> bool {
+        !self.reads
+    }
+
+    pub(super) fn may_be_in(&self, touches: Touches) -> bool {
+        self.reads && touches.may_read(self.within) || self.writes && touches.may_write(self.within)
+    }
+}
+
+/// Instructions with any of these flags.
+pub(super) const fn any(class: Class) -> Side {
+    Side { any: class, none: Class::empty(), when: None, operands: None }
+}
+
+pub(super) const fn any_of(classes: &[Class]) -> Side {
+    any(union(classes))
+}
+
+pub(super) const fn union(classes: &[Class]) -> Class {
+    match classes {
+        [] => Class::empty(),
+        [first, rest @ ..] => first.union(union(rest)),
+    }
+}
+
+const fn role_bits(roles: &[Role]) -> u32 {
+    match roles {
+        [] => 0,
+        [first, rest @ ..] => 1 << *first as u8 | role_bits(rest),
+    }
+}
+
+impl Side {
+    pub(super) const fn but_not(self, class: Class) -> Self {
+        Self { none: self.none.union(class), ..self }
+    }
+
+    pub(super) const fn when(self, test: fn(&Step) -> bool) -> Self {
+        Self { when: Some(test), ..self }
+    }
+
+    const fn with_operands(self, reads: bool, writes: bool, within: Registers) -> Self {
+        Self { operands: Some(Operands { reads, writes, within, roles: u32::MAX }), ..self }
+    }
+
+    pub(super) const fn reading(self, within: Registers) -> Self {
+        self.with_operands(true, false, within)
+    }
+
+    pub(super) const fn writing(self, within: Registers) -> Self {
+        self.with_operands(false, true, within)
+    }
+
+    /// Reading or writing.
+    pub(super) const fn using(self, within: Registers) -> Self {
+        self.with_operands(true, true, within)
+    }
+
+    const fn with_roles(self, roles: u32) -> Self {
+        let operands = self.operands.expect("roles narrow a side's operands");
+        Self { operands: Some(Operands { roles, ..operands }), ..self }
+    }
+
+    pub(super) const fn as_one_of(self, roles: &[Role]) -> Self {
+        self.with_roles(role_bits(roles))
+    }
+
+    /// Only operands that the instruction's text names.
+    pub(super) const fn explicitly(self) -> Self {
+        self.with_roles(!role_bits(&[Role::Implicit]))
+    }
+}
+
+/// A producer and a consumer that a row is asked about.
+pub(super) struct Pair<'a> {
+    pub producer: &'a Step,
+    pub consumer: &'a Step,
+    /// The operands that overlap, if the row links any.
+    pub operands: Option<(Access, Access)>,
+    /// Whether the row's marker lies between them.
+    pub is_marked: bool,
+    /// The distance between them.
+    pub found: u8,
+    pub targets: Targets,
+}
+
+impl Pair<'_> {
+    pub(super) fn has_one_opcode(&self) -> bool {
+        self.producer.instruction.mnemonic() == self.consumer.instruction.mnemonic()
+    }
+
+    pub(super) fn has_identical_operands(&self) -> bool {
+        self.operands.is_some_and(|(first, second)| first.registers == second.registers)
+    }
+
+    pub(super) fn consumer_role(&self) -> Option<Role> {
+        self.operands.map(|(_, consumed)| consumed.role)
+    }
+}
+
+/// The distance that the weakest source asks for, and the one that the strictest does. Between the
+/// two a finding is a warning at most.
+#[derive(Clone, Copy)]
+pub(super) struct Needed {
+    pub least: u8,
+    pub most: u8,
+}
+
+pub(super) const fn exactly(distance: u8) -> Needed {
+    Needed { least: distance, most: distance }
+}
+
+/// `distance` if `condition` holds, and otherwise no hazard.
+pub(super) const fn only_if(condition: bool, distance: u8) -> Needed {
+    exactly(if condition { distance } else { 0 })
+}
+
+/// What distance is measured in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Clock {
+    WaitStates,
+    Valus,
+    /// ALU instructions that write an SGPR.
+    ScalarWrites,
+    /// No distance is enough.
+    Stopped,
+}
+
+impl Clock {
+    pub(super) fn ticks(self, step: &Step) -> u8 {
+        match self {
+            Self::WaitStates => step.wait_states,
+            Self::Valus => step.is(Class::VALU).into(),
+            Self::ScalarWrites => {
+                (step.is(Class::VALU | Class::SALU) && step.touches.may_write(Registers::SCALARS)).into()
+            }
+            Self::Stopped => 0,
+        }
+    }
+
+    pub(super) fn unit(self) -> &'static str {
+        match self {
+            Self::WaitStates => "wait states",
+            Self::Valus => "VALUs",
+            Self::ScalarWrites => "SGPR writes",
+            Self::Stopped => "instructions",
+        }
+    }
+}
+
+pub(super) struct Row {
+    pub rule: &'static Rule,
+    /// Narrows the rule's targets.
+    pub targets: Targets,
+    pub severity: Severity,
+    pub producer: Side,
+    pub consumer: Side,
+    /// Whether the two sides' operands must overlap.
+    pub is_linked: bool,
+    pub clock: Clock,
+    /// The distance needed, or the most that `needed` returns.
+    pub reach: u8,
+    pub needed: Option<fn(&Pair<'_>) -> Needed>,
+    /// Instructions whose presence between the two matters to `needed` or `ended_by`.
+    pub marker: Option<fn(&Step) -> bool>,
+    /// Given each step after the producer as the pair's consumer.
+    pub ended_by: Option<fn(&Pair<'_>) -> bool>,
+    /// Otherwise the distance is padded.
+    pub remedy: Option<fn(&Pair<'_>) -> Remedy>,
+    pub outlasts_calls: bool,
+}
+
+/// `consumer` needs `wait_states` after `producer`. If both name operands, these must overlap.
+pub(super) const fn row(rule: &'static Rule, producer: Side, consumer: Side, wait_states: u8) -> Row {
+    Row {
+        rule,
+        targets: EVERY,
+        severity: Severity::Error,
+        producer,
+        consumer,
+        is_linked: producer.operands.is_some() && consumer.operands.is_some(),
+        clock: Clock::WaitStates,
+        reach: wait_states,
+        needed: None,
+        marker: None,
+        ended_by: None,
+        remedy: None,
+        outlasts_calls: false,
+    }
+}
+
+/// `consumer` may not follow `producer` at any distance, until something ends the hazard.
+pub(super) const fn until(
+    rule: &'static Rule,
+    producer: Side,
+    consumer: Side,
+    ended_by: fn(&Pair<'_>) -> bool,
+) -> Row {
+    row(rule, producer, consumer, 1).counting(Clock::Stopped).ended_by(ended_by)
+}
+
+impl Row {
+    pub(super) const fn on(self, targets: Targets) -> Self {
+        Self { targets, ..self }
+    }
+
+    pub(super) const fn warning(self) -> Self {
+        Self { severity: Severity::Warning, ..self }
+    }
+
+    pub(super) const fn note(self) -> Self {
+        Self { severity: Severity::Note, ..self }
+    }
+
+    pub(super) const fn unlinked(self) -> Self {
+        Self { is_linked: false, ..self }
+    }
+
+    pub(super) const fn counting(self, clock: Clock) -> Self {
+        Self { clock, ..self }
+    }
+
+    pub(super) const fn needing(self, needed: fn(&Pair<'_>) -> Needed) -> Self {
+        Self { needed: Some(needed), ..self }
+    }
+
+    pub(super) const fn marked_by(self, marker: fn(&Step) -> bool) -> Self {
+        Self { marker: Some(marker), ..self }
+    }
+
+    pub(super) const fn ended_by(self, test: fn(&Pair<'_>) -> bool) -> Self {
+        Self { ended_by: Some(test), ..self }
+    }
+
+    pub(super) const fn repaired_by(self, remedy: fn(&Pair<'_>) -> Remedy) -> Self {
+        Self { remedy: Some(remedy), ..self }
+    }
+
+    pub(super) const fn outlasting_calls(self) -> Self {
+        Self { outlasts_calls: true, ..self }
+    }
+}
+
+/// The remedy of a wait for 0 on one counter.
+pub(super) const fn drain(counter: Counter) -> Remedy {
+    Remedy::Wait(Wait::NONE.with(counter, 0))
+}

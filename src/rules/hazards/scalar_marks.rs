@@ -1,0 +1,118 @@
+//! On gfx12, once a VALU has read a pair of SGPRs, writes to the pair are no longer interlocked.
+
+use wavemend_decoder::{Class, Operation, WaveSize};
+
+use super::scalars::{self, Scalars, Unsettled, VCC};
+use crate::lift::dataflow::Lattice;
+use crate::lift::{Exit, Function, Step};
+use crate::rules::fault::Place;
+use crate::rules::registry::{SGPR_SALU_WRITE, SGPR_VALU_WRITE};
+use crate::rules::{Fault, Remedy, Scope, Severity};
+
+const EVEN: Scalars = Scalars::MAX / 3;
+/// ACO takes an SALU's write for done after this many others, and one more for a VALU reader.
+const SETTLING_SALUS: usize = 10;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Marks {
+    /// Both registers of each pair that a VALU has read.
+    marked: Scalars,
+    unsettled: Unsettled,
+}
+
+impl Lattice for Marks {
+    fn join(&mut self, other: &Self) -> bool {
+        let joined = Self { marked: self.marked | other.marked, unsettled: self.unsettled.or(other.unsettled) };
+        std::mem::replace(self, joined) != joined
+    }
+}
+
+pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
+    if [SGPR_SALU_WRITE, SGPR_VALU_WRITE].iter().any(|rule| scope.wants(rule, Severity::Error)) {
+        let marked = if function.descriptor().is_some() { 0 } else { Scalars::MAX };
+        scalars::solve(function, &Marks { marked, ..Marks::default() }, faults, |marks, index, exit, faults| {
+            marks.advance(function, scope, index, exit, faults);
+        });
+    }
+}
+
+impl Marks {
+    fn advance(&mut self, function: &Function, scope: &Scope, index: usize, exit: Exit, faults: &mut Vec<Fault>) {
+        let step = &function.steps[index];
+        if step.is(Class::SMEM | Class::BUFFER | Class::IMAGE) {
+            self.unsettled = Unsettled::default();
+        } else if let Some(wait) = step.wait() {
+            self.unsettled.wait(&wait);
+        } else if step.operation == Operation::DsNop && ends_flush(function, index) {
+            self.marked = 0;
+        }
+        if !step.is(Class::SALU | Class::VALU) || exit == Exit::Local && !step.touches.may_use_sgprs() {
+            return;
+        }
+
+        let [read, written] = scalars::used_by(function, step);
+        // The next function knows nothing of our writes.
+        let needed = if exit == Exit::Local { self.read(step, read) } else { self.unsettled };
+        if needed.all() != 0 {
+            self.report(function, scope, index, needed, faults);
+        }
+        if step.is(Class::VALU) {
+            let pairs = (read | read >> 1) & EVEN;
+            self.marked |= pairs | pairs << 1;
+        } else if matches!(exit, Exit::Call(_)) {
+            self.marked = Scalars::MAX;
+        }
+
+        let written = written & self.marked;
+        let Unsettled { by_salu, by_valu } = &mut self.unsettled;
+        let (own, other) = if step.is(Class::VALU) { (by_valu, by_salu) } else { (by_salu, by_valu) };
+        *own |= written;
+        if written & VCC != 0 {
+            *own |= VCC;
+            *other &= !VCC;
+        }
+    }
+
+    /// The writes that must be settled before `step` reads these registers.
+    fn read(&mut self, step: &Step, read: Scalars) -> Unsettled {
+        let read = read & self.marked;
+        if step.is(Class::SALU) {
+            // The SALU waits for every VALU write when it needs one.
+            let waited = [VCC, !VCC].into_iter().filter(|group| read & group != 0);
+            self.unsettled.by_valu &= !waited.fold(0, |all, group| all | group);
+        }
+        Unsettled { by_salu: self.unsettled.by_salu & read, by_valu: self.unsettled.by_valu & read }
+    }
+
+    fn report(&mut self, function: &Function, scope: &Scope, index: usize, needed: Unsettled, faults: &mut Vec<Fault>) {
+        let parts = [
+            (SGPR_SALU_WRITE, Class::SALU, Unsettled { by_valu: 0, ..needed }),
+            (SGPR_VALU_WRITE, Class::VALU, Unsettled { by_salu: 0, ..needed }),
+        ];
+        for (rule, unit, part) in parts.into_iter().filter(|part| part.2.all() != 0) {
+            let writer = scalars::nearest_writer(function, index, unit, part.all());
+            let settling = SETTLING_SALUS + usize::from(function.steps[index].is(Class::VALU));
+            let is_disputed = unit == Class::SALU && writer.is_some_and(|(_, between)| between >= settling);
+            let severity = if is_disputed { Severity::Warning } else { Severity::Error };
+            if scope.wants(rule, severity) {
+                let fault = Fault::new(rule, severity, index, Remedy::Wait(part.remedy()));
+                let producer = writer.map(|(writer, _)| Place::here(writer));
+                faults.push(Fault { producer, ..fault.through(scalars::first_run(part.all())) });
+            }
+            if severity == Severity::Error && scope.wants(rule, severity) {
+                self.unsettled.wait(&part.remedy());
+            } else {
+                self.unsettled.by_salu &= !part.by_salu;
+                self.unsettled.by_valu &= !part.by_valu;
+            }
+        }
+    }
+}
+
+/// Whether step `index` is the last of enough `ds_nop` in a row to clear the marks.
+fn ends_flush(function: &Function, index: usize) -> bool {
+    let needed = if function.isa.wave_size() == WaveSize::Wave32 { 4 } else { 8 };
+    let first = function.blocks[function.block_of(index)].steps.start;
+    let run = function.steps[first..=index].iter().rev().take_while(|step| step.operation == Operation::DsNop);
+    run.take(needed).count() == needed
+}

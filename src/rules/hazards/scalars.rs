@@ -1,0 +1,101 @@
+//! What the rules that follow SGPRs through a whole function share.
+
+use std::collections::{HashSet, VecDeque};
+
+use wavemend_decoder::{Class, Counter, Registers, Wait};
+
+use crate::lift::dataflow::{self, Lattice};
+use crate::lift::{Exit, Function, Step};
+use crate::rules::Fault;
+
+/// One bit for each scalar register.
+pub(super) type Scalars = u128;
+
+pub(super) const VCC: Scalars = 3 << Registers::VCC.first();
+/// No producer is looked for further back than this many steps.
+const MOST_STEPS: usize = 4096;
+
+/// The SGPRs, VCC included, that a step reads, and those that it writes. Not M0 or EXEC.
+pub(super) fn used_by(function: &Function, step: &Step) -> [Scalars; 2] {
+    const TRACKED: Registers = Registers::new(0, Registers::M0.first());
+    let mut used = [0; 2];
+    for access in function.accesses(step) {
+        if let Some(registers) = access.registers.intersection(TRACKED) {
+            used[usize::from(access.is_write)] |= ((1 << registers.count()) - 1) << registers.first();
+        }
+    }
+    used
+}
+
+/// The first run of registers in a set that is not empty.
+pub(super) fn first_run(scalars: Scalars) -> Registers {
+    let first = scalars.trailing_zeros();
+    Registers::scalar(first as u16, (scalars >> first).trailing_ones() as u16)
+}
+
+/// SGPR writes that may not have landed, by who wrote.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Unsettled {
+    pub by_salu: Scalars,
+    pub by_valu: Scalars,
+}
+
+impl Unsettled {
+    pub(super) fn or(self, other: Self) -> Self {
+        Self { by_salu: self.by_salu | other.by_salu, by_valu: self.by_valu | other.by_valu }
+    }
+
+    pub(super) fn all(self) -> Scalars {
+        self.by_salu | self.by_valu
+    }
+
+    pub(super) fn wait(&mut self, wait: &Wait) {
+        let drained = |counter, scalars| if wait.limit(counter) == Some(0) { scalars } else { 0 };
+        self.by_salu &= !drained(Counter::SaSdst, Scalars::MAX);
+        self.by_valu &= !(drained(Counter::VaSdst, !VCC) | drained(Counter::VaVcc, VCC));
+    }
+
+    /// The wait that settles all of it.
+    pub(super) fn remedy(self) -> Wait {
+        let parts = [(self.by_salu, Counter::SaSdst), (self.by_valu & !VCC, Counter::VaSdst), (self.by_valu & VCC, Counter::VaVcc)];
+        parts.into_iter().filter(|part| part.0 != 0).fold(Wait::NONE, |wait, part| wait.with(part.1, 0))
+    }
+}
+
+/// Runs `advance` over every step to a fixed point, and keeps the faults of the last round.
+pub(super) fn solve<State: Lattice + Default>(
+    function: &Function,
+    entry: &State,
+    faults: &mut Vec<Fault>,
+    advance: impl Fn(&mut State, usize, Exit, &mut Vec<Fault>),
+) {
+    let mut by_block = vec![Vec::new(); function.blocks.len()];
+    dataflow::solve(function, entry, |block, state| {
+        by_block[block].clear();
+        let steps = function.blocks[block].steps.clone();
+        for index in steps.clone() {
+            let exit = if index + 1 == steps.end { function.blocks[block].exit } else { Exit::Local };
+            advance(state, index, exit, &mut by_block[block]);
+        }
+    });
+    faults.extend(by_block.into_iter().flatten());
+}
+
+/// The step of class `unit` before `consumer` that writes one of `scalars` with the fewest SALU
+/// operations in between, and their number.
+pub(super) fn nearest_writer(function: &Function, consumer: usize, unit: Class, scalars: Scalars) -> Option<(usize, usize)> {
+    let mut queue = VecDeque::from([(consumer, 0)]);
+    let mut seen = HashSet::new();
+    while let Some((index, between)) = queue.pop_front().filter(|_| seen.len() < MOST_STEPS) {
+        let step = &function.steps[index];
+        let is_start = seen.is_empty() && index == consumer;
+        if !is_start && step.is(unit) && used_by(function, step)[1] & scalars != 0 {
+            return Some((index, between));
+        }
+        let is_counted = !is_start && step.is(Class::SALU) && !step.is(Class::SOPP);
+        for earlier in function.steps_before(index).filter(|&earlier| seen.insert(earlier)) {
+            if is_counted { queue.push_back((earlier, between + 1)) } else { queue.push_front((earlier, between)) }
+        }
+    }
+    None
+}

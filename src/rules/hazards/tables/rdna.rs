@@ -1,0 +1,162 @@
+//! Hazards of gfx10 and later, matrix instructions aside.
+
+use wavemend_decoder::{Counter, Operand, Wait};
+
+use super::terms::*;
+use crate::lift::hardware_register::{Bits, MODE, SCRATCH_BASE, STATE_PRIV, STATUS};
+use crate::rules::Remedy;
+
+const SCALAR_UNIT: Side = any_of(&[Class::SALU, Class::SMEM]);
+const ALU: Side = any_of(&[Class::SALU, Class::VALU]);
+const NSA: Side = any(Class::NSA);
+const CMPX: Side = any(Class::COMPARE).writing(EXEC);
+const PERMLANE: Side = any(Class::PERMLANE);
+const LDS_DIRECT: Side = any(Class::LDS_DIRECT).writing(VGPRS);
+const TRANS: Side = any(Class::TRANS);
+const TENSOR: Side = any(Class::TENSOR);
+const GETREG: Side = any(Class::GETREG);
+const LDS_SIDE: Side = any_of(&[Class::DS, Class::LDS_DMA]);
+const VMEM_SIDE: Side = VMEM.but_not(Class::FLAT.union(Class::LDS_DMA));
+const S102: Registers = Registers::scalar(102, 1);
+const S103: Registers = Registers::scalar(103, 1);
+const SCRATCH_BASE_LOW: Registers = Registers::new(Registers::SCRATCH_BASE.first(), 1);
+const SCRATCH_BASE_HIGH: Registers = Registers::new(Registers::SCRATCH_BASE.first() + 1, 1);
+const DEEPEST_TENSOR_QUEUE: u8 = 10;
+
+#[rustfmt::skip]
+pub(super) static ROWS: &[Row] = &[
+    // ACO also accepts a wait for the access itself.
+    source_read(SCALAR_UNIT.writing(SCALARS).explicitly(), |pair| has_read_sources(pair) || is_retired(pair)),
+    source_read(SCALAR_UNIT.writing(SCALARS).explicitly(), has_read_sources).warning(),
+    // LLVM lets the EXEC write of `s_*_saveexec` pass.
+    source_read(SCALAR_UNIT.writing(EXEC).as_one_of(&[Implicit]), has_read_sources).note(),
+    until(SMEM_SGPR_WAR, SMEM.reading(SCALARS), VALU.writing(SCALARS), ends_scalar_read)
+        .repaired_by(|pair| Remedy::Insert(Wait::NONE, vec![pair.consumer.isa().scalar_move_to_null()])),
+    exec_read(SCALAR_UNIT.but_not(Class::BRANCH)),
+    // LLVM counts implicit reads too.
+    exec_read(any_of(&[Class::BRANCH, Class::VMEM, Class::DS, Class::EXPORT])).warning(),
+    across_branch(LDS_SIDE, VMEM_SIDE),
+    across_branch(VMEM_SIDE, LDS_SIDE),
+    row(NSA_BUFFER, NSA.when(|step| step.instruction.size() >= 16),
+        any(Class::BUFFER).when(|step| step.instruction.memory_offset().is_some_and(|offset| offset & 6 != 0)), 1),
+    row(WRITELANE_NSA, any(Class::WRITELANE), NSA, 1).warning(),
+    row(FP_ATOMIC_DENORM, any(Class::FLOAT_ATOMIC).but_not(Class::DS),
+        any(Class::SOPP).when(|step| step.operation == Operation::DenormMode), 3)
+        .ended_by(|pair| pair.consumer.is(Class::VALU | Class::WAIT)),
+
+    // From gfx11 the manual and ACO accept `v_nop`, and LLVM does not.
+    until(CMPX_PERMLANE, CMPX, PERMLANE, is_working_valu).repaired_by(copy_source).on(GFX101),
+    until(CMPX_PERMLANE, CMPX, PERMLANE, is_working_valu).repaired_by(copy_source).on(GFX11.to(GFX125)).warning(),
+    until(CMPX_PERMLANE, CMPX, PERMLANE, |pair| pair.consumer.is(Class::VALU)).repaired_by(copy_source).on(GFX11.to(GFX125)),
+
+    row(LDSDIR_VALU, VALU.using(VGPRS), LDS_DIRECT, 15).counting(Clock::Valus)
+        .marked_by(|step| step.is(Class::TRANS))
+        .needing(|pair| match own_limit(pair, Counter::VaVdst) {
+            Some(0) => exactly(0),
+            Some(limit) if !involves_trans(pair) => exactly(limit),
+            _ => exactly(15),
+        })
+        .ended_by(has_valu_results)
+        .repaired_by(|pair| Remedy::Wait(Wait::NONE.with(Counter::VaVdst, if involves_trans(pair) { 0 } else { pair.found }))),
+    until(LDSDIR_VMEM, VMEM_OR_DS.using(VGPRS), LDS_DIRECT.when(|step| !step.drains(Counter::VmVsrc)),
+        |pair| has_read_sources(pair) || pair.consumer.is(Class::EXPORT))
+        .repaired_by(|_| drain(Counter::VmVsrc)),
+    row(TRANS_USE, TRANS.writing(VGPRS), VALU.reading(VGPRS).as_one_of(&[Src0, Src1, Src2]), 6).counting(Clock::Valus)
+        .marked_by(|step| step.is(Class::TRANS))
+        .ended_by(|pair| has_valu_results(pair) || pair.is_marked && pair.consumer.is(Class::TRANS))
+        .repaired_by(|_| drain(Counter::VaVdst)),
+
+    row(TRANS_COEXEC, TRANS.writing(Registers::ALL).explicitly(),
+        VALU.but_not(Class::TRANS).reading(Registers::ALL).as_one_of(&[Src0, Src1, Src2, Mask, Index]), 1).counting(Clock::Valus),
+    row(TRANS_COEXEC, TRANS.reading(VGPRS).as_one_of(&[Src0]), VALU.but_not(Class::TRANS).writing(VGPRS), 1).counting(Clock::Valus),
+    row(SETPRIO_GETREG, any(Class::SOPP).when(|step| matches!(step.operation, Operation::SetPriority | Operation::SetHalt)),
+        GETREG.when(|step| Bits::is_named(step, STATUS) || Bits::is_named(step, STATE_PRIV)), 1).warning(),
+    scratch_base(S102, ALU.reading(SCRATCH_BASE_LOW)),
+    scratch_base(S103, ALU.reading(SCRATCH_BASE_HIGH)),
+    scratch_base(S102, GETREG.when(|step| Bits::is_named(step, SCRATCH_BASE[0]))),
+    scratch_base(S103, GETREG.when(|step| Bits::is_named(step, SCRATCH_BASE[1]))),
+    row(SETREG_MSB_DROP, any(Class::SETREG).when(|step| Bits::is_named(step, MODE) && step.instruction.literal().is_some()),
+        any(Class::SOPP).when(|step| step.operation == Operation::SetVgprMsb), 1).warning(),
+    until(TENSOR_DEPTH, TENSOR, TENSOR,
+        |pair| own_limit(pair, Counter::Tensor).is_some_and(|limit| limit <= DEEPEST_TENSOR_QUEUE))
+        .repaired_by(|_| Remedy::Wait(Wait::NONE.with(Counter::Tensor, DEEPEST_TENSOR_QUEUE))).warning(),
+];
+
+const fn source_read(writer: Side, ended_by: fn(&Pair<'_>) -> bool) -> Row {
+    until(VMEM_SGPR_WAR, VMEM_OR_DS.reading(SCALARS), writer, ended_by).repaired_by(|_| drain(Counter::VmVsrc))
+}
+
+const fn exec_read(reader: Side) -> Row {
+    let ended_by = |pair: &Pair<'_>| {
+        let step = pair.consumer;
+        step.drains(Counter::SaSdst) || step.is(Class::VALU) && step.touches.may_write(SCALARS)
+    };
+    until(EXEC_WAR, reader.reading(EXEC), VALU.writing(EXEC), ended_by).repaired_by(|_| drain(Counter::SaSdst))
+}
+
+const fn across_branch(first: Side, second: Side) -> Row {
+    let ended_by = |pair: &Pair<'_>| pair.consumer.drains(Counter::Store) || pair.consumer.is(Class::VMEM | Class::DS);
+    until(LDS_BRANCH_VMEM, first, second, ended_by)
+        .marked_by(|step| step.instruction.branch_offset().is_some() && step.operation != Operation::Call)
+        .needing(|pair| only_if(pair.is_marked, 1))
+        .repaired_by(|_| drain(Counter::Store))
+}
+
+const fn scratch_base(written: Registers, reader: Side) -> Row {
+    row(SCRATCH_BASE_FORWARD, ALU.writing(written), reader, 10)
+        .unlinked()
+        .counting(Clock::ScalarWrites)
+        .ended_by(|pair| pair.consumer.drains(Counter::SaSdst) && pair.consumer.drains(Counter::VaSdst))
+        .repaired_by(|_| Remedy::Wait(Wait::NONE.with(Counter::SaSdst, 0).with(Counter::VaSdst, 0)))
+}
+
+fn own_limit(pair: &Pair<'_>, counter: Counter) -> Option<u8> {
+    pair.consumer.wait()?.limit(counter)
+}
+
+/// Whether earlier memory instructions have read their registers once this step has run.
+fn has_read_sources(pair: &Pair<'_>) -> bool {
+    let step = pair.consumer;
+    step.is(Class::VALU)
+        || step.drains(Counter::VmVsrc)
+        || [Counter::Vm, Counter::Lgkm, Counter::Exp].into_iter().all(|counter| step.drains(counter))
+}
+
+fn is_retired(pair: &Pair<'_>) -> bool {
+    let counters = pair.producer.counters;
+    !counters.is_empty() && counters.iter().all(|counter| pair.consumer.drains(counter))
+}
+
+/// Whether earlier VALUs have written their results once this step has run.
+fn has_valu_results(pair: &Pair<'_>) -> bool {
+    pair.consumer.awaits_valu_results()
+}
+
+fn involves_trans(pair: &Pair<'_>) -> bool {
+    pair.is_marked || pair.producer.is(Class::TRANS)
+}
+
+fn ends_scalar_read(pair: &Pair<'_>) -> bool {
+    let step = pair.consumer;
+    let is_alu_work = step.is(Class::SALU)
+        && !step.is(Class::SOPP | Class::WAIT)
+        && !matches!(step.operation, Operation::SetVskip | Operation::Version);
+    is_alu_work || step.drains(Counter::Lgkm)
+}
+
+fn is_working_valu(pair: &Pair<'_>) -> bool {
+    pair.consumer.is(Class::VALU) && !pair.consumer.is(Class::V_NOP)
+}
+
+/// Copies the permute's source to itself. With two VGPR banks in force that would be a real copy.
+fn copy_source(pair: &Pair<'_>) -> Remedy {
+    let step = pair.consumer;
+    let banks = step.mode.vgpr_banks;
+    match step.instruction.operand(Src0) {
+        Some(Operand::Registers(source)) if source.overlaps(VGPRS) && banks & 3 == banks >> 6 => {
+            Remedy::Insert(Wait::NONE, vec![step.isa().vector_move(source.first() - VGPRS.first())])
+        }
+        _ if pair.found == 0 && !pair.targets.meets(GFX101) => Remedy::VectorNops(1),
+        _ => Remedy::None,
+    }
+}

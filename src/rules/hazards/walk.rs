@@ -1,0 +1,219 @@
+//! Walks forward from a producer along every path, until its hazard has passed.
+
+use std::collections::HashMap;
+
+use wavemend_decoder::{Access, Half, Registers};
+
+use super::index::{Ends, Index};
+use super::row::{Clock, Pair, Row, Side, exactly};
+use crate::lift::{Exit, Function, Program, Step};
+use crate::rules::fault::Place;
+use crate::rules::targets::Targets;
+use crate::rules::{Distance, Fault, Remedy, Scope, Severity};
+
+/// A hazard that one producer has opened.
+#[derive(Clone, Copy)]
+pub(super) struct Open {
+    /// The position in the index.
+    pub row: usize,
+    pub producer: Place,
+    pub operand: Option<Access>,
+}
+
+/// How far a hazard has come along one path.
+#[derive(Clone, Copy)]
+pub(super) struct Progress {
+    elapsed: u8,
+    is_marked: bool,
+    /// The operand's registers that no later producer has taken over, as bits.
+    own: u64,
+}
+
+impl Progress {
+    pub(super) const START: Self = Self { elapsed: 0, is_marked: false, own: u64::MAX };
+}
+
+/// A function with the rows that each of its steps may be an end of.
+#[derive(Clone, Copy)]
+pub(super) struct Code<'a> {
+    pub function: &'a Function,
+    /// Empty for a callee, of which a walk sees only a few steps.
+    pub ends: &'a [Ends],
+    /// For a callee, its address and the step that calls it.
+    pub called: Option<(u64, usize)>,
+}
+
+/// What a walk knew at the start of a block. Hazards that never pass share theirs, since it makes
+/// no difference which producer opened them.
+type Visit = (usize, Option<(u64, usize)>, usize, Option<Registers>, bool, u64);
+
+pub(super) struct Walker<'a> {
+    pub program: &'a Program<'a>,
+    pub index: &'a Index,
+    pub scope: &'a Scope,
+    pub faults: Vec<Fault>,
+    /// Hazards still open at a return.
+    pub returned: Vec<(Open, Progress)>,
+    visits: [HashMap<Visit, u8>; 2],
+    pending: Vec<(Code<'a>, usize, Progress)>,
+}
+
+impl<'a> Walker<'a> {
+    pub(super) fn new(program: &'a Program<'a>, index: &'a Index, scope: &'a Scope) -> Self {
+        let (faults, returned, pending) = Default::default();
+        Self { program, index, scope, faults, returned, visits: Default::default(), pending }
+    }
+
+    /// Opens each of `row`'s hazards that step `producer` has, and follows it.
+    pub(super) fn walk_from(&mut self, code: Code<'a>, block: usize, producer: usize, row: usize) {
+        let (side, is_linked) = (&self.index.rows[row].producer, self.index.rows[row].is_linked);
+        let step = &code.function.steps[producer];
+        if side.when.is_some_and(|when| !when(step)) {
+            return;
+        }
+        let mut walk = |operand| {
+            let open = Open { row, producer: Place::here(producer), operand };
+            self.walk(open, step, code, block, producer + 1, Progress::START);
+        };
+        let Some(wanted) = side.operands else { return walk(None) };
+        let operands = code.function.accesses(step).iter().filter(|access| wanted.includes(access));
+        operands.take(if is_linked { usize::MAX } else { 1 }).for_each(|operand| walk(Some(*operand)));
+    }
+
+    /// Follows a hazard from step `first`, which may be just past the end of `block`.
+    pub(super) fn walk(&mut self, open: Open, producer: &Step, code: Code<'a>, block: usize, first: usize, progress: Progress) {
+        let row = self.index.rows[open.row];
+        let Some(progress) = self.scan(&open, producer, code, first..code.function.blocks[block].steps.end, progress) else { return };
+        let is_endless = usize::from(row.clock == Clock::Stopped);
+        self.visits[0].clear();
+        self.leave(open, code, block, progress);
+        while let Some((code, block, progress)) = self.pending.pop() {
+            let registers = open.operand.filter(|_| row.is_linked).map(|operand| operand.registers);
+            let visit = (open.row, code.called, block, registers, progress.is_marked, progress.own);
+            let earliest = self.visits[is_endless].entry(visit).or_insert(u8::MAX);
+            if progress.elapsed >= *earliest {
+                continue;
+            }
+            *earliest = progress.elapsed;
+            if let Some(progress) = self.scan(&open, producer, code, code.function.blocks[block].steps.clone(), progress) {
+                self.leave(open, code, block, progress);
+            }
+        }
+    }
+
+    /// Compilers pad nothing across a call, so one that we cannot resolve ends every hazard.
+    fn leave(&mut self, open: Open, code: Code<'a>, block: usize, progress: Progress) {
+        let ending = &code.function.blocks[block];
+        let outlasts_calls = self.index.rows[open.row].outlasts_calls;
+        if ending.exit == Exit::Local || outlasts_calls {
+            self.pending.extend(code.function.successors(block).iter().map(|&next| (code, next, progress)));
+        }
+        match ending.exit {
+            _ if code.called.is_some() || self.scope.level > Severity::Warning => {}
+            Exit::Call(Some(address)) | Exit::TailCall(Some(address)) => {
+                let Some(function) = self.program.callee(address) else { return };
+                let callee = Code { function, ends: &[], called: Some((address, ending.steps.end - 1)) };
+                self.pending.extend(function.entries.iter().map(|&entry| (callee, entry, progress)));
+            }
+            Exit::Return if open.producer.callee.is_none() => self.returned.push((open, progress)),
+            _ => {}
+        }
+    }
+
+    /// Returns the progress after `steps`, unless the hazard is over by then.
+    fn scan(&mut self, open: &Open, producer: &Step, code: Code<'_>, steps: std::ops::Range<usize>, mut progress: Progress) -> Option<Progress> {
+        let row = self.index.rows[open.row];
+        for position in steps {
+            let step = &code.function.steps[position];
+            let ends = code.ends.get(position).copied().unwrap_or_else(|| self.index.ends(step));
+            let pair = pair(producer, step, progress, self.scope.targets);
+            if ends.consumes >> open.row & 1 != 0 && self.consume(open, code, position, &pair, progress) {
+                return None;
+            }
+            if row.ended_by.is_some_and(|ended_by| ended_by(&pair)) {
+                return None;
+            }
+            if ends.produces >> open.row & 1 != 0 {
+                progress.own &= !taken_over(row, open, code.function, step);
+            }
+            progress.is_marked |= row.marker.is_some_and(|marker| marker(step));
+            progress.elapsed = progress.elapsed.saturating_add(row.clock.ticks(step));
+            let all = open.operand.map_or(u64::MAX, |operand| bits_of(operand.registers, operand.registers));
+            if progress.elapsed >= row.reach || progress.own & all == 0 {
+                return None;
+            }
+        }
+        Some(progress)
+    }
+
+    /// Reports the step if it comes too early. Returns whether its repair will end the hazard.
+    fn consume(&mut self, open: &Open, code: Code<'_>, position: usize, pair: &Pair<'_>, progress: Progress) -> bool {
+        let row = self.index.rows[open.row];
+        if row.consumer.when.is_some_and(|when| !when(pair.consumer)) {
+            return false;
+        }
+        let Some(wanted) = row.consumer.operands else { return self.judge(open, code, position, pair) };
+        let mut operands = code.function.accesses(pair.consumer).iter().filter(|access| wanted.includes(access));
+        let Some(produced) = open.operand.filter(|_| row.is_linked) else {
+            return operands.next().is_some() && self.judge(open, code, position, pair);
+        };
+        let overlaps = |consumed: &&Access| {
+            bits_of(consumed.registers, produced.registers) & progress.own != 0
+                && (produced.half == Half::Whole || consumed.half == Half::Whole || produced.half == consumed.half)
+        };
+        let judge = |consumed: &Access| self.judge(open, code, position, &Pair { operands: Some((produced, *consumed)), ..*pair });
+        operands.filter(overlaps).map(judge).fold(false, |ended, ends| ended | ends)
+    }
+
+    fn judge(&mut self, open: &Open, code: Code<'_>, position: usize, pair: &Pair<'_>) -> bool {
+        let row = self.index.rows[open.row];
+        let needed = row.needed.map_or(exactly(row.reach), |needed| needed(pair));
+        let is_certain = pair.found < needed.least && code.called.is_none() && open.producer.callee.is_none();
+        let severity = if is_certain { row.severity } else { row.severity.min(Severity::Warning) };
+        if pair.found >= needed.most || severity < self.scope.level {
+            return false;
+        }
+        let remedy = match (row.remedy, row.clock) {
+            (Some(remedy), _) => remedy(pair),
+            (None, Clock::Valus) => Remedy::VectorNops(needed.most - pair.found),
+            (None, _) => Remedy::Nops(needed.most - pair.found),
+        };
+        let distance = Distance { needed: Some(needed.most.into()), found: pair.found.into(), unit: row.clock.unit() };
+        let shared = pair.operands.and_then(|(a, b)| a.registers.intersection(b.registers));
+        self.faults.push(Fault {
+            consumer: code.called.map(|(address, _)| Place { callee: Some(address), step: position }),
+            producer: Some(open.producer),
+            registers: shared.or(open.operand.map(|operand| operand.registers)),
+            distance: (row.clock != Clock::Stopped).then_some(distance),
+            ..Fault::new(row.rule, severity, code.called.map_or(position, |(_, call)| call), remedy)
+        });
+        severity == row.severity
+    }
+}
+
+fn pair<'a>(producer: &'a Step, consumer: &'a Step, progress: Progress, targets: Targets) -> Pair<'a> {
+    Pair { producer, consumer, operands: None, is_marked: progress.is_marked, found: progress.elapsed, targets }
+}
+
+/// Which of the registers of `whole` are in `part`, as bits.
+fn bits_of(part: Registers, whole: Registers) -> u64 {
+    part.intersection(whole).map_or(0, |shared| (u64::MAX >> (64 - shared.count().min(64))) << (shared.first() - whole.first()).min(63))
+}
+
+/// The registers whose hazard `step`, another producer, answers for from here on. An MFMA that
+/// overwrites a result decides when it is ready. And one walk is enough for an endless hazard.
+fn taken_over(row: &Row, open: &Open, function: &Function, step: &Step) -> u64 {
+    let Side { when, operands, .. } = row.producer;
+    let is_endless = row.clock == Clock::Stopped && row.marker.is_none();
+    if when.is_some_and(|when| !when(step)) {
+        return 0;
+    }
+    match (operands, open.operand) {
+        (Some(wanted), Some(produced)) if is_endless || row.is_linked && wanted.are_results() && row.marker.is_none() => {
+            let same = |access: &&Access| wanted.includes(access) && (access.half == Half::Whole || access.half == produced.half);
+            function.accesses(step).iter().filter(same).fold(0, |bits, access| bits | bits_of(access.registers, produced.registers))
+        }
+        (None, _) if is_endless => u64::MAX,
+        _ => 0,
+    }
+}
