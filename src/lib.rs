@@ -8,6 +8,7 @@ mod emit;
 #[allow(dead_code)]
 mod map;
 mod verify;
+pub mod container;
 #[allow(dead_code)]
 mod names;
 #[allow(dead_code)]

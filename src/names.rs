@@ -29,6 +29,20 @@ impl NameFilter {
         self.is_unrestricted() || self.globs.iter().any(|glob| glob.matches(text))
     }
 
+    /// Whether a glob might match a text that starts with `prefix`.
+    pub(crate) fn may_match_text_starting(&self, prefix: &str) -> bool {
+        let may_match = |glob: &WildMatch| {
+            let mut pattern = glob.pattern_chars().iter().copied();
+            let verdict = prefix.chars().find_map(|character| match pattern.next() {
+                Some('*') => Some(true),
+                Some(wanted) if wanted == '?' || wanted == character => None,
+                _ => Some(false),
+            });
+            verdict.unwrap_or(true)
+        };
+        self.is_unrestricted() || self.globs.iter().any(may_match)
+    }
+
     pub(crate) fn is_unrestricted(&self) -> bool {
         self.globs.is_empty()
     }

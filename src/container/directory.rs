@@ -1,0 +1,90 @@
+//! Lists a directory tree so that each file is read once, however many links lead to it.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry as Slot;
+use std::fs::{self, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::error::Cause;
+use super::limits;
+
+/// How the names of unfinished outputs start. A killed run can leave one behind, and it is never input.
+pub(super) const STAGING_PREFIX: &str = ".wavemend-partial-";
+
+pub(super) struct Entry {
+    /// Relative to the directory that was listed.
+    pub(super) path: PathBuf,
+    pub(super) kind: EntryKind,
+}
+
+#[derive(PartialEq)]
+pub(super) enum EntryKind {
+    Directory,
+    File,
+    /// A further name of the file at this index of the listing.
+    HardLink(usize),
+    /// A symbolic link to a file that has no other name in the tree.
+    LinkToOutside,
+    /// Any other symbolic link. Links to directories are not followed.
+    Link,
+    /// A pipe, socket or device.
+    Special,
+    Unreadable(Cause),
+}
+
+/// Everything under `root`, parents first and sorted by name.
+pub(super) fn list(root: &Path) -> Result<Vec<Entry>, Cause> {
+    let walk = WalkDir::new(root).min_depth(1).sort_by_file_name().into_iter();
+    let is_staging = |name: &[u8]| name.starts_with(STAGING_PREFIX.as_bytes());
+    let mut entries = Vec::new();
+    let mut first_names = HashMap::new();
+    for found in walk.filter_entry(|it| !is_staging(it.file_name().as_encoded_bytes())) {
+        let (path, metadata) = match found {
+            Ok(found) => (found.path().to_owned(), fs::symlink_metadata(found.path())),
+            Err(error) => {
+                let path = error.path().unwrap_or(root).to_owned();
+                (path, Err(error.into_io_error().unwrap_or_else(|| io::ErrorKind::Other.into())))
+            }
+        };
+        let kind = match metadata {
+            Ok(metadata) if metadata.is_file() => {
+                match *first_names.entry(identity(&path, &metadata)).or_insert(entries.len()) {
+                    first if first == entries.len() => EntryKind::File,
+                    first => EntryKind::HardLink(first),
+                }
+            }
+            Ok(metadata) if metadata.is_dir() => EntryKind::Directory,
+            Ok(metadata) if metadata.is_symlink() => EntryKind::Link,
+            Ok(_) => EntryKind::Special,
+            Err(error) => EntryKind::Unreadable(error.into()),
+        };
+        entries.push(Entry { path: path.strip_prefix(root).unwrap_or(&path).to_owned(), kind });
+        limits::check_member_count(entries.len() as u64)?;
+    }
+    for (index, entry) in entries.iter_mut().enumerate() {
+        let path = root.join(&entry.path);
+        if entry.kind == EntryKind::Link
+            && let Ok(target) = fs::metadata(&path)
+            && target.is_file()
+            && let Slot::Vacant(slot) = first_names.entry(identity(&path, &target))
+        {
+            slot.insert(index);
+            entry.kind = EntryKind::LinkToOutside;
+        }
+    }
+    Ok(entries)
+}
+
+#[cfg(unix)]
+fn identity(_: &Path, metadata: &Metadata) -> (u64, u64) {
+    use std::os::unix::fs::MetadataExt;
+    (metadata.dev(), metadata.ino())
+}
+
+#[cfg(not(unix))]
+fn identity(path: &Path, _: &Metadata) -> PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())
+}

@@ -1,0 +1,90 @@
+//! A compressed offload bundle: a header, then a plain bundle as one zlib or zstd stream.
+//!
+//! | Version | After the magic, version and method |
+//! |---|---|
+//! | 1 | 32-bit expanded size, hash |
+//! | 2 | 32-bit total size, 32-bit expanded size, hash |
+//! | 3 | 64-bit total size, 64-bit expanded size, hash |
+
+use crate::container::compression::{Checksum, Compressed, Method};
+use crate::container::error::Cause;
+use crate::container::fields::{Fields, range_in};
+use crate::container::limits::Allowance;
+use crate::container::part::{Format, Part, Role};
+
+pub(super) const MAGIC: &[u8] = b"CCOB";
+
+const WHAT: &str = "the compressed bundle";
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+
+struct Header {
+    version: u16,
+    /// Of the header and the stream together.
+    total_size: Option<u64>,
+    compressed: Compressed,
+    hash: [u8; 8],
+    size: usize,
+}
+
+impl Header {
+    fn parse(bytes: &[u8]) -> Result<Self, Cause> {
+        let unknown =
+            |what, number| Cause::Unsupported(format!("{WHAT} has unknown {what} {number}"));
+        let mut fields = Fields::at(bytes, MAGIC.len() as u64, WHAT);
+        let (version, method) = (fields.u16()?, fields.u16()?);
+        let (total_size, size) = match version {
+            1 => (None, fields.u32()?.into()),
+            2 => (Some(fields.u32()?.into()), fields.u32()?.into()),
+            3 => (Some(fields.u64()?), fields.u64()?),
+            _ => return Err(unknown("version", version)),
+        };
+        let method = match method {
+            0 => Method::Zlib,
+            1 => Method::Zstd,
+            _ => return Err(unknown("method", method)),
+        };
+        let compressed = Compressed { method, size };
+        Ok(Self { version, total_size, compressed, hash: fields.array()?, size: fields.position() })
+    }
+}
+
+/// Whether the magic is followed by a small version number, and not by more text.
+pub(super) fn has_version(bytes: &[u8]) -> bool {
+    matches!(bytes.strip_prefix(MAGIC), Some([1..=8, 0, ..]))
+}
+
+/// Whether a stream starts after the header. Four letters alone turn up in any large file.
+pub(super) fn is_plausible(bytes: &[u8]) -> bool {
+    Header::parse(bytes).is_ok_and(|header| {
+        match (header.compressed.method, &bytes[header.size..]) {
+            (Method::Zlib, &[first, second, ..]) => {
+                first & 0x8f == 8 && u16::from_be_bytes([first, second]).is_multiple_of(31)
+            }
+            (_, stream) => stream.starts_with(ZSTD_MAGIC),
+        }
+    })
+}
+
+pub(super) fn length(bytes: &[u8]) -> Result<usize, Cause> {
+    let header = Header::parse(bytes)?;
+    match header.total_size {
+        Some(total) if total < header.size as u64 => {
+            Err(Cause::damaged("compressed bundle", "it is smaller than its header"))
+        }
+        Some(total) => Ok(range_in(bytes, 0, total, WHAT)?.end),
+        None => {
+            Allowance::for_file(bytes.len()).after_expanding(header.compressed.size)?;
+            Ok(header.size + header.compressed.stored_length(&bytes[header.size..])?)
+        }
+    }
+}
+
+/// `bytes` are exactly the bundle, as measured by [`length`].
+pub(super) fn parts(bytes: &[u8]) -> Result<Vec<Part>, Cause> {
+    let header = Header::parse(bytes)?;
+    // Loaders do not check the hash, and some writers leave it zero.
+    let checksum =
+        if header.hash == [0; 8] { Checksum::None } else { Checksum::Md5Prefix(header.hash) };
+    let bundle = Part::new("", Role::Container(Format::Bundle), Ok(header.size..bytes.len()));
+    Ok(vec![Part { compressed: Some(header.compressed), checksum, ..bundle }])
+}

@@ -1,0 +1,81 @@
+//! The headers of a host file.
+
+use std::ops::Range;
+
+use object::LittleEndian as LE;
+use object::elf::{ProgramHeader64, SectionHeader64};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
+
+use crate::container::error::Cause;
+use crate::container::fields::range_in;
+use crate::container::formats::elf::Header;
+
+pub(super) type Section = SectionHeader64<LE>;
+pub(super) type Segment = ProgramHeader64<LE>;
+
+/// Holds the records that are passed to `__hipRegisterFatBinary`: magic, version, a pointer to a bundle, and zero.
+const RECORDS: &[u8] = b".hipFatBinSegment";
+const RECORD_SIZE: usize = 24;
+/// Longer names are cut, which bounds the work that many sections of one name can cause.
+const LONGEST_NAME: usize = 256;
+
+/// A file whose sections and segments all lie within its bytes.
+pub(super) struct HostFile<'a> {
+    pub(super) bytes: &'a [u8],
+    pub(super) header: &'a Header,
+    pub(super) sections: &'a [Section],
+    pub(super) segments: &'a [Segment],
+    names: &'a [u8],
+}
+
+impl<'a> HostFile<'a> {
+    pub(super) fn parse(bytes: &'a [u8]) -> Result<Self, Cause> {
+        const WHAT: &str = "the ELF file";
+        let damaged = |error| Cause::damaged("ELF file", error);
+        range_in(bytes, 0, size_of::<Header>() as u64, WHAT)?;
+        let header = Header::parse(bytes).map_err(damaged)?;
+        let table_size = u64::from(header.e_shnum(LE)) * size_of::<Section>() as u64;
+        range_in(bytes, header.e_shoff(LE), table_size, WHAT)?;
+        let sections = header.section_headers(LE, bytes).map_err(damaged)?;
+        let segments = header.program_headers(LE, bytes).map_err(damaged)?;
+        let stored = sections.iter().filter_map(|section| section.file_range(LE));
+        // A separate debug file keeps the segments of the original, without their contents.
+        let loaded = segments.iter().filter(|_| sections.is_empty()).map(|it| it.file_range(LE));
+        for (offset, size) in stored.chain(loaded).filter(|&(_, size)| size > 0) {
+            range_in(bytes, offset, size, WHAT)?;
+        }
+        let names = header.shstrndx(LE, bytes).ok().and_then(|index| sections.get(index as usize));
+        let names = names.map_or(&[][..], |section| &bytes[stored_range(section)]);
+        Ok(Self { bytes, header, sections, segments, names })
+    }
+
+    /// The index, name and place of each section that has bytes in the file.
+    pub(super) fn stored_sections(&self) -> impl Iterator<Item = (usize, &'a [u8], Range<usize>)> {
+        let sections = self.sections.iter().enumerate();
+        let described = sections.map(|(index, it)| (index, self.name(it), stored_range(it)));
+        described.filter(|(.., range)| !range.is_empty())
+    }
+
+    fn name(&self, section: &Section) -> &'a [u8] {
+        let rest = self.names.get(section.sh_name(LE) as usize..).unwrap_or_default();
+        rest[..rest.len().min(LONGEST_NAME)].split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+
+    /// The address and bytes of each record.
+    pub(super) fn records(&self) -> impl Iterator<Item = (u64, &'a [u8; RECORD_SIZE])> {
+        let section = self.stored_sections().find(|(_, name, _)| *name == RECORDS);
+        section.into_iter().flat_map(|(index, _, range)| {
+            let start = self.sections[index].sh_addr(LE);
+            let records = self.bytes[range].as_chunks().0.iter().enumerate();
+            records.map(move |(number, it)| (start.wrapping_add((number * RECORD_SIZE) as u64), it))
+        })
+    }
+}
+
+/// Where a section of a [`HostFile`] is stored.
+pub(super) fn stored_range(section: &Section) -> Range<usize> {
+    match section.file_range(LE) {
+        Some((offset, size)) if size > 0 => offset as usize..(offset + size) as usize,
+        _ => 0..0,
+    }
+}

@@ -1,0 +1,87 @@
+//! The container formats. Each lists its parts, and rebuilds itself around changed ones.
+
+mod aks2;
+mod archive;
+mod bundle;
+mod compressed_bundle;
+mod elf;
+mod host;
+mod kpack;
+mod offload_binary;
+mod search;
+mod zip;
+
+use wavemend_decoder::Target;
+
+use super::error::Cause;
+use super::part::{Format, Part, Role};
+
+const BITCODE_MAGICS: [&[u8]; 2] = [b"BC\xc0\xde", b"\xde\xc0\x17\x0b"];
+const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
+
+pub(super) enum Identity {
+    CodeObject,
+    Container(Format),
+}
+
+/// Tells what `bytes` are from their start. Fails if their role promises machine code that they do not hold.
+pub(super) fn identify(bytes: &[u8], role: Role) -> Result<Identity, Cause> {
+    let not_machine_code = |what| Cause::Unsupported(format!("it holds {what}, not machine code"));
+    Ok(Identity::Container(match role {
+        Role::Container(format) => format,
+        _ if elf::is_code_object(bytes) => return Ok(Identity::CodeObject),
+        _ if search::starts_sequence(bytes) => Format::Sequence,
+        _ if bytes.starts_with(archive::MAGIC) => Format::Archive,
+        Role::Code(_) if BITCODE_MAGICS.iter().any(|magic| bytes.starts_with(magic)) => {
+            return Err(not_machine_code("LLVM bitcode"));
+        }
+        Role::Code(_) if bytes.starts_with(SPIRV_MAGIC) => return Err(not_machine_code("SPIR-V")),
+        Role::Code(_) => return Err(Cause::damaged("entry", "it is not an AMD GPU code object")),
+        _ if bytes.starts_with(elf::MAGIC) => Format::Host,
+        _ if bytes.starts_with(zip::MAGIC) => Format::Zip,
+        _ if kpack::is_kpack(bytes) => Format::Kpack,
+        _ if aks2::is_aks2(bytes) => Format::Aks2,
+        _ => Format::Opaque,
+    }))
+}
+
+/// The parts of a container, in an order that rebuilding does not change.
+pub(super) fn parts(format: Format, bytes: &[u8]) -> Result<Vec<Part>, Cause> {
+    match format {
+        Format::Sequence => search::sequence_parts(bytes),
+        Format::Opaque => search::opaque_parts(bytes),
+        Format::Host => host::parts(bytes),
+        Format::Archive => archive::parts(bytes),
+        Format::Zip => zip::parts(bytes),
+        Format::Bundle => bundle::parts(bytes),
+        Format::CompressedBundle => compressed_bundle::parts(bytes),
+        Format::OffloadBinary => offload_binary::parts(bytes),
+        Format::Kpack => kpack::parts(bytes),
+        Format::Aks2 => aks2::parts(bytes),
+        Format::Aks2Contents { entries, directory_size } => {
+            aks2::content_parts(bytes, entries, directory_size)
+        }
+    }
+}
+
+/// Whether a container that could not be parsed can still be told to have had no GPU code.
+pub(super) fn is_surely_without_code(format: Format, bytes: &[u8]) -> bool {
+    format == Format::Host && !host::shows_signs_of_code(bytes)
+}
+
+/// The role of the entry with an ID such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`.
+///
+/// The bytes have the last word, so that a damaged ID hides no code.
+fn role_of_entry(id: &str, content: Option<&[u8]>) -> Role {
+    let is_amd = ["amdgcn", "amdhsa", "amdgpu", "gfx"].iter().any(|word| id.contains(word));
+    match content {
+        Some([]) if !is_amd => Role::Foreign,
+        Some(bytes) if !is_amd && !elf::is_code_object(bytes) => Role::Foreign,
+        None if id.starts_with("host-") => Role::Foreign,
+        _ => Role::Code(target_in(id)),
+    }
+}
+
+fn target_in(id: &str) -> Option<Target> {
+    id[id.find("gfx")?..].parse().ok()
+}

@@ -1,0 +1,181 @@
+//! Finds bundles, offload binaries and code objects where no table lists them, and numbers them.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+use super::{bundle, compressed_bundle, elf, offload_binary};
+use crate::container::error::Cause;
+use crate::container::fields::leading_zeros;
+use crate::container::limits;
+use crate::container::part::{Format, Part, Role};
+
+/// Something that is recognised by its first bytes.
+struct Signature {
+    magic: &'static [u8],
+    role: Role,
+    /// Tells the real thing from a chance occurrence of the magic, in constant time.
+    is_plausible: fn(&[u8]) -> bool,
+    length: fn(&[u8]) -> Result<usize, Cause>,
+}
+
+static SIGNATURES: [Signature; 4] = [
+    Signature {
+        magic: bundle::MAGIC,
+        role: Role::Container(Format::Bundle),
+        is_plausible: bundle::is_plausible,
+        length: bundle::length,
+    },
+    Signature {
+        magic: compressed_bundle::MAGIC,
+        role: Role::Container(Format::CompressedBundle),
+        is_plausible: compressed_bundle::is_plausible,
+        length: compressed_bundle::length,
+    },
+    Signature {
+        magic: offload_binary::MAGIC,
+        role: Role::Container(Format::OffloadBinary),
+        is_plausible: offload_binary::is_plausible,
+        length: offload_binary::length,
+    },
+    Signature {
+        magic: elf::MAGIC,
+        role: Role::Code(None),
+        is_plausible: elf::is_plausible,
+        length: elf::length,
+    },
+];
+
+static FINDERS: LazyLock<[Finder<'static>; 4]> =
+    LazyLock::new(|| SIGNATURES.each_ref().map(|signature| Finder::new(signature.magic)));
+
+/// Each magic is looked for in one window after another, so that the bytes are fetched from memory once.
+/// Windows start small and double, so that a find costs no more than the distance to it.
+const WINDOWS: Range<usize> = 256..1 << 17;
+
+pub(super) fn starts_sequence(bytes: &[u8]) -> bool {
+    bytes.starts_with(bundle::MAGIC)
+        || bytes.starts_with(offload_binary::MAGIC)
+        || compressed_bundle::has_version(bytes)
+}
+
+pub(super) fn sequence_parts(bytes: &[u8]) -> Result<Vec<Part>, Cause> {
+    let mut search = Search::new(bytes);
+    search.sequence(0..bytes.len(), 0)?;
+    match &search.parts[..] {
+        [Part { range: Err(cause), .. }] => Err(cause.clone()),
+        _ => Ok(search.parts),
+    }
+}
+
+pub(super) fn opaque_parts(bytes: &[u8]) -> Result<Vec<Part>, Cause> {
+    let mut search = Search::new(bytes);
+    search.anywhere(0..bytes.len())?;
+    Ok(search.parts)
+}
+
+/// The finds in one file so far.
+pub(super) struct Search<'a> {
+    bytes: &'a [u8],
+    pub(super) parts: Vec<Part>,
+    damaged: usize,
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, parts: Vec::new(), damaged: 0 }
+    }
+
+    /// Reads a region that should hold only bundles and padding, so that anything else is damage.
+    pub(super) fn sequence(&mut self, region: Range<usize>, record: usize) -> Result<(), Cause> {
+        let bytes = &self.bytes[..region.end];
+        let mut position = region.start;
+        loop {
+            position += leading_zeros(&bytes[position..]);
+            if position == region.end {
+                return Ok(());
+            }
+            let signature = SIGNATURES.iter().find(|it| bytes[position..].starts_with(it.magic));
+            let part = match signature.filter(|it| it.magic != elf::MAGIC) {
+                Some(signature) => signature.measure(bytes, position),
+                None => {
+                    Part::unreadable("", Cause::damaged("offload bundle", "its magic is missing"))
+                }
+            };
+            let next_container = |from| next(bytes, from, |it| it.magic != elf::MAGIC);
+            position = match &part.range {
+                // What follows a bundle with a broken entry is that entry, and has been reported.
+                Ok(range) if !has_broken_entry(&part, &bytes[range.clone()]) => range.end,
+                Ok(range) => next_container(range.end).map_or(region.end, |(start, _)| start),
+                Err(_) => next_container(position + 1).map_or(region.end, |(start, _)| start),
+            };
+            self.add(Part { record, ..part })?;
+        }
+    }
+
+    /// Searches a region that may hold anything.
+    pub(super) fn anywhere(&mut self, region: Range<usize>) -> Result<(), Cause> {
+        let bytes = &self.bytes[..region.end];
+        let mut position = region.start;
+        while let Some((start, signature)) = next(bytes, position, |_| true) {
+            let part = signature.measure(bytes, start);
+            position = part.range.as_ref().map_or(start + 1, |range| range.end);
+            self.add(Part { is_pinned: true, ..part })?;
+        }
+        Ok(())
+    }
+
+    /// Adds a find under the next number. A name that it already has becomes its entry ID.
+    pub(super) fn add(&mut self, mut part: Part) -> Result<(), Cause> {
+        self.damaged += usize::from(part.range.is_err());
+        if self.damaged > limits::DAMAGED_FINDS {
+            return Err(Cause::PastLimit(format!(
+                "more than {} damaged members",
+                limits::DAMAGED_FINDS
+            )));
+        }
+        let number = limits::check_member_count(self.parts.len() as u64 + 1)? - 1;
+        let separator = if part.name.is_empty() { "" } else { "#" };
+        part.name = format!("{number}{separator}{}", part.name);
+        self.parts.push(part);
+        Ok(())
+    }
+}
+
+impl Signature {
+    fn measure(&self, bytes: &[u8], start: usize) -> Part {
+        let range = (self.length)(&bytes[start..]).map(|length| start..start + length);
+        Part::new(if self.magic == elf::MAGIC { "embedded" } else { "" }, self.role, range)
+    }
+}
+
+fn has_broken_entry(part: &Part, bytes: &[u8]) -> bool {
+    let is_broken = |entry: &Part| entry.range.is_err() && entry.role != Role::Foreign;
+    part.role == Role::Container(Format::Bundle)
+        && bundle::parts(bytes).is_ok_and(|entries| entries.iter().any(is_broken))
+}
+
+/// The first plausible start of a wanted signature at or after `position`.
+fn next(
+    bytes: &[u8],
+    mut position: usize,
+    is_wanted: fn(&Signature) -> bool,
+) -> Option<(usize, &'static Signature)> {
+    let mut window = WINDOWS.start;
+    while position < bytes.len() {
+        let wanted = SIGNATURES.iter().zip(&*FINDERS).filter(|(signature, _)| is_wanted(signature));
+        let finds = wanted.filter_map(|(signature, finder)| {
+            let end = bytes.len().min(position + window + signature.magic.len() - 1);
+            let mut starts =
+                finder.find_iter(&bytes[position..end]).map(|offset| position + offset);
+            Some((starts.find(|&start| (signature.is_plausible)(&bytes[start..]))?, signature))
+        });
+        if let Some(first) = finds.min_by_key(|&(start, _)| start) {
+            return Some(first);
+        }
+        position += window;
+        window = WINDOWS.end.min(window * 2);
+    }
+    None
+}

@@ -1,0 +1,35 @@
+//! Finds code objects in files, and puts changed ones back.
+//!
+//! An [`Input`] is a tree. A directory holds files, a wheel holds libraries, a library holds offload bundles, and a
+//! bundle holds code objects. [`visit`] hands each leaf to a function, and [`rewrite`] also rebuilds the containers
+//! around the leaves that the function changed.
+//!
+//! ```no_run
+//! use wavemend::container::{ContainerError, Input, Selection, visit};
+//!
+//! let tallies = visit(
+//!     &[Input::open("librocrand.so")?],
+//!     &Selection::default(),
+//!     |member| format!("{}: {:?} bytes", member.location, member.bytes.map(<[u8]>::len)),
+//!     |line| Ok::<(), ContainerError>(println!("{line}")),
+//! )?;
+//! # Ok::<(), ContainerError>(())
+//! ```
+
+mod buffer;
+mod compression;
+mod directory;
+mod error;
+mod fields;
+mod formats;
+mod input;
+mod limits;
+mod member;
+mod node;
+mod part;
+mod visit;
+
+pub use error::{Cause, ContainerError};
+pub use input::Input;
+pub use member::{Location, Member, Selection, Tally};
+pub use visit::visit;

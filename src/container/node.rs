@@ -1,0 +1,194 @@
+//! The tree of an input, opened one level at a time. Visiting and rewriting both walk it.
+
+use std::path::{MAIN_SEPARATOR, Path};
+use std::sync::Arc;
+
+use wavemend_decoder::Target;
+
+use super::buffer::Buffer;
+use super::directory::{Entry, EntryKind};
+use super::error::{Cause, ContainerError};
+use super::formats::{self, Identity};
+use super::input::{self, Input, InputKind};
+use super::limits::Allowance;
+use super::member::{Location, Member, Selection, Tally};
+use super::part::{Format, Part, Role};
+
+/// A file or a part of one, not yet read or expanded.
+pub(super) enum Node {
+    File { location: Location, source: Source },
+    Part { container: Arc<Container>, index: usize },
+}
+
+pub(super) enum Source {
+    Disk,
+    Memory(Buffer),
+    Unreadable(Cause),
+}
+
+/// What a node turned out to be.
+pub(super) enum Opened {
+    Leaf(Leaf),
+    Container(Arc<Container>),
+    /// Nothing to hand over, but perhaps something to count.
+    Nothing(Tally),
+}
+
+pub(super) struct Leaf {
+    location: Location,
+    target: Option<Target>,
+    pub(super) bytes: Result<Buffer, Cause>,
+}
+
+pub(super) struct Container {
+    pub(super) location: Location,
+    pub(super) format: Format,
+    pub(super) bytes: Buffer,
+    pub(super) parts: Vec<Part>,
+    allowance: Allowance,
+}
+
+impl Node {
+    /// The node of an input that is not a directory.
+    pub(super) fn of_input(input: &Input) -> Self {
+        let source = match &input.kind {
+            InputKind::Bytes(bytes) => Source::Memory(bytes.clone()),
+            InputKind::File | InputKind::Directory => Source::Disk,
+        };
+        Self::File { location: Location::of_file(input.path()), source }
+    }
+
+    /// The node of a directory's entry, if it is one to read.
+    pub(super) fn of_entry(root: &Path, entry: &Entry) -> Option<Self> {
+        let source = match &entry.kind {
+            EntryKind::File | EntryKind::LinkToOutside => Source::Disk,
+            EntryKind::Unreadable(cause) => Source::Unreadable(cause.clone()),
+            _ => return None,
+        };
+        let member = Some(entry.path.to_string_lossy().replace(MAIN_SEPARATOR, "/"));
+        let location = Location { path: root.to_owned(), file: root.join(&entry.path), member };
+        Some(Self::File { location, source })
+    }
+
+    /// Fails only for a whole input. A member that cannot be opened becomes a leaf that says why.
+    pub(super) fn open(&self, selection: &Selection) -> Result<Opened, ContainerError> {
+        let (location, role) = match self {
+            Self::File { location, .. } => (location.clone(), Role::File),
+            Self::Part { container, index } => {
+                (container.location_of(*index), container.parts[*index].role)
+            }
+        };
+        let filtered_out = Ok(Opened::Nothing(Tally { filtered_out: 1, ..Tally::default() }));
+        if role == Role::Foreign {
+            return Ok(Opened::Nothing(Tally::default()));
+        }
+        if !selection.may_have_member_inside(&location) {
+            return filtered_out;
+        }
+        let is_input = matches!(self, Self::File { .. }) && location.member.is_none();
+        let opened = self.read().and_then(|(bytes, allowance)| {
+            if is_input && bytes.is_empty() {
+                return Err(Cause::Empty);
+            }
+            open_bytes(&location, role, bytes, allowance)
+        });
+        let leaf = match opened {
+            Ok(Opened::Leaf(leaf)) => leaf,
+            Ok(other) => return Ok(other),
+            Err(cause) if is_input => return Err(location.error(cause)),
+            Err(cause) => Leaf { location, target: role.target(), bytes: Err(cause) },
+        };
+        // A container that would not open may hold members with other names than its own.
+        let may_hold_more = leaf.bytes.is_err() && !matches!(role, Role::Code(_));
+        if selection.has_target(leaf.target)
+            && (may_hold_more || selection.has_member(&leaf.location))
+        {
+            Ok(Opened::Leaf(leaf))
+        } else {
+            filtered_out
+        }
+    }
+
+    pub(super) fn read(&self) -> Result<(Buffer, Allowance), Cause> {
+        let bytes = match self {
+            Self::Part { container, index } => return container.read_part(*index),
+            Self::File { source: Source::Unreadable(cause), .. } => return Err(cause.clone()),
+            Self::File { source: Source::Memory(bytes), .. } => bytes.clone(),
+            Self::File { source: Source::Disk, location } => input::load(&location.file)?,
+        };
+        let allowance = Allowance::for_file(bytes.len());
+        Ok((bytes, allowance))
+    }
+}
+
+fn open_bytes(
+    location: &Location,
+    role: Role,
+    bytes: Buffer,
+    allowance: Allowance,
+) -> Result<Opened, Cause> {
+    let location = location.clone();
+    let format = match formats::identify(&bytes, role)? {
+        Identity::Container(format) => format,
+        Identity::CodeObject => {
+            let target = role.target();
+            return Ok(Opened::Leaf(Leaf { location, target, bytes: Ok(bytes) }));
+        }
+    };
+    let parts = match formats::parts(format, &bytes) {
+        Err(_) if location.member.is_some() && formats::is_surely_without_code(format, &bytes) => {
+            Vec::new()
+        }
+        parts => parts?,
+    };
+    if parts.is_empty() {
+        let skipped_files = usize::from(role == Role::File);
+        return Ok(Opened::Nothing(Tally { skipped_files, ..Tally::default() }));
+    }
+    let allowance = allowance.after_entering()?;
+    Ok(Opened::Container(Arc::new(Container { location, format, bytes, parts, allowance })))
+}
+
+impl Container {
+    pub(super) fn children(self: &Arc<Self>) -> impl DoubleEndedIterator<Item = Node> {
+        (0..self.parts.len()).map(|index| Node::Part { container: Arc::clone(self), index })
+    }
+
+    pub(super) fn location_of(&self, index: usize) -> Location {
+        let name = &self.parts[index].name;
+        let member = match (&self.location.member, self.format) {
+            (outer, _) if name.is_empty() => outer.clone(),
+            (Some(number), Format::Bundle | Format::OffloadBinary) => {
+                Some(format!("{number}#{name}"))
+            }
+            (Some(outer), _) => Some(format!("{outer}!{name}")),
+            (None, _) => Some(name.clone()),
+        };
+        Location { path: self.location.path.clone(), file: self.location.file.clone(), member }
+    }
+
+    fn read_part(&self, index: usize) -> Result<(Buffer, Allowance), Cause> {
+        let part = &self.parts[index];
+        let stored = part.range.clone()?.len();
+        let mut allowance = self.allowance.share(self.parts.len(), stored, self.bytes.len());
+        if let Some(compressed) = part.compressed {
+            allowance = allowance.after_expanding(compressed.size)?;
+        }
+        Ok((part.content(&self.bytes)?, allowance))
+    }
+}
+
+impl Leaf {
+    pub(super) fn member(&self) -> Member<'_> {
+        Member {
+            location: self.location.clone(),
+            target: self.target,
+            bytes: self.bytes.as_deref(),
+        }
+    }
+
+    pub(super) fn tally(&self) -> Tally {
+        let objects = usize::from(self.bytes.is_ok());
+        Tally { objects, unreadable: 1 - objects, ..Tally::default() }
+    }
+}

@@ -1,0 +1,109 @@
+//! One entry of a container, as every format describes it.
+
+use std::ops::Range;
+
+use wavemend_decoder::Target;
+
+use super::buffer::Buffer;
+use super::compression::{Checksum, Compressed};
+use super::error::Cause;
+
+/// A kind of container. `formats` has a module for each.
+#[derive(Copy, Clone, Debug, PartialEq, Eq)]
+pub(super) enum Format {
+    /// A file of bundles or offload binaries, one after another.
+    Sequence,
+    /// A file of unknown layout, which is searched.
+    Opaque,
+    Host,
+    Archive,
+    Zip,
+    Bundle,
+    CompressedBundle,
+    OffloadBinary,
+    Kpack,
+    Aks2,
+    /// What an AKS2 file expands to.
+    Aks2Contents {
+        entries: u32,
+        directory_size: u32,
+    },
+}
+
+/// What a container says that a part is.
+#[derive(Copy, Clone, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    /// A file, which may be anything.
+    File,
+    /// AMD GPU code, so that anything else is a fault.
+    Code(Option<Target>),
+    /// Something to keep in place and not to look into, such as code for another vendor.
+    Foreign,
+    Container(Format),
+}
+
+impl Role {
+    pub(super) fn target(self) -> Option<Target> {
+        if let Self::Code(target) = self { target } else { None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Part {
+    /// What it adds to the member name. Empty for the sole content of a wrapper.
+    pub(super) name: String,
+    pub(super) role: Role,
+    /// Where the container stores it.
+    pub(super) range: Result<Range<usize>, Cause>,
+    pub(super) compressed: Option<Compressed>,
+    pub(super) checksum: Checksum,
+    /// The offset or index of the container's own record of it.
+    pub(super) record: usize,
+    /// Whether nothing says where it is, so that it can neither move nor grow.
+    pub(super) is_pinned: bool,
+}
+
+impl Part {
+    pub(super) fn new(
+        name: impl Into<String>,
+        role: Role,
+        range: Result<Range<usize>, Cause>,
+    ) -> Self {
+        let (name, checksum) = (name.into(), Checksum::None);
+        Self { name, role, range, compressed: None, checksum, record: 0, is_pinned: false }
+    }
+
+    pub(super) fn unreadable(name: impl Into<String>, cause: Cause) -> Self {
+        Self::new(name, Role::File, Err(cause))
+    }
+
+    /// Its bytes, expanded and checked.
+    pub(super) fn content(&self, container: &Buffer) -> Result<Buffer, Cause> {
+        let stored = container.slice(self.range.clone()?);
+        let content = match self.compressed {
+            Some(compressed) => compressed.expand(&stored)?,
+            None => stored,
+        };
+        self.checksum.check(&content)?;
+        Ok(content)
+    }
+}
+
+/// Marks each part that starts inside another, or inside the first `header_size` bytes, as damaged.
+///
+/// No tool writes such parts. They would let a small file claim endless work, and could not be changed one by one.
+pub(super) fn reject_overlaps(parts: &mut [Part], header_size: usize) {
+    let mut stored: Vec<_> = parts
+        .iter_mut()
+        .filter_map(|part| Some((part.range.clone().ok().filter(|it| !it.is_empty())?, part)))
+        .collect();
+    stored.sort_by_key(|(range, _)| range.start);
+    let mut end = header_size;
+    for (range, part) in stored {
+        if range.start < end {
+            part.range = Err(Cause::damaged("entry", "it overlaps another or the header"));
+        } else {
+            end = range.end;
+        }
+    }
+}
