@@ -76,6 +76,12 @@ impl Spool {
         tempfile::tempfile().map(Self::Disk).map_err(in_temporary_directory)
     }
 
+    /// Replaces bytes that have been written. Later writes must not follow.
+    pub(super) fn overwrite(&mut self, offset: usize, bytes: &[u8]) -> io::Result<()> {
+        self.seek(SeekFrom::Start(offset as u64))?;
+        self.write_all(bytes)
+    }
+
     pub(super) fn finish(self) -> io::Result<Buffer> {
         match self {
             Self::Heap(cursor) => {

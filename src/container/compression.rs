@@ -2,8 +2,8 @@
 
 use std::io::{self, BufRead, Read, Write};
 
-use flate2::bufread::{DeflateDecoder, ZlibDecoder};
-use lzma_rust2::XzReader;
+use flate2::bufread::{DeflateDecoder, DeflateEncoder, ZlibDecoder, ZlibEncoder};
+use lzma_rust2::{XzOptions, XzReader, XzWriter};
 use md5::{Digest, Md5};
 
 use super::buffer::{Buffer, Spool};
@@ -90,7 +90,43 @@ impl Compressed {
     }
 }
 
+/// How hard to compress.
+#[derive(Copy, Clone, PartialEq)]
+pub(super) enum Effort {
+    Usual,
+    /// Many times slower, for a result that has to fit.
+    Utmost,
+}
+
 impl Method {
+    pub(super) fn compress(self, bytes: &[u8], effort: Effort) -> io::Result<Vec<u8>> {
+        let (flate_level, zstd_level) = match effort {
+            Effort::Usual => (flate2::Compression::default(), zstd::DEFAULT_COMPRESSION_LEVEL),
+            Effort::Utmost => (flate2::Compression::best(), 19),
+        };
+        let mut stored = Vec::new();
+        match self {
+            Self::Deflate => {
+                drop(DeflateEncoder::new(bytes, flate_level).read_to_end(&mut stored)?)
+            }
+            Self::Zlib => drop(ZlibEncoder::new(bytes, flate_level).read_to_end(&mut stored)?),
+            Self::Zstd => {
+                let mut encoder = zstd::Encoder::new(&mut stored, zstd_level)?;
+                encoder.set_pledged_src_size(Some(bytes.len() as u64))?;
+                // As in LLVM: the entries of a bundle resemble each other across megabytes.
+                encoder.long_distance_matching(true)?;
+                encoder.write_all(bytes)?;
+                encoder.finish()?;
+            }
+            Self::Xz => {
+                let mut encoder = XzWriter::new(&mut stored, XzOptions::default())?;
+                encoder.write_all(bytes)?;
+                encoder.finish()?;
+            }
+        }
+        Ok(stored)
+    }
+
     fn decoder<'a>(self, stored: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
         Ok(match self {
             Self::Deflate => Box::new(DeflateDecoder::new(stored)),

@@ -23,6 +23,11 @@ impl ContainerError {
     }
 }
 
+/// Names the file that a failure concerns.
+pub(super) fn at<T>(path: &Path, result: Result<T, impl Into<Cause>>) -> Result<T, ContainerError> {
+    result.map_err(|cause| ContainerError::in_file(path, cause))
+}
+
 /// What went wrong with a file or a member.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]

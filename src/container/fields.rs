@@ -66,3 +66,8 @@ pub(super) fn leading_zeros(bytes: &[u8]) -> usize {
     let words = bytes.as_chunks::<8>().0.iter().take_while(|word| **word == [0; 8]).count();
     words * 8 + bytes[words * 8..].iter().take_while(|&&byte| byte == 0).count()
 }
+
+/// A size or offset for a 32-bit field of the structure named `what`.
+pub(super) fn narrow(value: usize, what: &str) -> Result<u32, Cause> {
+    u32::try_from(value).map_err(|_| Cause::refused(format!("{what} cannot hold more than 4 GiB")))
+}

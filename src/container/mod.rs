@@ -19,17 +19,24 @@
 mod buffer;
 mod compression;
 mod directory;
+mod directory_copy;
 mod error;
 mod fields;
 mod formats;
 mod input;
+mod layout;
 mod limits;
 mod member;
 mod node;
+mod output;
 mod part;
+mod rebuild;
+mod rewrite;
 mod visit;
 
 pub use error::{Cause, ContainerError};
 pub use input::Input;
 pub use member::{Location, Member, Selection, Tally};
+pub use output::write_atomically;
+pub use rewrite::{Destination, Staged, rewrite};
 pub use visit::visit;

@@ -13,6 +13,7 @@ use super::input::{self, Input, InputKind};
 use super::limits::Allowance;
 use super::member::{Location, Member, Selection, Tally};
 use super::part::{Format, Part, Role};
+use crate::CodeObject;
 
 /// A file or a part of one, not yet read or expanded.
 pub(super) enum Node {
@@ -131,7 +132,7 @@ fn open_bytes(
     let format = match formats::identify(&bytes, role)? {
         Identity::Container(format) => format,
         Identity::CodeObject => {
-            let target = role.target();
+            let target = CodeObject::peek_target(&bytes).or(role.target());
             return Ok(Opened::Leaf(Leaf { location, target, bytes: Ok(bytes) }));
         }
     };

@@ -7,6 +7,7 @@ use wavemend_decoder::Target;
 use super::buffer::Buffer;
 use super::compression::{Checksum, Compressed};
 use super::error::Cause;
+use super::layout::{Layout, Shrink, Slot};
 
 /// A kind of container. `formats` has a module for each.
 #[derive(Copy, Clone, Debug, PartialEq, Eq)]
@@ -86,6 +87,44 @@ impl Part {
         };
         self.checksum.check(&content)?;
         Ok(content)
+    }
+}
+
+/// A container, and new contents for some of its parts.
+pub(super) struct Changed<'a> {
+    pub(super) bytes: &'a Buffer,
+    pub(super) parts: &'a [Part],
+    /// For each part, its new content before compression.
+    pub(super) contents: Vec<Option<Buffer>>,
+    /// The size that the result has to fit, if it cannot grow.
+    pub(super) room: Option<usize>,
+}
+
+impl Changed<'_> {
+    /// The parts that could be located, each with its place and new content.
+    pub(super) fn slots(&self) -> impl Iterator<Item = (&Part, Slot<'_>)> {
+        let parts = self.parts.iter().zip(&self.contents);
+        parts.filter_map(|(part, new)| Some((part, (part.range.clone().ok()?, new.as_deref()))))
+    }
+
+    /// Rearranges the whole container.
+    pub(super) fn layout(&self, largest_alignment: usize, shrink: Shrink) -> Layout<'_> {
+        Layout::plan(self.bytes, self.slots().map(|(_, slot)| slot), largest_alignment, shrink)
+    }
+
+    /// The new content of a container that has one part.
+    pub(super) fn sole_content(&self) -> &[u8] {
+        self.contents[0].as_deref().expect("only changed containers are rebuilt")
+    }
+
+    /// Refuses a container whose table has an entry that cannot be followed, and so cannot be kept right.
+    pub(super) fn require_whole_table(&self) -> Result<(), Cause> {
+        match self.parts.iter().find_map(|part| Some((&part.name, part.range.as_ref().err()?))) {
+            Some((name, cause)) => {
+                Err(Cause::refused(format!("its entry `{name}` is broken: {cause}")))
+            }
+            None => Ok(()),
+        }
     }
 }
 

@@ -3,17 +3,19 @@
 //! The header is the magic, the expanded size, the number of entries and the directory's size. An entry is its LDS
 //! size, its block size, its image's offset after the directory, its image's size, and its name's length and name.
 
-use crate::container::compression::{Compressed, Method};
+use crate::container::buffer::Buffer;
+use crate::container::compression::{Compressed, Effort, Method};
 use crate::container::error::Cause;
-use crate::container::fields::{Fields, range_in};
+use crate::container::fields::{Fields, narrow, range_in};
 use crate::container::limits;
-use crate::container::part::{Format, Part, Role, reject_overlaps};
+use crate::container::part::{Changed, Format, Part, Role, reject_overlaps};
 
 const MAGIC: &[u8] = b"AKS2";
+const HEADER_SIZE: usize = 16;
 
 /// Text that starts with the same four letters has no zero byte in its header.
 pub(super) fn is_aks2(bytes: &[u8]) -> bool {
-    bytes.starts_with(MAGIC) && bytes.iter().take(16).any(|&byte| byte == 0)
+    bytes.starts_with(MAGIC) && bytes.iter().take(HEADER_SIZE).any(|&byte| byte == 0)
 }
 
 pub(super) fn parts(bytes: &[u8]) -> Result<Vec<Part>, Cause> {
@@ -49,4 +51,28 @@ pub(super) fn content_parts(
     }
     reject_overlaps(&mut parts, directory.len());
     Ok(parts)
+}
+
+pub(super) fn rebuild(changed: &Changed<'_>) -> Result<Buffer, Cause> {
+    let contents = changed.sole_content();
+    let size = narrow(contents.len(), "an AKS2 file")?.to_le_bytes();
+    let counts = &changed.bytes[MAGIC.len() + size.len()..HEADER_SIZE];
+    Ok([MAGIC, &size, counts, &Method::Xz.compress(contents, Effort::Usual)?].concat().into())
+}
+
+/// Packs the images without gaps, since the loader checks that their sizes add up to the whole.
+pub(super) fn rebuild_contents(
+    changed: &Changed<'_>,
+    directory_size: u32,
+) -> Result<Buffer, Cause> {
+    changed.require_whole_table()?;
+    let mut bytes = changed.bytes[..directory_size as usize].to_vec();
+    for (part, (range, new)) in changed.slots() {
+        let image = new.unwrap_or(&changed.bytes[range]);
+        let offset = narrow(bytes.len() - directory_size as usize, "an AKS2 file")?;
+        let fields = [offset, narrow(image.len(), "an AKS2 file")?].map(u32::to_le_bytes);
+        bytes[part.record..][..size_of_val(&fields)].copy_from_slice(fields.as_flattened());
+        bytes.extend_from_slice(image);
+    }
+    Ok(bytes.into())
 }

@@ -1,12 +1,17 @@
 //! A plain Clang offload bundle: the magic, a count, and then each entry's offset, size and ID.
 
-use super::role_of_entry;
+use super::{role_of_entry, write_with_records};
+use crate::container::buffer::Buffer;
 use crate::container::error::Cause;
 use crate::container::fields::{Fields, range_in};
+use crate::container::layout::Shrink;
 use crate::container::limits;
-use crate::container::part::{Part, reject_overlaps};
+use crate::container::part::{Changed, Part, reject_overlaps};
 
 pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+
+/// What HIP compilers align bundles and entries to, so that loaders can map them.
+pub(super) const ALIGNMENT: usize = 4096;
 
 const LONGEST_ID: u64 = 4096;
 
@@ -55,4 +60,8 @@ fn entry(bytes: &[u8], fields: &mut Fields<'_>) -> Result<Part, Cause> {
     let range = range_in(bytes, offset, size, "the bundle's entry");
     let role = role_of_entry(&id, range.clone().ok().map(|range| &bytes[range]));
     Ok(Part { record, ..Part::new(id, role, range) })
+}
+
+pub(super) fn rebuild(changed: &Changed<'_>) -> Result<Buffer, Cause> {
+    Ok(write_with_records(changed, &changed.layout(ALIGNMENT, Shrink::Allowed))?.finish()?)
 }

@@ -6,15 +6,17 @@
 //! | 2 | 32-bit total size, 32-bit expanded size, hash |
 //! | 3 | 64-bit total size, 64-bit expanded size, hash |
 
-use crate::container::compression::{Checksum, Compressed, Method};
+use crate::container::buffer::Buffer;
+use crate::container::compression::{Checksum, Compressed, Effort, Method, md5_prefix};
 use crate::container::error::Cause;
-use crate::container::fields::{Fields, range_in};
+use crate::container::fields::{Fields, narrow, range_in};
 use crate::container::limits::Allowance;
-use crate::container::part::{Format, Part, Role};
+use crate::container::part::{Changed, Format, Part, Role};
 
 pub(super) const MAGIC: &[u8] = b"CCOB";
 
 const WHAT: &str = "the compressed bundle";
+const SIZES_OFFSET: usize = 8;
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 
 struct Header {
@@ -87,4 +89,25 @@ pub(super) fn parts(bytes: &[u8]) -> Result<Vec<Part>, Cause> {
         if header.hash == [0; 8] { Checksum::None } else { Checksum::Md5Prefix(header.hash) };
     let bundle = Part::new("", Role::Container(Format::Bundle), Ok(header.size..bytes.len()));
     Ok(vec![Part { compressed: Some(header.compressed), checksum, ..bundle }])
+}
+
+/// Keeps the version and the method, so that whatever loaded the old bundle loads the new one.
+pub(super) fn rebuild(changed: &Changed<'_>) -> Result<Buffer, Cause> {
+    let header = Header::parse(changed.bytes)?;
+    let (method, plain) = (header.compressed.method, changed.sole_content());
+    let mut stream = method.compress(plain, Effort::Usual)?;
+    if changed.room.is_some_and(|room| header.size + stream.len() > room) {
+        stream = method.compress(plain, Effort::Utmost)?;
+    }
+    let total_size = header.size + stream.len();
+    let mut bytes = changed.bytes[..SIZES_OFFSET].to_vec();
+    for size in header.total_size.map(|_| total_size).into_iter().chain([plain.len()]) {
+        match header.version {
+            3 => bytes.extend((size as u64).to_le_bytes()),
+            _ => bytes.extend(narrow(size, "a compressed bundle before version 3")?.to_le_bytes()),
+        }
+    }
+    bytes.extend(md5_prefix(plain));
+    bytes.extend(stream);
+    Ok(bytes.into())
 }

@@ -3,19 +3,24 @@
 //! The table maps a host file's path and an architecture to an ordinal. Under the scheme `none` that indexes the
 //! table's `blobs`. Under `zstd-per-kernel` it indexes a counted list of zstd frames, each after its 32-bit size.
 
+use std::io::Write;
 use std::ops::Range;
 
 use rmpv::Value;
 
 use super::target_in;
-use crate::container::compression::{Compressed, Method};
+use crate::container::buffer::{Buffer, Spool};
+use crate::container::compression::{Compressed, Effort, Method};
 use crate::container::error::Cause;
-use crate::container::fields::{Fields, range_in};
+use crate::container::fields::{Fields, narrow, range_in};
+use crate::container::layout::{Layout, Shrink};
 use crate::container::limits;
-use crate::container::part::{Part, Role, reject_overlaps};
+use crate::container::part::{Changed, Part, Role, reject_overlaps};
 
 const MAGIC: &[u8] = b"KPAK";
+const TABLE_OFFSET_FIELD: usize = 8;
 const HEADER_SIZE: usize = 16;
+const BLOB_ALIGNMENT: usize = 64;
 const WHAT: &str = "the kpack archive";
 const DEEPEST_VALUE: usize = 32;
 const LONGEST_NAME: usize = 4096;
@@ -39,6 +44,7 @@ fn entries(map: &Value) -> Result<&[(Value, Value)], Cause> {
 
 struct Archive {
     table: Value,
+    table_offset: usize,
     is_compressed: bool,
     /// Where each ordinal is stored.
     blobs: Vec<Result<Range<usize>, Cause>>,
@@ -74,7 +80,7 @@ impl Archive {
                 return Err(Cause::Unsupported(format!("{WHAT} is compressed with {other}")));
             }
         };
-        Ok(Self { table, is_compressed, blobs })
+        Ok(Self { table, table_offset: data.len(), is_compressed, blobs })
     }
 }
 
@@ -114,4 +120,84 @@ pub(super) fn parts(bytes: &[u8]) -> Result<Vec<Part>, Cause> {
     }
     reject_overlaps(&mut parts, HEADER_SIZE);
     Ok(parts)
+}
+
+pub(super) fn rebuild(changed: &Changed<'_>) -> Result<Buffer, Cause> {
+    changed.require_whole_table()?;
+    let Archive { mut table, table_offset, is_compressed, .. } = Archive::parse(changed.bytes)?;
+    let mut output = Spool::new();
+    let data = &changed.bytes[..table_offset];
+    let table_offset = if is_compressed {
+        write_frames(changed, data, &mut table, &mut output)?
+    } else {
+        write_blobs(changed, data, &mut table, &mut output)?
+    };
+    for entry in field(&mut table, "toc").into_iter().flat_map(values).flat_map(values) {
+        if let Some(content) = &changed.contents[number(entry, "ordinal")? as usize] {
+            set(entry, "original_size", content.len());
+        }
+    }
+    rmpv::encode::write_value(&mut output, &table).map_err(std::io::Error::from)?;
+    output.overwrite(TABLE_OFFSET_FIELD, &(table_offset as u64).to_le_bytes())?;
+    Ok(output.finish()?)
+}
+
+/// Writes everything before the table, and returns its size.
+fn write_frames(
+    changed: &Changed<'_>,
+    data: &[u8],
+    table: &mut Value,
+    output: &mut Spool,
+) -> Result<usize, Cause> {
+    let start = number(table, "zstd_offset")? as usize;
+    let mut end = start + size_of::<u32>();
+    output.write_all(&data[..end])?;
+    for (_, (range, new)) in changed.slots() {
+        let compressed = new.map(|new| Method::Zstd.compress(new, Effort::Usual)).transpose()?;
+        let frame = compressed.as_deref().unwrap_or(&data[range]);
+        output.write_all(&narrow(frame.len(), "a kpack frame")?.to_le_bytes())?;
+        output.write_all(frame)?;
+        end += size_of::<u32>() + frame.len();
+    }
+    set(table, "zstd_size", end - start);
+    Ok(end)
+}
+
+/// Writes everything before the table, and returns its size.
+fn write_blobs(
+    changed: &Changed<'_>,
+    data: &[u8],
+    table: &mut Value,
+    output: &mut Spool,
+) -> Result<usize, Cause> {
+    let slots = || changed.slots().map(|(_, slot)| slot);
+    let layout = Layout::plan(data, slots(), BLOB_ALIGNMENT, Shrink::Allowed);
+    layout.write(output)?;
+    if let Some(Value::Array(blobs)) = field(table, "blobs") {
+        for (blob, (old, _)) in blobs.iter_mut().zip(slots()) {
+            let new = layout.new_range(old);
+            set(blob, "offset", new.start);
+            set(blob, "size", new.len());
+        }
+    }
+    Ok(layout.size)
+}
+
+fn pairs(map: &mut Value) -> &mut [(Value, Value)] {
+    if let Value::Map(pairs) = map { pairs } else { &mut [] }
+}
+
+fn values(map: &mut Value) -> impl Iterator<Item = &mut Value> {
+    pairs(map).iter_mut().map(|(_, value)| value)
+}
+
+fn field<'a>(map: &'a mut Value, key: &str) -> Option<&'a mut Value> {
+    pairs(map).iter_mut().find(|(name, _)| name.as_str() == Some(key)).map(|(_, value)| value)
+}
+
+/// Updates a field if the map has it.
+fn set(map: &mut Value, key: &str, number: usize) {
+    if let Some(value) = field(map, key) {
+        *value = number.into();
+    }
 }

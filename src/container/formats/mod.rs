@@ -9,12 +9,15 @@ mod host;
 mod kpack;
 mod offload_binary;
 mod search;
+mod wheel;
 mod zip;
 
 use wavemend_decoder::Target;
 
+use super::buffer::{Buffer, Spool};
 use super::error::Cause;
-use super::part::{Format, Part, Role};
+use super::layout::Layout;
+use super::part::{Changed, Format, Part, Role};
 
 const BITCODE_MAGICS: [&[u8]; 2] = [b"BC\xc0\xde", b"\xde\xc0\x17\x0b"];
 const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
@@ -62,6 +65,40 @@ pub(super) fn parts(format: Format, bytes: &[u8]) -> Result<Vec<Part>, Cause> {
             aks2::content_parts(bytes, entries, directory_size)
         }
     }
+}
+
+/// The container with its parts' new contents. A format may add changes that follow from them.
+pub(super) fn rebuild(format: Format, changed: &mut Changed<'_>) -> Result<Buffer, Cause> {
+    match format {
+        Format::Sequence => search::rebuild_sequence(changed),
+        Format::Opaque => search::rebuild_pinned(changed),
+        Format::Host => host::rebuild(changed),
+        Format::Archive => archive::rebuild(changed),
+        Format::Zip => {
+            wheel::update_record(changed)?;
+            zip::rebuild(changed)
+        }
+        Format::Bundle => bundle::rebuild(changed),
+        Format::CompressedBundle => compressed_bundle::rebuild(changed),
+        Format::OffloadBinary => offload_binary::rebuild(changed),
+        Format::Kpack => kpack::rebuild(changed),
+        Format::Aks2 => aks2::rebuild(changed),
+        Format::Aks2Contents { directory_size, .. } => {
+            aks2::rebuild_contents(changed, directory_size)
+        }
+    }
+}
+
+/// Writes a layout, and then each part's new offset and size as two 64-bit fields at its `record`.
+fn write_with_records(changed: &Changed<'_>, layout: &Layout<'_>) -> Result<Spool, Cause> {
+    changed.require_whole_table()?;
+    let mut output = layout.spooled()?;
+    for (part, (old, _)) in changed.slots() {
+        let new = layout.new_range(old);
+        let fields = [new.start, new.len()].map(|field| (field as u64).to_le_bytes());
+        output.overwrite(part.record, fields.as_flattened())?;
+    }
+    Ok(output)
 }
 
 /// Whether a container that could not be parsed can still be told to have had no GPU code.

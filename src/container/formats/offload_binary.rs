@@ -2,15 +2,19 @@
 //!
 //! Version 1 has one entry. Version 2 has a count of entries, and stores the length of each value.
 
-use super::role_of_entry;
+use super::{role_of_entry, write_with_records};
+use crate::container::buffer::Buffer;
 use crate::container::error::Cause;
 use crate::container::fields::{Fields, range_in};
+use crate::container::layout::Shrink;
 use crate::container::limits;
-use crate::container::part::{Part, reject_overlaps};
+use crate::container::part::{Changed, Part, reject_overlaps};
 
 pub(super) const MAGIC: &[u8] = b"\x10\xff\x10\xad";
 
 const WHAT: &str = "the offload binary";
+const ALIGNMENT: usize = 8;
+const SIZE_OFFSET: usize = 8;
 const HEADER_SIZE: u64 = 32;
 const MOST_STRINGS: u64 = 256;
 const LONGEST_STRING: usize = 256;
@@ -97,4 +101,15 @@ fn entry_id(
 fn string_at(bytes: &[u8], offset: u64) -> &[u8] {
     let rest = &bytes[offset.min(bytes.len() as u64) as usize..];
     rest[..rest.len().min(LONGEST_STRING)].split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+/// Never shrinks, and grows by whole words, since LLVM expects each binary right after the one before.
+pub(super) fn rebuild(changed: &Changed<'_>) -> Result<Buffer, Cause> {
+    let layout = changed.layout(ALIGNMENT, Shrink::Never);
+    let mut output = write_with_records(changed, &layout)?;
+    let old_size = changed.bytes.len();
+    let size = old_size + (layout.size - old_size).next_multiple_of(ALIGNMENT);
+    output.overwrite(layout.size, &[0; ALIGNMENT][..size - layout.size])?;
+    output.overwrite(SIZE_OFFSET, &(size as u64).to_le_bytes())?;
+    Ok(output.finish()?)
 }

@@ -1,15 +1,18 @@
 //! Finds bundles, offload binaries and code objects where no table lists them, and numbers them.
 
+use std::io::Write;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
 use super::{bundle, compressed_bundle, elf, offload_binary};
+use crate::container::buffer::{Buffer, Spool};
 use crate::container::error::Cause;
 use crate::container::fields::leading_zeros;
+use crate::container::layout::Shrink;
 use crate::container::limits;
-use crate::container::part::{Format, Part, Role};
+use crate::container::part::{Changed, Format, Part, Role};
 
 /// Something that is recognised by its first bytes.
 struct Signature {
@@ -73,6 +76,32 @@ pub(super) fn opaque_parts(bytes: &[u8]) -> Result<Vec<Part>, Cause> {
     let mut search = Search::new(bytes);
     search.anywhere(0..bytes.len())?;
     Ok(search.parts)
+}
+
+pub(super) fn rebuild_sequence(changed: &Changed<'_>) -> Result<Buffer, Cause> {
+    Ok(changed.layout(alignment_of(changed.parts), Shrink::Allowed).spooled()?.finish()?)
+}
+
+/// The most padding that readers accept between these parts.
+pub(super) fn alignment_of(parts: &[Part]) -> usize {
+    let is_offload_binary = |part: &Part| part.role == Role::Container(Format::OffloadBinary);
+    if parts.iter().any(is_offload_binary) { 1 } else { bundle::ALIGNMENT }
+}
+
+/// Replaces the changed parts that are pinned, each of which is known to fit its place.
+pub(super) fn rebuild_pinned(changed: &Changed<'_>) -> Result<Buffer, Cause> {
+    let pinned = changed.slots().filter(|(part, _)| part.is_pinned);
+    let replacements: Vec<_> = pinned.filter_map(|(_, (range, new))| Some((range, new?))).collect();
+    if replacements.is_empty() {
+        return Ok(changed.bytes.clone());
+    }
+    let mut output = Spool::expecting(changed.bytes.len() as u64)?;
+    output.write_all(changed.bytes)?;
+    for (range, new) in replacements {
+        output.overwrite(range.start, new)?;
+        output.overwrite(range.start + new.len(), &vec![0; range.len() - new.len()])?;
+    }
+    Ok(output.finish()?)
 }
 
 /// The finds in one file so far.

@@ -1,15 +1,16 @@
 //! A zip file, such as a Python wheel.
 
-use std::io::Cursor;
+use std::io::{Cursor, Write};
 
 use zip::result::ZipError;
-use zip::{CompressionMethod, ZipArchive};
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
+use crate::container::buffer::{Buffer, Spool};
 use crate::container::compression::{Checksum, Compressed, Method};
 use crate::container::error::Cause;
 use crate::container::fields::range_in;
 use crate::container::limits;
-use crate::container::part::{Part, Role, reject_overlaps};
+use crate::container::part::{Changed, Part, Role, reject_overlaps};
 
 pub(super) const MAGIC: &[u8] = b"PK\x03\x04";
 
@@ -63,4 +64,33 @@ fn entry(bytes: &[u8], archive: &mut Archive<'_>, index: usize, name: &str) -> R
         checksum: Checksum::Crc32(file.crc32()),
         ..Part::new(name, role, range)
     })
+}
+
+/// Unchanged entries are copied without being expanded.
+pub(super) fn rebuild(changed: &Changed<'_>) -> Result<Buffer, Cause> {
+    let failed = |error| match error {
+        ZipError::Io(error) => Cause::from(error),
+        other => Cause::refused(other.to_string()),
+    };
+    let mut archive = open(changed.bytes)?;
+    let mut writer = ZipWriter::new(Spool::expecting(changed.bytes.len() as u64)?);
+    writer.set_raw_comment(archive.comment().into()).map_err(failed)?;
+    for (index, content) in changed.contents.iter().enumerate() {
+        let entry = archive.by_index_raw(index).map_err(damaged)?;
+        let Some(content) = content else {
+            writer.raw_copy_file(entry).map_err(failed)?;
+            continue;
+        };
+        let method = match entry.compression() {
+            CompressionMethod::STORE => CompressionMethod::STORE,
+            _ => CompressionMethod::DEFLATE,
+        };
+        let options = entry
+            .options()
+            .compression_method(method)
+            .large_file(content.len() > i32::MAX as usize);
+        writer.start_file(entry.name().map_err(damaged)?, options).map_err(failed)?;
+        writer.write_all(content)?;
+    }
+    Ok(writer.finish().map_err(failed)?.finish()?)
 }

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use object::LittleEndian as LE;
-use object::elf::{ProgramHeader64, SectionHeader64};
+use object::elf::{self, ProgramHeader64, SectionHeader64};
+use object::pod::{self, Pod};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 
 use crate::container::error::Cause;
@@ -61,6 +62,21 @@ impl<'a> HostFile<'a> {
         rest[..rest.len().min(LONGEST_NAME)].split(|&byte| byte == 0).next().unwrap_or_default()
     }
 
+    pub(super) fn is_relocatable(&self) -> bool {
+        self.header.e_type(LE) == elf::ET_REL
+    }
+
+    /// The file offset and value of each entry of a table section.
+    pub(super) fn entries<T: Pod>(
+        &self,
+        section: &Section,
+    ) -> impl Iterator<Item = (usize, &'a T)> + use<'a, T> {
+        let range = stored_range(section);
+        let entries =
+            pod::slice_from_bytes(&self.bytes[range.clone()], range.len() / size_of::<T>());
+        range.step_by(size_of::<T>()).zip(entries.map_or(&[][..], |(entries, _)| entries))
+    }
+
     /// The address and bytes of each record.
     pub(super) fn records(&self) -> impl Iterator<Item = (u64, &'a [u8; RECORD_SIZE])> {
         let section = self.stored_sections().find(|(_, name, _)| *name == RECORDS);
@@ -78,4 +94,15 @@ pub(super) fn stored_range(section: &Section) -> Range<usize> {
         Some((offset, size)) if size > 0 => offset as usize..(offset + size) as usize,
         _ => 0..0,
     }
+}
+
+pub(super) fn is_loaded(section: &Section) -> bool {
+    section.sh_flags(LE).contains(elf::SHF_ALLOC)
+}
+
+/// New bytes for an offset of the old file.
+pub(super) type Patch = (usize, Vec<u8>);
+
+pub(super) fn patch(offset: usize, value: &impl Pod) -> Patch {
+    (offset, pod::bytes_of(value).to_vec())
 }

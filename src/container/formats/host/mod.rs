@@ -1,16 +1,23 @@
 //! An executable, shared library or object file for the CPU.
 
+mod check;
 mod file;
+mod placement;
+mod references;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use memchr::memmem;
 
-use self::file::HostFile;
+use self::file::{HostFile, stored_range};
+use self::placement::Placement;
 use super::search::{self, Search};
 use super::{bundle, role_of_entry};
+use crate::container::buffer::Buffer;
 use crate::container::error::Cause;
-use crate::container::part::Part;
+use crate::container::layout::{Layout, Shrink};
+use crate::container::part::{Changed, Part, Role};
 
 const FAT_BINARY: &[u8] = b".hip_fatbin";
 const OFFLOADING: &[u8] = b".llvm.offloading";
@@ -79,4 +86,35 @@ pub(super) fn shows_signs_of_code(bytes: &[u8]) -> bool {
     let traces = [b"__hipRegisterFatBinary", FAT_BINARY, OFFLOADING, KPACK_REFERENCE];
     traces.iter().any(|trace| memmem::find(bytes, trace).is_some())
         || !search::opaque_parts(bytes).is_ok_and(|parts| parts.is_empty())
+}
+
+/// Replaces one section at a time, each time on the result of the last.
+pub(super) fn rebuild(changed: &Changed<'_>) -> Result<Buffer, Cause> {
+    let original = HostFile::parse(changed.bytes)?;
+    let movable = || changed.slots().filter(|(part, _)| !part.is_pinned);
+    let sections: BTreeSet<_> =
+        movable().filter_map(|(part, (_, new))| new.map(|_| part.record)).collect();
+    let mut bytes = search::rebuild_pinned(changed)?;
+    for index in sections {
+        let region = stored_range(&original.sections[index]);
+        let (parts, slots): (Vec<_>, Vec<_>) = movable()
+            .filter(|(part, _)| part.record == index)
+            .map(|(part, (range, new))| {
+                (part.clone(), (range.start - region.start..range.end - region.start, new))
+            })
+            .unzip();
+        // A section that is one entry has no other record of the entry's size.
+        let shrink =
+            if matches!(parts[0].role, Role::Code(_)) { Shrink::Allowed } else { Shrink::Never };
+        let layout =
+            Layout::plan(&changed.bytes[region], slots, search::alignment_of(&parts), shrink);
+        let file = HostFile::parse(&bytes)?;
+        let placement = Placement::choose(&file, index, &layout)?;
+        let patches = references::update(&file, index, &layout, &placement)?;
+        let rebuilt = placement.write(&file, &layout, patches)?;
+        check::same_program(&bytes, &rebuilt, index)
+            .map_err(|why| Cause::refused(format!("the result failed its check: {why}")))?;
+        bytes = rebuilt;
+    }
+    Ok(bytes)
 }

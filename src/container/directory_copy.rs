@@ -1,0 +1,94 @@
+//! Copies a directory tree with its links and modes, and with some files replaced.
+
+use std::fs::{self, File};
+use std::io;
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_file as symlink;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::buffer::Buffer;
+use super::directory::{Entry, EntryKind};
+use super::error::{ContainerError, at};
+use super::output;
+
+/// A copy of a directory, under a hidden name beside its destination.
+pub(super) struct DirectoryCopy<'a> {
+    source: &'a Path,
+    pub(super) destination: PathBuf,
+    staging: TempDir,
+}
+
+impl<'a> DirectoryCopy<'a> {
+    pub(super) fn start(
+        source: &'a Path,
+        path: &Path,
+        entries: &[Entry],
+    ) -> Result<Self, ContainerError> {
+        match fs::read_dir(path).map(|mut existing| existing.next().is_none()) {
+            Ok(false) => return at(path, Err(io::Error::from(io::ErrorKind::DirectoryNotEmpty))),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return at(path, Err(error)),
+            _ => {}
+        }
+        let destination = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let staging = at(path, output::hidden().tempdir_in(output::directory_of(&destination)))?;
+        for entry in entries.iter().filter(|entry| entry.kind == EntryKind::Directory) {
+            at(&path.join(&entry.path), fs::create_dir(staging.path().join(&entry.path)))?;
+        }
+        Ok(Self { source, destination, staging })
+    }
+
+    pub(super) fn add_file(
+        &self,
+        entry: &Entry,
+        new: Option<Buffer>,
+    ) -> Result<(), ContainerError> {
+        let source = self.source.join(&entry.path);
+        match &entry.kind {
+            EntryKind::File => {}
+            EntryKind::Unreadable(cause) => return at(&source, Err(cause.clone())),
+            _ => return Ok(()),
+        }
+        let mut original = at(&source, File::open(&source))?;
+        let mut write = || {
+            let mut file = File::create_new(self.staging.path().join(&entry.path))?;
+            match &new {
+                Some(new) => io::copy(&mut &new[..], &mut file)?,
+                None => io::copy(&mut original, &mut file)?,
+            };
+            let metadata = original.metadata()?;
+            // Python's bytecode caches and build tools go by the times of unchanged files.
+            if new.is_none() {
+                file.set_modified(metadata.modified()?)?;
+            }
+            output::copy_access(&file, &metadata)
+        };
+        at(&self.destination.join(&entry.path), write())
+    }
+
+    /// Adds the links, and then the modes of directories, which may forbid writing.
+    pub(super) fn finish(self, entries: &[Entry]) -> Result<TempDir, ContainerError> {
+        let root = Entry { path: PathBuf::new(), kind: EntryKind::Directory };
+        for entry in entries.iter().rev().chain([&root]) {
+            let (source, copy) =
+                (self.source.join(&entry.path), self.staging.path().join(&entry.path));
+            let added = match entry.kind {
+                EntryKind::HardLink(first) => {
+                    fs::hard_link(self.staging.path().join(&entries[first].path), copy)
+                }
+                EntryKind::Link | EntryKind::LinkToOutside => {
+                    fs::read_link(source).and_then(|it| symlink(it, copy))
+                }
+                EntryKind::Directory => {
+                    fs::metadata(source).and_then(|it| fs::set_permissions(copy, it.permissions()))
+                }
+                _ => Ok(()),
+            };
+            at(&self.destination.join(&entry.path), added)?;
+        }
+        Ok(self.staging)
+    }
+}

@@ -1,0 +1,63 @@
+//! The RECORD of a Python wheel: a CSV file with the path, hash and size of every other file.
+
+use std::collections::HashMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use sha2::{Digest, Sha256};
+
+use crate::container::error::Cause;
+use crate::container::limits;
+use crate::container::part::Changed;
+
+/// Adds the new RECORD to the changes of a zip file, if it is a wheel.
+pub(super) fn update_record(changed: &mut Changed<'_>) -> Result<(), Cause> {
+    let find = |wanted: &str| {
+        changed.parts.iter().position(|part| {
+            part.name
+                .split_once('/')
+                .is_some_and(|(folder, file)| folder.ends_with(".dist-info") && file == wanted)
+        })
+    };
+    let Some(index) = find("RECORD") else { return Ok(()) };
+    if find("RECORD.jws").or(find("RECORD.p7s")).is_some() {
+        return Err(Cause::refused("the wheel is signed, and a change would void the signature"));
+    }
+    let part = &changed.parts[index];
+    limits::check_table_size(part.compressed.map_or(0, |it| it.size))?;
+    let record = part.content(changed.bytes)?;
+    let record = str::from_utf8(&record).map_err(|error| Cause::damaged("RECORD", error))?;
+    let parts = changed.parts.iter().zip(&changed.contents);
+    let files =
+        parts.filter_map(|(part, new)| Some((part.name.as_str(), new.as_deref()?))).collect();
+    changed.contents[index] = Some(with_new_hashes(record, &files).into_bytes().into());
+    Ok(())
+}
+
+fn with_new_hashes(record: &str, files: &HashMap<&str, &[u8]>) -> String {
+    let updated = |line: &str| {
+        let row = line.trim_end_matches(['\r', '\n']);
+        // Only the path can hold a comma, and then it is quoted.
+        let field = row.rsplitn(3, ',').nth(2)?;
+        let quoted = field.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
+        let content = files.get(&*quoted.map_or(field.into(), |it| it.replace("\"\"", "\"")))?;
+        let hash = URL_SAFE_NO_PAD.encode(Sha256::digest(content));
+        Some(format!("{field},sha256={hash},{}{}", content.len(), &line[row.len()..]))
+    };
+    record.split_inclusive('\n').map(|line| updated(line).unwrap_or_else(|| line.into())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_rows_of_changed_files_change() {
+        let record = "a.so,sha256=x,1\r\n\"b,\"\".so\",sha512=y,2\r\np.dist-info/RECORD,,";
+        let of_abc = "sha256=ungWv48Bz-pBQUDeXa4iI7ADYaOWF3qctBD_YfIAFa0,3";
+        assert_eq!(
+            with_new_hashes(record, &HashMap::from([("b,\".so", &b"abc"[..])])),
+            record.replace("sha512=y,2", of_abc)
+        );
+    }
+}

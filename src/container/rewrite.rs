@@ -1,0 +1,171 @@
+//! Rewrites an input as a whole: a file, or a directory with its links and modes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tempfile::TempDir;
+
+use super::buffer::Buffer;
+use super::directory::{self, EntryKind};
+use super::directory_copy::DirectoryCopy;
+use super::error::{Cause, ContainerError, at};
+use super::input::{Input, InputKind};
+use super::member::{Member, Selection, Tally};
+use super::node::Node;
+use super::output::{self, StagedFile, StagedOutput};
+use super::rebuild::{Outcome, rebuild, try_map_in_order};
+
+/// Staged files past this many get hidden names, to stay well within the usual limit on open files.
+const OPEN_FILES: usize = 128;
+
+/// Where a rewritten input goes.
+#[derive(Copy, Clone, Debug)]
+pub enum Destination<'a> {
+    /// A file for a file. For a directory, a directory that is empty or does not exist.
+    Path(&'a Path),
+    /// Over the input. Files that do not change are not touched.
+    InPlace,
+    /// Everything is rebuilt and checked, and nothing is written.
+    Nowhere,
+}
+
+/// A finished rewrite that is not yet visible. Dropping it writes nothing.
+#[must_use = "nothing is written until `commit` is called"]
+pub struct Staged<T> {
+    /// What the function returned for each selected member, in the members' order.
+    pub results: Vec<T>,
+    /// What was met.
+    pub tally: Tally,
+    outputs: Vec<(PathBuf, Output)>,
+}
+
+enum Output {
+    File(StagedOutput),
+    /// Another name for this file, which has been replaced by then.
+    HardLinkTo(PathBuf),
+    Directory(TempDir),
+}
+
+impl<T> Staged<T> {
+    /// Puts the output in place, and returns the results.
+    pub fn commit(self) -> Result<Vec<T>, ContainerError> {
+        for (path, output) in self.outputs {
+            let committed = match output {
+                Output::File(file) => file.commit(),
+                Output::HardLinkTo(original) => output::replace_with_hard_link(&original, &path),
+                Output::Directory(staging) => {
+                    fs::rename(&staging, &path).map(|()| drop(staging.keep()))
+                }
+            };
+            at(&path, committed)?;
+        }
+        Ok(self.results)
+    }
+}
+
+/// Calls `work` on every selected member in parallel, and stages a copy of the input that holds the new bytes it returns.
+///
+/// Members for which it returns `None` keep their bytes, and if it always does, the copy is identical. Each rebuilt
+/// container is read back and compared before it is used. Of several errors, the first in the members' order is returned.
+pub fn rewrite<T: Send, E: Send + From<ContainerError>>(
+    input: &Input,
+    selection: &Selection,
+    destination: Destination<'_>,
+    work: impl Fn(&Member<'_>) -> Result<(Option<Vec<u8>>, T), E> + Sync,
+) -> Result<Staged<T>, E> {
+    let is_input = |path| {
+        fs::canonicalize(path)
+            .is_ok_and(|it| fs::canonicalize(input.path()).is_ok_and(|own| own == it))
+    };
+    let destination = match destination {
+        Destination::Path(path) if is_input(path) => Destination::InPlace,
+        other => other,
+    };
+    let rebuild = |node: &Node| rebuild(node, None, selection, &work);
+    let (outputs, Outcome { results, tally }) = if input.is_directory() {
+        rewrite_directory(input.path(), destination, rebuild)?
+    } else {
+        let node = Node::of_input(input);
+        let (new, outcome) = rebuild(&node)?;
+        outcome.tally.of_input(input.path())?;
+        (stage_file(input, &node, new, destination)?.into_iter().collect(), outcome)
+    };
+    Ok(Staged { results, tally: tally.of_input(input.path())?, outputs })
+}
+
+fn stage_file(
+    input: &Input,
+    node: &Node,
+    new: Option<Buffer>,
+    destination: Destination<'_>,
+) -> Result<Option<(PathBuf, Output)>, ContainerError> {
+    let is_file = matches!(input.kind, InputKind::File);
+    let (path, bytes) = match (destination, new) {
+        (Destination::InPlace, _) if !is_file => {
+            return at(input.path(), Err(Cause::refused("only a file can be changed in place")));
+        }
+        (Destination::Nowhere, _) | (Destination::InPlace, None) => return Ok(None),
+        (Destination::InPlace, Some(new)) => (input.path(), new),
+        (Destination::Path(path), Some(new)) => (path, new),
+        (Destination::Path(path), None) => (path, at(input.path(), node.read())?.0),
+    };
+    let like = at(input.path(), is_file.then(|| fs::metadata(input.path())).transpose())?;
+    let staged = at(path, StagedOutput::new(path, bytes, like.as_ref()))?;
+    Ok(Some((path.to_owned(), Output::File(staged))))
+}
+
+type Outputs = Vec<(PathBuf, Output)>;
+
+fn rewrite_directory<T: Send, E: Send + From<ContainerError>>(
+    root: &Path,
+    destination: Destination<'_>,
+    rebuild: impl Fn(&Node) -> Result<(Option<Buffer>, Outcome<T>), E> + Sync,
+) -> Result<(Outputs, Outcome<T>), E> {
+    let entries = at(root, directory::list(root))?;
+    let copy = match destination {
+        Destination::Path(path) => Some(DirectoryCopy::start(root, path, &entries)?),
+        Destination::InPlace | Destination::Nowhere => None,
+    };
+    let staged_files = AtomicUsize::new(0);
+    let rewritten = try_map_in_order(entries.len(), |index| {
+        let entry = &entries[index];
+        let path = root.join(&entry.path);
+        let Some(node) = Node::of_entry(root, entry) else { return Ok((None, Outcome::new())) };
+        let (new, outcome) = rebuild(&node)?;
+        let staged = match (new, &copy, destination) {
+            (Some(_), ..) if entry.kind == EntryKind::LinkToOutside => {
+                let reason = "it links to a file outside the directory; name that file instead";
+                return Err(ContainerError::in_file(&path, Cause::refused(reason)).into());
+            }
+            (new, Some(copy), _) => copy.add_file(entry, new).map(|()| None)?,
+            (Some(new), None, Destination::InPlace) => {
+                let must_close = staged_files.fetch_add(1, Ordering::Relaxed) >= OPEN_FILES;
+                let staged =
+                    fs::metadata(&path).and_then(|like| StagedFile::new(&path, &new, Some(&like)));
+                Some(at(
+                    &path,
+                    if must_close { staged.and_then(StagedFile::closed) } else { staged },
+                )?)
+            }
+            _ => None,
+        };
+        Ok::<_, E>((staged, outcome))
+    })?;
+    let is_replaced: Vec<_> = rewritten.iter().map(|(staged, _)| staged.is_some()).collect();
+    let (mut outputs, mut total) = (Outputs::new(), Outcome::new());
+    for (entry, (staged, outcome)) in entries.iter().zip(rewritten) {
+        total.extend(outcome);
+        let output = match entry.kind {
+            EntryKind::HardLink(first) if is_replaced[first] => {
+                Some(Output::HardLinkTo(root.join(&entries[first].path)))
+            }
+            _ => staged.map(|file| Output::File(StagedOutput::File(file))),
+        };
+        outputs.extend(output.map(|output| (root.join(&entry.path), output)));
+    }
+    if let Some(copy) = copy {
+        outputs.push((copy.destination.clone(), Output::Directory(copy.finish(&entries)?)));
+    }
+    Ok((outputs, total))
+}
