@@ -2,6 +2,7 @@
 
 mod audit;
 mod explain;
+mod extract;
 mod fix;
 mod info;
 mod inputs;
@@ -56,6 +57,7 @@ enum Command {
     Fix(fix::Fix),
     Sizes(sizes::Sizes),
     Info(info::Info),
+    Extract(extract::Extract),
     Explain(explain::Explain),
     Completions(manuals::Completions),
     Man(manuals::Man),
@@ -70,6 +72,7 @@ impl Cli {
             Command::Fix(command) => command.run(terminal),
             Command::Sizes(command) => command.run(terminal),
             Command::Info(command) => command.run(terminal),
+            Command::Extract(command) => command.run(terminal),
             Command::Explain(command) => command.run(terminal),
             Command::Completions(command) => command.run(terminal),
             Command::Man(command) => command.run(terminal),

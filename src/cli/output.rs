@@ -134,7 +134,7 @@ impl Pending<'_> {
 }
 
 /// The files need not exist yet.
-fn is_same_file(a: &Path, b: &Path) -> bool {
+pub(super) fn is_same_file(a: &Path, b: &Path) -> bool {
     let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
     resolve(a) == resolve(b)
 }

@@ -107,9 +107,11 @@ impl Method {
         let mut stored = Vec::new();
         match self {
             Self::Deflate => {
-                drop(DeflateEncoder::new(bytes, flate_level).read_to_end(&mut stored)?)
+                DeflateEncoder::new(bytes, flate_level).read_to_end(&mut stored)?;
             }
-            Self::Zlib => drop(ZlibEncoder::new(bytes, flate_level).read_to_end(&mut stored)?),
+            Self::Zlib => {
+                ZlibEncoder::new(bytes, flate_level).read_to_end(&mut stored)?;
+            }
             Self::Zstd => {
                 let mut encoder = zstd::Encoder::new(&mut stored, zstd_level)?;
                 encoder.set_pledged_src_size(Some(bytes.len() as u64))?;

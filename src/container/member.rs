@@ -49,6 +49,8 @@ pub struct Member<'a> {
     pub target: Option<Target>,
     /// The code object, possibly unaligned; or why it is unanalysed.
     pub bytes: Result<&'a [u8], &'a Cause>,
+    /// Roughly how much of its input comes before it, from 0 to 1.
+    pub progress: f32,
 }
 
 /// Which members to look at. The default selects them all.

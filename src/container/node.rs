@@ -17,8 +17,24 @@ use crate::CodeObject;
 
 /// A file or a part of one, not yet read or expanded.
 pub(super) enum Node {
-    File { location: Location, source: Source },
+    File { location: Location, source: Source, span: Span },
     Part { container: Arc<Container>, index: usize },
+}
+
+/// A node's share of its input, for showing progress.
+#[derive(Copy, Clone)]
+pub(super) struct Span {
+    start: f32,
+    length: f32,
+}
+
+impl Span {
+    const WHOLE: Self = Self { start: 0.0, length: 1.0 };
+
+    fn part(self, index: usize, count: usize) -> Self {
+        let length = self.length / count as f32;
+        Self { start: self.start + length * index as f32, length }
+    }
 }
 
 pub(super) enum Source {
@@ -38,6 +54,7 @@ pub(super) enum Opened {
 pub(super) struct Leaf {
     location: Location,
     target: Option<Target>,
+    span: Span,
     pub(super) bytes: Result<Buffer, Cause>,
 }
 
@@ -47,6 +64,7 @@ pub(super) struct Container {
     pub(super) bytes: Buffer,
     pub(super) parts: Vec<Part>,
     allowance: Allowance,
+    span: Span,
 }
 
 impl Node {
@@ -56,11 +74,12 @@ impl Node {
             InputKind::Bytes(bytes) => Source::Memory(bytes.clone()),
             InputKind::File | InputKind::Directory => Source::Disk,
         };
-        Self::File { location: Location::of_file(input.path()), source }
+        Self::File { location: Location::of_file(input.path()), source, span: Span::WHOLE }
     }
 
     /// The node of a directory's entry, if it is one to read.
-    pub(super) fn of_entry(root: &Path, entry: &Entry) -> Option<Self> {
+    pub(super) fn of_entry(root: &Path, entries: &[Entry], index: usize) -> Option<Self> {
+        let entry = &entries[index];
         let source = match &entry.kind {
             EntryKind::File | EntryKind::LinkToOutside => Source::Disk,
             EntryKind::Unreadable(cause) => Source::Unreadable(cause.clone()),
@@ -68,15 +87,16 @@ impl Node {
         };
         let member = Some(entry.path.to_string_lossy().replace(MAIN_SEPARATOR, "/"));
         let location = Location { path: root.to_owned(), file: root.join(&entry.path), member };
-        Some(Self::File { location, source })
+        Some(Self::File { location, source, span: Span::WHOLE.part(index, entries.len()) })
     }
 
     /// Fails only for a whole input. A member that cannot be opened becomes a leaf that says why.
     pub(super) fn open(&self, selection: &Selection) -> Result<Opened, ContainerError> {
-        let (location, role) = match self {
-            Self::File { location, .. } => (location.clone(), Role::File),
+        let (location, role, span) = match self {
+            Self::File { location, span, .. } => (location.clone(), Role::File, *span),
             Self::Part { container, index } => {
-                (container.location_of(*index), container.parts[*index].role)
+                let span = container.span.part(*index, container.parts.len());
+                (container.location_of(*index), container.parts[*index].role, span)
             }
         };
         let filtered_out = Ok(Opened::Nothing(Tally { filtered_out: 1, ..Tally::default() }));
@@ -91,13 +111,13 @@ impl Node {
             if is_input && bytes.is_empty() {
                 return Err(Cause::Empty);
             }
-            open_bytes(&location, role, bytes, allowance)
+            open_bytes(&location, role, span, bytes, allowance)
         });
         let leaf = match opened {
             Ok(Opened::Leaf(leaf)) => leaf,
             Ok(other) => return Ok(other),
             Err(cause) if is_input => return Err(location.error(cause)),
-            Err(cause) => Leaf { location, target: role.target(), bytes: Err(cause) },
+            Err(cause) => Leaf { location, target: role.target(), span, bytes: Err(cause) },
         };
         // A container that would not open may hold members with other names than its own.
         let may_hold_more = leaf.bytes.is_err() && !matches!(role, Role::Code(_));
@@ -115,7 +135,7 @@ impl Node {
             Self::Part { container, index } => return container.read_part(*index),
             Self::File { source: Source::Unreadable(cause), .. } => return Err(cause.clone()),
             Self::File { source: Source::Memory(bytes), .. } => bytes.clone(),
-            Self::File { source: Source::Disk, location } => input::load(&location.file)?,
+            Self::File { source: Source::Disk, location, .. } => input::load(&location.file)?,
         };
         let allowance = Allowance::for_file(bytes.len());
         Ok((bytes, allowance))
@@ -125,6 +145,7 @@ impl Node {
 fn open_bytes(
     location: &Location,
     role: Role,
+    span: Span,
     bytes: Buffer,
     allowance: Allowance,
 ) -> Result<Opened, Cause> {
@@ -133,7 +154,7 @@ fn open_bytes(
         Identity::Container(format) => format,
         Identity::CodeObject => {
             let target = CodeObject::peek_target(&bytes).or(role.target());
-            return Ok(Opened::Leaf(Leaf { location, target, bytes: Ok(bytes) }));
+            return Ok(Opened::Leaf(Leaf { location, target, span, bytes: Ok(bytes) }));
         }
     };
     let parts = match formats::parts(format, &bytes) {
@@ -147,11 +168,11 @@ fn open_bytes(
         return Ok(Opened::Nothing(Tally { skipped_files, ..Tally::default() }));
     }
     let allowance = allowance.after_entering()?;
-    Ok(Opened::Container(Arc::new(Container { location, format, bytes, parts, allowance })))
+    Ok(Opened::Container(Arc::new(Container { location, format, bytes, parts, allowance, span })))
 }
 
 impl Container {
-    pub(super) fn children(self: &Arc<Self>) -> impl DoubleEndedIterator<Item = Node> {
+    pub(super) fn children(self: &Arc<Self>) -> impl Iterator<Item = Node> {
         (0..self.parts.len()).map(|index| Node::Part { container: Arc::clone(self), index })
     }
 
@@ -185,6 +206,7 @@ impl Leaf {
             location: self.location.clone(),
             target: self.target,
             bytes: self.bytes.as_deref(),
+            progress: self.span.start,
         }
     }
 

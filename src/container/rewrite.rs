@@ -131,7 +131,9 @@ fn rewrite_directory<T: Send, E: Send + From<ContainerError>>(
     let rewritten = try_map_in_order(entries.len(), |index| {
         let entry = &entries[index];
         let path = root.join(&entry.path);
-        let Some(node) = Node::of_entry(root, entry) else { return Ok((None, Outcome::new())) };
+        let Some(node) = Node::of_entry(root, &entries, index) else {
+            return Ok((None, Outcome::new()));
+        };
         let (new, outcome) = rebuild(&node)?;
         let staged = match (new, &copy, destination) {
             (Some(_), ..) if entry.kind == EntryKind::LinkToOutside => {

@@ -71,7 +71,8 @@ fn step<'a, T>(
         Job::Input(input) => {
             return match directory::list(input.path()) {
                 Ok(entries) => {
-                    let files = entries.iter().filter_map(|it| Node::of_entry(input.path(), it));
+                    let files = (0..entries.len())
+                        .filter_map(|it| Node::of_entry(input.path(), &entries, it));
                     Step::Split(files.map(Job::Node).collect())
                 }
                 Err(cause) => Step::Done(Err(ContainerError::in_file(input.path(), cause))),

@@ -1,0 +1,156 @@
+//! `wavemend extract`.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use serde::Serialize;
+
+use super::options::{Format, ObjectFilter};
+use super::{Status, Terminal, inputs, output};
+use crate::Severity;
+use crate::container::{self, Input, Location, Member};
+use crate::report::finding::{UnanalysedJson, unanalysed_json};
+use crate::report::json::JsonStream;
+use crate::report::{Origin, counted};
+
+/// Leaves room for a number and an extension within the 255 bytes that file systems allow.
+const LONGEST_STEM: usize = 200;
+
+/// Write each code object to a file of its own
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  wavemend extract libkernels.so -o objects
+  wavemend extract kernels.whl -o objects --target gfx942 --format json")]
+pub(super) struct Extract {
+    /// A bundle, host binary, archive, wheel or directory
+    path: PathBuf,
+    /// The directory to write to, created if need be
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    filter: ObjectFilter,
+}
+
+#[derive(Serialize)]
+struct ObjectJson<'a> {
+    #[serde(flatten)]
+    origin: &'a Origin,
+    file: Option<&'a str>,
+    unanalysed: Vec<UnanalysedJson<'a>>,
+}
+
+impl Extract {
+    pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
+        let input = Input::open(&self.path)?;
+        let folder = output::name_of(&self.output);
+        ensure!(
+            !output::is_same_file(&self.path, &self.output),
+            "{folder}: the output cannot be the input"
+        );
+
+        let (mut names, mut stream) = (FileNames::default(), JsonStream::of_objects());
+        let progress = terminal.start_progress();
+        let copy = |member: &Member<'_>| {
+            progress.reach(member);
+            // An object too damaged to audit is still worth having; a bare one would only be copied.
+            let bytes = match member.location.member {
+                Some(_) => member.bytes.map_err(ToString::to_string),
+                None => inputs::open(member).map(|object| object.bytes()),
+            };
+            (inputs::origin_of(member), member.location.clone(), bytes.map(<[u8]>::to_vec))
+        };
+        let save = |(origin, location, bytes): (Origin, Location, Result<Vec<u8>, String>)| {
+            let (file, unopened) = match bytes {
+                Ok(bytes) => {
+                    let path = self.output.join(names.next(&location));
+                    fs::create_dir_all(&self.output).with_context(|| folder.clone())?;
+                    container::write_atomically(&path, &bytes)?;
+                    (Some(output::name_of(&path)), None)
+                }
+                Err(reason) => {
+                    ensure!(location.member.is_some(), "{location}: {reason}");
+                    terminal.complain(Severity::Warning, format_args!("{location}: {reason}"));
+                    (None, Some(inputs::unopened(reason)))
+                }
+            };
+            let (file, unanalysed) = (file.as_deref(), unanalysed_json(unopened.as_slice()));
+            match self.format {
+                Format::Json => {
+                    stream.push(terminal, &ObjectJson { origin: &origin, file, unanalysed })?
+                }
+                Format::Text => file.map_or(Ok(()), |file| writeln!(terminal, "{file}"))?,
+            }
+            Ok(())
+        };
+        let tally = container::visit(&[input], &self.filter.selection(), copy, save)?.remove(0)?;
+        drop(progress);
+
+        self.filter.require_match(std::slice::from_ref(&self.path), tally)?;
+        match self.format {
+            Format::Json => {
+                let summary =
+                    serde_json::json!({"objects": tally.objects, "unanalysed": tally.unreadable});
+                stream.finish(terminal, &serde_json::json!({"summary": summary}))?;
+            }
+            Format::Text => {
+                writeln!(terminal, "Extracted {}", counted(tally.objects, "code object"))?
+            }
+        }
+        Ok(Status::of(false, tally.unreadable > 0))
+    }
+}
+
+/// Turns members into distinct file names that cannot leave the output directory.
+#[derive(Default)]
+struct FileNames {
+    /// In lower case, since some file systems ignore case.
+    taken: HashSet<String>,
+}
+
+impl FileNames {
+    fn next(&mut self, location: &Location) -> String {
+        let file = location.path.file_name().filter(|_| location.file == location.path);
+        let file = file.map(|name| name.to_string_lossy());
+        let parts: Vec<_> = file.as_deref().into_iter().chain(location.member.as_deref()).collect();
+        self.unique(&parts.join("!"))
+    }
+
+    fn unique(&mut self, name: &str) -> String {
+        let plain =
+            name.replace(|it: char| !it.is_ascii_alphanumeric() && !"._+-".contains(it), "_");
+        let (stem, extension) = match plain.rsplit_once('.') {
+            Some((stem, extension @ ("co" | "hsaco"))) => (stem, extension),
+            _ => (&*plain, "co"),
+        };
+        let stem = stem[stem.len().saturating_sub(LONGEST_STEM)..].trim_start_matches(['.', '-']);
+        let mut name = format!("{stem}.{extension}");
+        if !self.taken.insert(name.to_ascii_lowercase()) {
+            // No stem has a tilde, and the count only rises.
+            name = format!("{stem}~{}.{extension}", self.taken.len() + 1);
+            self.taken.insert(name.to_ascii_lowercase());
+        }
+        name
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_distinct_and_stay_in_the_directory() {
+        let mut names = FileNames::default();
+        assert_eq!(names.unique("lib.so!0#hip--gfx90a:xnack-"), "lib.so_0_hip--gfx90a_xnack-.co");
+        assert_eq!(names.unique("../../a.hsaco"), "_.._a.hsaco");
+        assert_eq!(names.unique("../../A.hsaco"), "_.._A~3.hsaco");
+        assert_eq!(names.unique(&"é".repeat(900)).len(), LONGEST_STEM + 3);
+    }
+}
