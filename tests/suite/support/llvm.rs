@@ -98,3 +98,16 @@ pub(crate) fn kernel_with(target: &str, name: &str, body: &str, directives: &str
         function(name, body)
     )
 }
+
+/// Compiles HIP to a host library with debug lines, for gfx90a and gfx1100.
+#[track_caller]
+pub(crate) fn hip_library(source: &str) -> Vec<u8> {
+    let scratch = Scratch::new();
+    scratch.write("kernels.hip", source);
+    scratch.tool(
+        "clang-22 -xhip -nogpuinc -nogpulib --offload-arch=gfx90a --offload-arch=gfx1100 -O2 \
+         -gline-tables-only -fdebug-compilation-dir=. -cuid=0 -fPIC -c kernels.hip",
+    );
+    scratch.tool("ld.lld-22 --threads=1 -shared kernels.o -o library");
+    scratch.read("library")
+}

@@ -84,6 +84,17 @@ impl Scratch {
         self.run(words.next().expect("a program"), words).exits(0).stdout
     }
 
+    /// Copies a folder of the repository into this one, under its last name.
+    pub(crate) fn copy_in(&self, folder: &str) {
+        self.run("cp", [OsStr::new("-R"), repository(folder).as_os_str(), OsStr::new(".")]).exits(0);
+    }
+
+    /// Runs a shell script that finds the binary under test as `wavemend`.
+    pub(crate) fn shell(&self, script: &str) -> Outcome {
+        let binary = option_env!("CARGO_BIN_EXE_wavemend").expect("the tests need the cli feature");
+        self.run("bash", ["-c", &format!("PATH=${{0%/*}}:$PATH\n{script}"), binary])
+    }
+
     /// Runs the binary under test with these arguments, split at blanks.
     pub(crate) fn wavemend(&self, args: &str) -> Outcome {
         self.wavemend_with(args.split_whitespace())
