@@ -51,7 +51,7 @@ impl<'a> Inputs<'a> {
         let inputs: Vec<Input> =
             opened.filter_map(|input| input.map_err(|it| errors.push(it.to_string())).ok()).collect();
 
-        let progress = terminal.start_progress();
+        let progress = terminal.start_progress(&inputs);
         let work = |member: &Member<'_>| {
             progress.reach(member);
             let origin = origin_of(member);

@@ -83,7 +83,7 @@ impl Output {
             Some(output) => Destination::Path(output),
             None => Destination::InPlace,
         };
-        let progress = terminal.start_progress();
+        let progress = terminal.start_progress(std::slice::from_ref(&input));
         let staged = container::rewrite(&input, &filter.selection(), destination, |member: &Member<'_>| {
             progress.reach(member);
             let origin = inputs::origin_of(member);

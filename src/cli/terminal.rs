@@ -1,6 +1,8 @@
 //! Results go to stdout; progress and errors go to stderr.
 
+use std::collections::HashMap;
 use std::env;
+use std::path::PathBuf;
 use std::fmt;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::time::Duration;
@@ -8,12 +10,13 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::Severity;
-use crate::container::Member;
+use crate::container::{Input, Member};
 use crate::names::printable;
 use crate::report::style::Palette;
 
 /// Work that is over sooner shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(500);
+const STEPS_PER_INPUT: u64 = 1000;
 
 /// Standard output, buffered. Writing to it makes way on a terminal that shows progress.
 pub(super) struct Terminal {
@@ -40,11 +43,13 @@ impl Terminal {
     }
 
     /// The bar is hidden unless stderr is a terminal and the work takes long.
-    pub(super) fn start_progress(&mut self) -> Progress {
+    pub(super) fn start_progress(&mut self, inputs: &[Input]) -> Progress {
         let bar = ProgressBar::hidden();
+        bar.set_length(inputs.len() as u64 * STEPS_PER_INPUT);
         if is_capable(&io::stderr()) {
-            let template = "{spinner} {elapsed:>3} {human_pos} code objects  {wide_msg}";
-            ProgressStyle::with_template(template).into_iter().for_each(|it| bar.set_style(it));
+            let template = "{elapsed:>3} [{bar:24}] {percent:>3}% {wide_msg}";
+            let style = ProgressStyle::with_template(template).expect("the template is valid");
+            bar.set_style(style.progress_chars("=> "));
             let weak = bar.downgrade();
             std::thread::spawn(move || {
                 std::thread::sleep(PATIENCE);
@@ -55,7 +60,8 @@ impl Terminal {
             });
             self.out.get_mut().progress = Some(bar.clone());
         }
-        Progress(bar)
+        let paths = inputs.iter().map(|input| input.path().to_owned());
+        Progress { bar, positions: paths.zip(0..).collect() }
     }
 
     /// One line on stderr.
@@ -69,18 +75,25 @@ impl Terminal {
 }
 
 /// Clears itself from the screen when dropped.
-pub(super) struct Progress(ProgressBar);
+pub(super) struct Progress {
+    bar: ProgressBar,
+    /// Each input's place among the others.
+    positions: HashMap<PathBuf, u64>,
+}
 
 impl Progress {
+    /// Members start a little out of order, but the bar never goes back.
     pub(super) fn reach(&self, member: &Member<'_>) {
-        self.0.set_message(member.location.to_string());
-        self.0.inc(1);
+        let input = self.positions.get(&member.location.path).copied().unwrap_or(0);
+        let position = input * STEPS_PER_INPUT + (member.progress * STEPS_PER_INPUT as f32) as u64;
+        self.bar.set_position(position.max(self.bar.position()));
+        self.bar.set_message(member.location.to_string());
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.0.finish_and_clear();
+        self.bar.finish_and_clear();
     }
 }
 
