@@ -1,0 +1,74 @@
+//! Checks every function of a code object against the rules.
+
+mod describe;
+mod finding;
+mod path;
+
+use rayon::prelude::*;
+
+pub(crate) use self::describe::Describer;
+pub use self::finding::{Finding, Line, Unanalysed};
+use crate::code_object::CodeObject;
+use crate::lift::{Extent, Program};
+use crate::names::NameFilter;
+use crate::rules::{Rule, Rules, Severity};
+
+/// What [`audit`] looks for.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct AuditOptions {
+    /// The least severity to report. The default is [`Severity::Warning`].
+    pub level: Severity,
+    /// The functions to check; by default, all.
+    pub functions: NameFilter,
+    /// Rules to leave out.
+    pub allowed: Vec<&'static Rule>,
+}
+
+impl Default for AuditOptions {
+    fn default() -> Self {
+        Self { level: Severity::Warning, functions: NameFilter::default(), allowed: Vec::new() }
+    }
+}
+
+/// What [`audit`] found. The code is clean only if both lists are empty.
+#[derive(Clone, Default, PartialEq, Eq, Debug)]
+#[non_exhaustive]
+pub struct Audit {
+    /// How many functions were checked.
+    pub functions: usize,
+    /// How many instructions they hold.
+    pub instructions: usize,
+    /// By function, in the order of their addresses.
+    pub findings: Vec<Finding>,
+    /// In the same order.
+    pub unanalysed: Vec<Unanalysed>,
+}
+
+impl Audit {
+    fn followed_by(mut self, next: Self) -> Self {
+        self.functions += next.functions;
+        self.instructions += next.instructions;
+        self.findings.extend(next.findings);
+        self.unanalysed.extend(next.unanalysed);
+        self
+    }
+}
+
+/// Finds missing waits and hazards. Functions are checked in parallel, on rayon's current pool.
+pub fn audit(object: &CodeObject<'_>, options: &AuditOptions) -> Audit {
+    let program = Program::new(object);
+    let rules = Rules::new(&program, options.level, &options.allowed);
+    let check = |extent: &Extent<'_>| {
+        let function = program.lift(extent);
+        let describer = Describer::new(&program, extent, &function);
+        Audit {
+            functions: 1,
+            instructions: function.steps.len(),
+            findings: rules.check(&function).iter().map(|fault| describer.finding(fault)).collect(),
+            unanalysed: describer.unanalysed(),
+        }
+    };
+    let selected = program.extents().par_iter().filter(|it| program.is_selected(it, &options.functions));
+    selected.map(check).reduce(Audit::default, Audit::followed_by)
+}

@@ -1,0 +1,15 @@
+//! Turns faults into edits, and removes the waits and nops that nothing needs.
+//!
+//! A function is repaired as a [`Draft`] in memory, checked again after each round, and only then
+//! compared with the original to make [`Edits`](crate::Edits).
+
+mod draft;
+mod force;
+mod recompute;
+mod remedies;
+
+pub(crate) use self::draft::Draft;
+pub(crate) use self::force::{force_nops, force_waits};
+pub(crate) use self::recompute::Recomputer;
+pub use self::recompute::{Recompute, Saved};
+pub(crate) use self::remedies::repair;

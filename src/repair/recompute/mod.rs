@@ -1,0 +1,139 @@
+//! Removes waits and nops.
+//!
+//! Each pass proposes removals that are safe for everything the rules cannot see: memory order,
+//! barriers and time. All of them are made at once, and then those that a rule misses are put back.
+
+mod bounds;
+mod nops;
+mod observers;
+mod trial;
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use wavemend_decoder::{Class, Counter, Wait};
+
+use self::bounds::Bounds;
+use self::observers::Observers;
+use self::trial::{Proposal, Trial};
+use super::Draft;
+use crate::lift::{Exit, Function, Program, Step};
+use crate::rules::{Rules, Severity};
+
+/// A pass only ever removes, and nearly all is done by the second round.
+const MOST_ROUNDS: usize = 32;
+/// Longer chains of tail calls are not trusted to keep the calling convention.
+const MOST_TAIL_CALLS: usize = 8;
+
+/// What [`fix`](crate::fix) may remove. By default, nothing.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
+#[non_exhaustive]
+pub struct Recompute {
+    /// Waits that never block, or that nothing can observe.
+    pub waits: bool,
+    /// Every nop that no rule needs. A nop may be there for its timing, which no rule shows.
+    pub nops: bool,
+    /// A lone `s_nop 0` that splits a run of memory instructions for no reason.
+    pub clause_breaks: bool,
+}
+
+/// What recomputing removed.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
+#[non_exhaustive]
+pub struct Saved {
+    /// Wait instructions.
+    pub waits: u64,
+    /// Wait states of nops.
+    pub idle_states: u64,
+}
+
+impl std::ops::AddAssign for Saved {
+    fn add_assign(&mut self, more: Self) {
+        self.waits += more.waits;
+        self.idle_states += more.idle_states;
+    }
+}
+
+pub(crate) struct Recomputer<'a> {
+    program: &'a Program<'a>,
+    /// All of them, down to notes: a removal may add no finding of any severity.
+    rules: Rules<'a>,
+    what: Recompute,
+    assume_no_fences: bool,
+    /// By address, whether a callee keeps the calling convention.
+    conventional: Mutex<HashMap<u64, bool>>,
+}
+
+impl<'a> Recomputer<'a> {
+    pub(crate) fn new(program: &'a Program<'a>, what: Recompute, assume_no_fences: bool) -> Self {
+        let rules = Rules::new(program, Severity::Note, &[]);
+        Self { program, rules, what, assume_no_fences, conventional: Mutex::default() }
+    }
+
+    pub(crate) fn recompute(&self, draft: &mut Draft<'_>) -> Saved {
+        let function = &mut draft.function;
+        let before = cost(function);
+        let Some(mut trial) = Trial::new(function, &self.rules) else { return Saved::default() };
+        let is_trusted = |callee: Option<u64>| callee.is_none_or(|address| self.is_conventional(address, 0));
+        for _ in 0..MOST_ROUNDS {
+            let mut has_changed = false;
+            if self.what.waits {
+                let views = [self.assume_no_fences.then_some(Observers::Synchronising), Some(Observers::All)];
+                for observers in views.into_iter().flatten() {
+                    let bounds = bounds::at_waits(trial.function(), &is_trusted);
+                    has_changed |= trial.attempt(observers::unobserved(trial.function(), &bounds, observers, &is_trusted));
+                }
+                has_changed |= trial.attempt(vacuous(&bounds::at_waits(trial.function(), &is_trusted), trial.function()));
+            }
+            has_changed |= trial.attempt(nops::removable(trial.function(), self.what));
+            if !has_changed {
+                break;
+            }
+        }
+        let after = cost(&draft.function);
+        Saved { waits: before.waits - after.waits, idle_states: before.idle_states - after.idle_states }
+    }
+
+    /// Whether the callee drains the counters on entry and before it returns.
+    fn is_conventional(&self, address: u64, depth: usize) -> bool {
+        let known = || self.conventional.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(&answer) = known().get(&address).filter(|_| depth == 0) {
+            return answer;
+        }
+        let answer = self.program.callee(address).is_some_and(|callee| {
+            let hands_over_well = |&block: &usize| match callee.blocks[block].exit {
+                Exit::TailCall(Some(next)) => depth < MOST_TAIL_CALLS && (next == address || self.is_conventional(next, depth + 1)),
+                _ => true,
+            };
+            callee.unanalysed.is_empty() && self.rules.keeps_convention(callee) && callee.order.iter().all(hands_over_well)
+        });
+        if depth == 0 {
+            known().insert(address, answer);
+        }
+        answer
+    }
+}
+
+fn cost(function: &Function) -> Saved {
+    let nops = function.steps.iter().filter(|step| step.is(Class::NOP));
+    Saved {
+        waits: function.steps.iter().filter(|step| step.is(Class::WAIT)).count() as u64,
+        idle_states: nops.map(|step| u64::from(step.wait_states)).sum(),
+    }
+}
+
+/// The limits of a wait that may be removed. Dependency counters guard more than the rules know.
+fn removable_wait(step: &Step) -> Option<Wait> {
+    let wait = step.wait().filter(|_| step.is(Class::WAIT))?;
+    // A one-counter wait with a register has limits that we cannot see.
+    let is_understood = !wait.is_empty() || step.is(Class::SOPP);
+    (is_understood && wait.limits().all(|(counter, _)| counter < Counter::VaVdst)).then_some(wait)
+}
+
+/// The waits that never block. Removing one changes no count, so they can all go together.
+fn vacuous(bounds: &[(usize, Bounds)], function: &Function) -> Vec<Proposal> {
+    let never_blocks = |(index, bounds): &&(usize, Bounds)| {
+        removable_wait(&function.steps[*index]).is_some_and(|wait| bounds.satisfied_part(wait) == wait)
+    };
+    bounds.iter().filter(never_blocks).map(|&(index, _)| Proposal::removal(index)).collect()
+}

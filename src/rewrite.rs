@@ -1,0 +1,277 @@
+//! Drives the stages: edit, audit, repair and lay out until nothing changes, and then verify.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use rayon::prelude::*;
+
+use crate::audit::{AuditOptions, Describer, Finding, Unanalysed, audit};
+use crate::code_object::CodeObject;
+use crate::edits::Edits;
+use crate::emit::RewriteError;
+use crate::lift::{Extent, Function, Program, Step};
+use crate::map::Map;
+use crate::names::NameFilter;
+use crate::repair::{self, Draft, Recompute, Recomputer, Saved};
+use crate::revision::Revision;
+use crate::rules::{Fault, Rule, Rules, Severity};
+use crate::{sizes, verify};
+
+/// A function is repaired in memory, so a second round is needed only where layout or a change to
+/// a callee brings a new fault.
+const MOST_ROUNDS: usize = 8;
+
+/// What [`fix`] repairs, removes and adds.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FixOptions {
+    /// The least severity to repair. The default is [`Severity::Error`].
+    pub level: Severity,
+    /// The functions to change; by default, all.
+    pub functions: NameFilter,
+    /// Rules to leave unrepaired.
+    pub allowed: Vec<&'static Rule>,
+    /// What to remove.
+    pub recompute: Recompute,
+    /// Lets `recompute` take it that the code has no fences, volatile accesses or traffic between
+    /// waves. That cannot be seen in a binary, and where it is untrue the result is wrong.
+    pub assume_no_fences: bool,
+    /// Waits for every memory operation directly after it.
+    pub force_waits: bool,
+    /// Puts this many wait states before every instruction.
+    pub force_nops: u8,
+    /// Corrects the sizes of function symbols that disagree with their code.
+    pub repair_sizes: bool,
+}
+
+impl Default for FixOptions {
+    fn default() -> Self {
+        Self {
+            level: Severity::Error,
+            functions: NameFilter::default(),
+            allowed: Vec::new(),
+            recompute: Recompute::default(),
+            assume_no_fences: false,
+            force_waits: false,
+            force_nops: 0,
+            repair_sizes: false,
+        }
+    }
+}
+
+/// A verified rewrite.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Rewritten<'a> {
+    /// The new code object; borrowed if nothing changed.
+    pub bytes: Cow<'a, [u8]>,
+    /// Old and new addresses, and the edits made.
+    pub map: Map,
+    /// The faults that were repaired, at their addresses before the repair.
+    pub repaired: Vec<Finding>,
+    /// Faults at or above the level that could not be repaired, at their new addresses.
+    pub remaining: Vec<Finding>,
+    /// Faults that were there before a patch, and were left alone.
+    pub older: Vec<Finding>,
+    /// Code that is not known to be clean.
+    pub unanalysed: Vec<Unanalysed>,
+    /// What recomputing removed.
+    pub saved: Saved,
+}
+
+/// Repairs a code object. With nothing to do, the result is the input.
+pub fn fix<'a>(object: &CodeObject<'a>, options: &FixOptions) -> Result<Rewritten<'a>, RewriteError> {
+    let mut rewrite = Rewrite::new(object, options);
+    if options.repair_sizes {
+        rewrite.edit(|_, program| Ok(corrected_sizes(program, &options.functions)))?;
+    }
+    if options.recompute != Recompute::default() {
+        // Only sound code can show that a wait is not needed.
+        rewrite.settle()?;
+        rewrite.recompute()?;
+    }
+    if options.force_waits || options.force_nops > 0 {
+        rewrite.force()?;
+    }
+    rewrite.finish()
+}
+
+/// Makes `edits`, and repairs the faults that they bring. What they insert is kept as it is.
+pub fn apply_and_repair<'a>(object: &CodeObject<'a>, edits: &Edits, options: &FixOptions) -> Result<Rewritten<'a>, RewriteError> {
+    let mut rewrite = Rewrite::new(object, options);
+    let mut wanted = AuditOptions::default();
+    (wanted.level, wanted.functions, wanted.allowed) = (options.level, options.functions.clone(), options.allowed.clone());
+    let identify = |it: &Finding| (it.rule.id(), it.address, it.producer.as_ref().map(|producer| producer.address));
+    rewrite.older = Some(audit(object, &wanted).findings.iter().map(identify).collect());
+    if !edits.is_empty() {
+        rewrite.revision = rewrite.revision.apply(&Program::new(object), edits)?;
+    }
+    rewrite.finish()
+}
+
+fn corrected_sizes(program: &Program<'_>, functions: &NameFilter) -> Edits {
+    let mut edits = Edits::default();
+    for (name, address, size) in sizes::corrections(program) {
+        if functions.matches(name) {
+            edits.set_size(name, address, size);
+        }
+    }
+    edits
+}
+
+/// A fault's rule, and the addresses of its consumer and producer in the original object.
+type Identity = (&'static str, u64, Option<u64>);
+
+/// What one pass over the functions found.
+#[derive(Default)]
+struct Survey {
+    edits: Edits,
+    repaired: Vec<Finding>,
+    remaining: Vec<Finding>,
+    older: Vec<Finding>,
+    unanalysed: Vec<Unanalysed>,
+    saved: Saved,
+}
+
+impl Survey {
+    fn followed_by(mut self, next: Self) -> Self {
+        self.edits.merge(next.edits);
+        self.repaired.extend(next.repaired);
+        self.remaining.extend(next.remaining);
+        self.older.extend(next.older);
+        self.unanalysed.extend(next.unanalysed);
+        self.saved += next.saved;
+        self
+    }
+}
+
+struct Rewrite<'a, 'o> {
+    original: &'a [u8],
+    options: &'o FixOptions,
+    revision: Revision<'a>,
+    /// For a patch, the faults that are not its doing.
+    older: Option<HashSet<Identity>>,
+    repaired: Vec<Finding>,
+    saved: Saved,
+}
+
+impl<'a, 'o> Rewrite<'a, 'o> {
+    fn new(object: &CodeObject<'a>, options: &'o FixOptions) -> Self {
+        let original = object.bytes();
+        Self { original, options, revision: Revision::new(original), older: None, repaired: Vec::new(), saved: Saved::default() }
+    }
+
+    /// Lifts the current revision and makes the edits that `plan` returns. Returns whether there
+    /// were any.
+    fn edit(&mut self, plan: impl FnOnce(&Self, &Program<'_>) -> Result<Edits, RewriteError>) -> Result<bool, RewriteError> {
+        let object = CodeObject::parse(self.revision.bytes())?;
+        let program = Program::new(&object);
+        let edits = plan(self, &program)?;
+        if edits.is_empty() {
+            return Ok(false);
+        }
+        let next = self.revision.apply(&program, &edits)?;
+        drop(program);
+        drop(object);
+        self.revision = next;
+        Ok(true)
+    }
+
+    fn survey(&self, program: &Program<'_>, each: impl Fn(&Extent<'_>, &Function) -> Survey + Sync) -> Survey {
+        let selected = program.extents().par_iter().filter(|it| program.is_selected(it, &self.options.functions));
+        selected.map(|extent| each(extent, &program.lift(extent))).reduce(Survey::default, Survey::followed_by)
+    }
+
+    /// Changes each function that can be resized, whatever its faults.
+    fn change_all(&self, program: &Program<'_>, change: impl Fn(&mut Draft<'_>) -> Saved + Sync) -> Survey {
+        self.survey(program, |extent, function| {
+            if !function.can_be_resized() {
+                return Survey::default();
+            }
+            let mut draft = Draft::new(function);
+            let saved = change(&mut draft);
+            Survey { edits: draft.into_edits(extent), saved, ..Survey::default() }
+        })
+    }
+
+    fn recompute(&mut self) -> Result<(), RewriteError> {
+        let mut saved = Saved::default();
+        self.edit(|this, program| {
+            let recomputer = Recomputer::new(program, this.options.recompute, this.options.assume_no_fences);
+            let survey = this.change_all(program, |draft| recomputer.recompute(draft));
+            saved = survey.saved;
+            Ok(survey.edits)
+        })?;
+        self.saved += saved;
+        Ok(())
+    }
+
+    fn force(&mut self) -> Result<bool, RewriteError> {
+        let force = |draft: &mut Draft<'_>| {
+            if self.options.force_waits {
+                repair::force_waits(draft);
+            }
+            repair::force_nops(draft, self.options.force_nops);
+            Saved::default()
+        };
+        self.edit(|this, program| Ok(this.change_all(program, force).edits))
+    }
+
+    /// Repairs until a round has nothing to do, and returns what that round found.
+    fn settle(&mut self) -> Result<Survey, RewriteError> {
+        for _ in 0..MOST_ROUNDS {
+            let mut survey = Survey::default();
+            let has_changed = self.edit(|this, program| {
+                let rules = Rules::new(program, this.options.level, &this.options.allowed);
+                survey = this.survey(program, |extent, function| this.repair(program, &rules, extent, function));
+                Ok(std::mem::take(&mut survey.edits))
+            })?;
+            if !has_changed {
+                return Ok(survey);
+            }
+            self.repaired.append(&mut survey.repaired);
+        }
+        Err(RewriteError::Unsettled)
+    }
+
+    fn repair(&self, program: &Program<'_>, rules: &Rules<'_>, extent: &Extent<'_>, function: &Function) -> Survey {
+        let describer = Describer::new(program, extent, function);
+        let mut survey = Survey { unanalysed: describer.unanalysed(), ..Survey::default() };
+        for fault in rules.check(function) {
+            let list = match self.is_older(program, function, &fault) {
+                true => &mut survey.older,
+                false if fault.is_repairable() && function.can_be_resized() => &mut survey.repaired,
+                false => &mut survey.remaining,
+            };
+            list.push(describer.finding(&fault));
+        }
+        if !survey.repaired.is_empty() {
+            let mut draft = Draft::new(function);
+            let is_users = |step: &Step| self.older.is_some() && self.revision.original_address(step.address).is_none();
+            repair::repair(&mut draft, rules, |function, fault| !self.is_older(program, function, fault), is_users);
+            survey.edits = draft.into_edits(extent);
+        }
+        if survey.edits.is_empty() {
+            survey.remaining.append(&mut survey.repaired);
+        }
+        survey
+    }
+
+    fn is_older(&self, program: &Program<'_>, function: &Function, fault: &Fault) -> bool {
+        let Some(older) = &self.older else { return false };
+        let original = |place: crate::rules::Place| {
+            self.revision.original_address(place.function(program, function).steps[place.step].address)
+        };
+        let producer = fault.producer.map(original);
+        producer != Some(None) && original(fault.consumer()).is_some_and(|consumer| older.contains(&(fault.rule.id(), consumer, producer.flatten())))
+    }
+
+    fn finish(mut self) -> Result<Rewritten<'a>, RewriteError> {
+        let Survey { remaining, older, unanalysed, .. } = self.settle()?;
+        let (bytes, map) = self.revision.into_parts();
+        if let Cow::Owned(new) = &bytes {
+            verify(self.original, new, Some(&map))?;
+        }
+        Ok(Rewritten { bytes, map, repaired: self.repaired, remaining, older, unanalysed, saved: self.saved })
+    }
+}
