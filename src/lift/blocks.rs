@@ -10,11 +10,10 @@ use wavemend_decoder::{Class, Operation};
 
 use super::pointers::{self, Destination};
 use super::{Block, Exit, Extent, Function, Kind, Obstacle, Program, Reason, Step};
+use crate::code_object::KernelDescriptor;
 
 /// Each round follows one more level of local subroutines.
 const MOST_ROUNDS: usize = 32;
-/// With kernarg preload, the hardware may start a kernel this many bytes in.
-const PRELOAD_ENTRY: u64 = 256;
 
 /// What each indirect jump or call was found to do, by step.
 pub(super) type Jumps = BTreeMap<usize, Destination>;
@@ -118,7 +117,7 @@ impl Builder<'_> {
     fn build(&self, function: &mut Function, stage: Stage) -> Vec<Obstacle> {
         let mut entries = vec![self.extent.start];
         if function.descriptor().is_some_and(|kernel| kernel.has_preload_entry()) {
-            entries.push(self.extent.start + PRELOAD_ENTRY);
+            entries.push(self.extent.start + KernelDescriptor::PRELOAD_ENTRY);
         }
         let leaders = self.leaders(function, &entries);
         let block_at = |function: &Function, address| {

@@ -111,6 +111,17 @@ impl Function {
         }
     }
 
+    /// Whether every address that the code holds is known, so that its instructions can move apart.
+    pub(crate) fn can_be_resized(&self) -> bool {
+        !self.unanalysed.iter().any(|obstacle| obstacle.reason.hides_address())
+    }
+
+    /// Whether the step lies before a kernel's second entry, which must stay where it is.
+    pub(crate) fn is_in_preload_header(&self, step: &Step) -> bool {
+        self.descriptor().is_some_and(|kernel| kernel.has_preload_entry())
+            && step.address < self.steps[0].address + KernelDescriptor::PRELOAD_ENTRY
+    }
+
     pub(crate) fn accesses(&self, step: &Step) -> &[Access] {
         &self.accesses[step.access_range()]
     }

@@ -19,8 +19,9 @@ pub(crate) use self::extents::{Extent, Kind};
 pub(crate) use self::function::{Block, Exit, Function};
 pub(crate) use self::obstacle::{Obstacle, Reason};
 pub(crate) use self::pointers::{Addend, Reference};
-pub(crate) use self::step::{Step, Touches};
+pub(crate) use self::step::{Step, Touches, nops};
 use crate::code_object::CodeObject;
+use crate::names::NameFilter;
 
 /// The functions of a code object. Each is decoded when asked for, so that memory follows the
 /// largest function and not the object.
@@ -47,6 +48,17 @@ impl<'a> Program<'a> {
     /// Disjoint and sorted by address. What lies between them is padding or data.
     pub(crate) fn extents(&self) -> &[Extent<'a>] {
         &self.extents
+    }
+
+    /// Whether the filter takes the function by any of its names.
+    pub(crate) fn is_selected(&self, extent: &Extent<'_>, functions: &NameFilter) -> bool {
+        if functions.matches(&extent.name) {
+            return true;
+        }
+        let symbols = self.object.function_symbols();
+        let first = symbols.partition_point(|symbol| symbol.address < extent.symbol);
+        let mut aliases = symbols[first..].iter().take_while(|symbol| symbol.address == extent.symbol);
+        aliases.any(|alias| (alias.size > 0) == extent.is_sized && functions.matches(&alias.name))
     }
 
     pub(crate) fn extent_at(&self, address: u64) -> Option<&Extent<'a>> {

@@ -26,7 +26,7 @@ pub(crate) enum Reason {
 impl Reason {
     /// Whether the code may hold an address that we cannot see, and so cannot update.
     pub(crate) fn hides_address(self) -> bool {
-        matches!(self, Self::Undecodable { .. } | Self::EscapedPc | Self::RunsIntoData)
+        matches!(self, Self::Undecodable { .. } | Self::EscapedPc | Self::RunsIntoData | Self::ComputedJump)
     }
 }
 

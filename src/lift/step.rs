@@ -58,6 +58,7 @@ impl Step {
         Self {
             class: Class::empty(),
             operation: Operation::Other,
+            counters: Counters::EMPTY,
             wait_states: 0,
             touches: Touches(0),
             access_count: 0,
@@ -72,6 +73,18 @@ impl Step {
     /// Whether it has any of the flags in `class`.
     pub(crate) fn is(&self, class: Class) -> bool {
         self.class.intersects(class)
+    }
+
+    /// A wait, a nop, a scheduling hint, or what is left of a removed one.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.is(Class::WAIT | Class::DEPCTR | Class::NOP) || self.operation == Operation::DelayAlu || self.is_removed()
+    }
+
+    /// As llvm-objdump prints it.
+    pub(crate) fn text(&self) -> String {
+        let mut text = String::new();
+        self.instruction.write_text_with_banks(self.mode.vgpr_banks, &mut text);
+        text
     }
 
     pub(crate) fn isa(&self) -> Isa {
@@ -115,6 +128,12 @@ impl Step {
         let first = self.first_access as usize;
         first..first + usize::from(self.access_count)
     }
+}
+
+/// The fewest nops that give so many wait states.
+pub(crate) fn nops(isa: Isa, wait_states: usize) -> Vec<Instruction> {
+    let longest = usize::from(isa.processor().longest_nop());
+    (0..wait_states).step_by(longest).map(|done| isa.nop(longest.min(wait_states - done) as u8)).collect()
 }
 
 /// Which groups of registers an instruction reads and writes: a quick test before an exact one.

@@ -4,6 +4,7 @@ use wavemend_decoder::{Instruction, Registers, Wait};
 
 use super::counters::Retirement;
 use super::{Rule, Severity};
+use crate::lift::{Function, Program};
 
 #[derive(Clone)]
 pub(crate) struct Fault {
@@ -36,6 +37,14 @@ impl Fault {
         }
     }
 
+    pub(crate) fn consumer(&self) -> Place {
+        self.consumer.unwrap_or(Place::here(self.step))
+    }
+
+    pub(crate) fn is_repairable(&self) -> bool {
+        self.remedy != Remedy::None
+    }
+
     pub(crate) fn after(self, producer: usize) -> Self {
         Self { producer: Some(Place::here(producer)), ..self }
     }
@@ -56,6 +65,11 @@ pub(crate) struct Place {
 impl Place {
     pub(crate) fn here(step: usize) -> Self {
         Self { callee: None, step }
+    }
+
+    /// The function that holds it, given the one being checked.
+    pub(crate) fn function<'a>(self, program: &'a Program<'_>, checked: &'a Function) -> &'a Function {
+        self.callee.and_then(|address| program.callee(address)).unwrap_or(checked)
     }
 }
 

@@ -40,6 +40,12 @@ impl<'a> Rules<'a> {
         faults
     }
 
+    /// Whether a callee drains the counters on entry and before it returns.
+    pub(crate) fn keeps_convention(&self, callee: &Function) -> bool {
+        let is_breach = |fault: &Fault| [registry::CALLEE_ENTRY_WAIT, registry::RETURN_WAIT].contains(&fault.rule);
+        !self.check_counters(callee).iter().any(is_breach)
+    }
+
     pub(crate) fn check_counters(&self, function: &Function) -> Vec<Fault> {
         let mut faults = Vec::new();
         counters::check(function, &self.scope, &mut faults);

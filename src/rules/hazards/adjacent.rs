@@ -96,7 +96,7 @@ static ROWS: &[Row] = &[
 ];
 
 fn is_idle(step: &&Step) -> bool {
-    step.is(Class::WAIT | Class::DEPCTR | Class::NOP) || step.operation == Operation::DelayAlu
+    step.is_idle()
 }
 
 fn unless_idle(site: &Site<'_>, registers: &[u8]) -> Option<Remedy> {
