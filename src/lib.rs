@@ -1,5 +1,16 @@
 //! Audit, repair and patch compiled AMD GPU code.
 
+mod audit;
+#[allow(dead_code)]
+mod lift;
+mod repair;
+mod revision;
+mod rewrite;
+mod rules;
+#[allow(dead_code)]
+mod scope;
+#[allow(dead_code)]
+pub mod sizes;
 #[allow(dead_code, unused_imports)]
 mod code_object;
 #[allow(dead_code)]
@@ -14,6 +25,11 @@ mod names;
 #[allow(dead_code)]
 mod text_file;
 
+pub use scope::Scope;
+pub use audit::{Audit, AuditOptions, Finding, Line, Unanalysed, audit};
+pub use repair::{Recompute, Saved};
+pub use rewrite::{FixOptions, Rewritten, apply_and_repair, fix};
+pub use rules::{Distance, Manual, Rule, Severity, UnknownSeverity};
 pub use code_object::{CodeObject, Kernel, ObjectError, Source};
 pub use edits::{Edits, Label, Part, Piece, Place, RegisterCounts};
 pub use emit::RewriteError;

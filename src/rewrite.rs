@@ -80,7 +80,10 @@ pub struct Rewritten<'a> {
 }
 
 /// Repairs a code object. With nothing to do, the result is the input.
-pub fn fix<'a>(object: &CodeObject<'a>, options: &FixOptions) -> Result<Rewritten<'a>, RewriteError> {
+pub fn fix<'a>(
+    object: &CodeObject<'a>,
+    options: &FixOptions,
+) -> Result<Rewritten<'a>, RewriteError> {
     let mut rewrite = Rewrite::new(object, options);
     if options.repair_sizes {
         rewrite.edit(|_, program| Ok(corrected_sizes(program, &options.functions)))?;
@@ -97,11 +100,18 @@ pub fn fix<'a>(object: &CodeObject<'a>, options: &FixOptions) -> Result<Rewritte
 }
 
 /// Makes `edits`, and repairs the faults that they bring. What they insert is kept as it is.
-pub fn apply_and_repair<'a>(object: &CodeObject<'a>, edits: &Edits, options: &FixOptions) -> Result<Rewritten<'a>, RewriteError> {
+pub fn apply_and_repair<'a>(
+    object: &CodeObject<'a>,
+    edits: &Edits,
+    options: &FixOptions,
+) -> Result<Rewritten<'a>, RewriteError> {
     let mut rewrite = Rewrite::new(object, options);
     let mut wanted = AuditOptions::default();
-    (wanted.level, wanted.functions, wanted.allowed) = (options.level, options.functions.clone(), options.allowed.clone());
-    let identify = |it: &Finding| (it.rule.id(), it.address, it.producer.as_ref().map(|producer| producer.address));
+    (wanted.level, wanted.functions, wanted.allowed) =
+        (options.level, options.functions.clone(), options.allowed.clone());
+    let identify = |it: &Finding| {
+        (it.rule.id(), it.address, it.producer.as_ref().map(|producer| producer.address))
+    };
     rewrite.older = Some(audit(object, &wanted).findings.iter().map(identify).collect());
     if !edits.is_empty() {
         rewrite.revision = rewrite.revision.apply(&Program::new(object), edits)?;
@@ -158,12 +168,22 @@ struct Rewrite<'a, 'o> {
 impl<'a, 'o> Rewrite<'a, 'o> {
     fn new(object: &CodeObject<'a>, options: &'o FixOptions) -> Self {
         let original = object.bytes();
-        Self { original, options, revision: Revision::new(original), older: None, repaired: Vec::new(), saved: Saved::default() }
+        Self {
+            original,
+            options,
+            revision: Revision::new(original),
+            older: None,
+            repaired: Vec::new(),
+            saved: Saved::default(),
+        }
     }
 
     /// Lifts the current revision and makes the edits that `plan` returns. Returns whether there
     /// were any.
-    fn edit(&mut self, plan: impl FnOnce(&Self, &Program<'_>) -> Result<Edits, RewriteError>) -> Result<bool, RewriteError> {
+    fn edit(
+        &mut self,
+        plan: impl FnOnce(&Self, &Program<'_>) -> Result<Edits, RewriteError>,
+    ) -> Result<bool, RewriteError> {
         let object = CodeObject::parse(self.revision.bytes())?;
         let program = Program::new(&object);
         let edits = plan(self, &program)?;
@@ -177,13 +197,26 @@ impl<'a, 'o> Rewrite<'a, 'o> {
         Ok(true)
     }
 
-    fn survey(&self, program: &Program<'_>, each: impl Fn(&Extent<'_>, &Function) -> Survey + Sync) -> Survey {
-        let selected = program.extents().par_iter().filter(|it| program.is_selected(it, &self.options.functions));
-        selected.map(|extent| each(extent, &program.lift(extent))).reduce(Survey::default, Survey::followed_by)
+    fn survey(
+        &self,
+        program: &Program<'_>,
+        each: impl Fn(&Extent<'_>, &Function) -> Survey + Sync,
+    ) -> Survey {
+        let selected = program
+            .extents()
+            .par_iter()
+            .filter(|it| program.is_selected(it, &self.options.functions));
+        selected
+            .map(|extent| each(extent, &program.lift(extent)))
+            .reduce(Survey::default, Survey::followed_by)
     }
 
     /// Changes each function that can be resized, whatever its faults.
-    fn change_all(&self, program: &Program<'_>, change: impl Fn(&mut Draft<'_>) -> Saved + Sync) -> Survey {
+    fn change_all(
+        &self,
+        program: &Program<'_>,
+        change: impl Fn(&mut Draft<'_>) -> Saved + Sync,
+    ) -> Survey {
         self.survey(program, |extent, function| {
             if !function.can_be_resized() {
                 return Survey::default();
@@ -197,7 +230,8 @@ impl<'a, 'o> Rewrite<'a, 'o> {
     fn recompute(&mut self) -> Result<(), RewriteError> {
         let mut saved = Saved::default();
         self.edit(|this, program| {
-            let recomputer = Recomputer::new(program, this.options.recompute, this.options.assume_no_fences);
+            let recomputer =
+                Recomputer::new(program, this.options.recompute, this.options.assume_no_fences);
             let survey = this.change_all(program, |draft| recomputer.recompute(draft));
             saved = survey.saved;
             Ok(survey.edits)
@@ -223,7 +257,9 @@ impl<'a, 'o> Rewrite<'a, 'o> {
             let mut survey = Survey::default();
             let has_changed = self.edit(|this, program| {
                 let rules = Rules::new(program, this.options.level, &this.options.allowed);
-                survey = this.survey(program, |extent, function| this.repair(program, &rules, extent, function));
+                survey = this.survey(program, |extent, function| {
+                    this.repair(program, &rules, extent, function)
+                });
                 Ok(std::mem::take(&mut survey.edits))
             })?;
             if !has_changed {
@@ -234,7 +270,13 @@ impl<'a, 'o> Rewrite<'a, 'o> {
         Err(RewriteError::Unsettled)
     }
 
-    fn repair(&self, program: &Program<'_>, rules: &Rules<'_>, extent: &Extent<'_>, function: &Function) -> Survey {
+    fn repair(
+        &self,
+        program: &Program<'_>,
+        rules: &Rules<'_>,
+        extent: &Extent<'_>,
+        function: &Function,
+    ) -> Survey {
         let describer = Describer::new(program, extent, function);
         let mut survey = Survey { unanalysed: describer.unanalysed(), ..Survey::default() };
         for fault in rules.check(function) {
@@ -247,8 +289,15 @@ impl<'a, 'o> Rewrite<'a, 'o> {
         }
         if !survey.repaired.is_empty() {
             let mut draft = Draft::new(function);
-            let is_users = |step: &Step| self.older.is_some() && self.revision.original_address(step.address).is_none();
-            repair::repair(&mut draft, rules, |function, fault| !self.is_older(program, function, fault), is_users);
+            let is_users = |step: &Step| {
+                self.older.is_some() && self.revision.original_address(step.address).is_none()
+            };
+            repair::repair(
+                &mut draft,
+                rules,
+                |function, fault| !self.is_older(program, function, fault),
+                is_users,
+            );
             survey.edits = draft.into_edits(extent);
         }
         if survey.edits.is_empty() {
@@ -260,10 +309,14 @@ impl<'a, 'o> Rewrite<'a, 'o> {
     fn is_older(&self, program: &Program<'_>, function: &Function, fault: &Fault) -> bool {
         let Some(older) = &self.older else { return false };
         let original = |place: crate::rules::Place| {
-            self.revision.original_address(place.function(program, function).steps[place.step].address)
+            self.revision
+                .original_address(place.function(program, function).steps[place.step].address)
         };
         let producer = fault.producer.map(original);
-        producer != Some(None) && original(fault.consumer()).is_some_and(|consumer| older.contains(&(fault.rule.id(), consumer, producer.flatten())))
+        producer != Some(None)
+            && original(fault.consumer()).is_some_and(|consumer| {
+                older.contains(&(fault.rule.id(), consumer, producer.flatten()))
+            })
     }
 
     fn finish(mut self) -> Result<Rewritten<'a>, RewriteError> {
@@ -272,6 +325,14 @@ impl<'a, 'o> Rewrite<'a, 'o> {
         if let Cow::Owned(new) = &bytes {
             verify(self.original, new, Some(&map))?;
         }
-        Ok(Rewritten { bytes, map, repaired: self.repaired, remaining, older, unanalysed, saved: self.saved })
+        Ok(Rewritten {
+            bytes,
+            map,
+            repaired: self.repaired,
+            remaining,
+            older,
+            unanalysed,
+            saved: self.saved,
+        })
     }
 }

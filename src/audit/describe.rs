@@ -18,7 +18,11 @@ pub(crate) struct Describer<'a> {
 }
 
 impl<'a> Describer<'a> {
-    pub(crate) fn new(program: &'a Program<'a>, extent: &'a Extent<'a>, function: &'a Function) -> Self {
+    pub(crate) fn new(
+        program: &'a Program<'a>,
+        extent: &'a Extent<'a>,
+        function: &'a Function,
+    ) -> Self {
         Self { program, extent, function }
     }
 
@@ -34,12 +38,20 @@ impl<'a> Describer<'a> {
     pub(crate) fn finding(&self, fault: &Fault) -> Finding {
         let place = fault.consumer();
         let consumer = &self.steps(place)[place.step];
-        let extent = place.callee.and_then(|address| self.program.extent_at(address)).unwrap_or(self.extent);
+        let extent =
+            place.callee.and_then(|address| self.program.extent_at(address)).unwrap_or(self.extent);
         let producer = fault.producer.map(|place| &self.steps(place)[place.step]);
         let path = fault.producer.filter(|producer| producer.callee.or(place.callee).is_none());
-        let path = path.and_then(|producer| path::shortest(self.function, producer.step, place.step, fault.retirement));
-        let between = path.as_ref().map(|path| Distance { needed: None, found: path.instructions, unit: "instructions" });
-        let register = fault.registers.map(|registers| self.function.isa.register_name(registers).to_string());
+        let path = path.and_then(|producer| {
+            path::shortest(self.function, producer.step, place.step, fault.retirement)
+        });
+        let between = path.as_ref().map(|path| Distance {
+            needed: None,
+            found: path.instructions,
+            unit: "instructions",
+        });
+        let register =
+            fault.registers.map(|registers| self.function.isa.register_name(registers).to_string());
         Finding {
             rule: fault.rule,
             severity: fault.severity,
@@ -53,7 +65,9 @@ impl<'a> Describer<'a> {
             source: self.program.object().source_line(consumer.address),
             register,
             distance: fault.distance.or(between),
-            path: path.map_or(Vec::new(), |path| path.blocks.iter().map(|&block| self.function.address_of(block)).collect()),
+            path: path.map_or(Vec::new(), |path| {
+                path.blocks.iter().map(|&block| self.function.address_of(block)).collect()
+            }),
             excerpt: self.excerpt(fault.producer.into_iter().chain([place])),
         }
     }
@@ -67,7 +81,8 @@ impl<'a> Describer<'a> {
             let first = place.step.saturating_sub(CONTEXT);
             self.steps(place)[first..].iter().take(place.step - first + 1 + CONTEXT)
         };
-        let steps: BTreeMap<u64, &Step> = places.flat_map(around).map(|step| (step.address, step)).collect();
+        let steps: BTreeMap<u64, &Step> =
+            places.flat_map(around).map(|step| (step.address, step)).collect();
         steps.into_values().map(line).collect()
     }
 
@@ -76,7 +91,10 @@ impl<'a> Describer<'a> {
         let text = match &fault.remedy {
             Remedy::Wait(wait) => format!("insert {}", listed(isa, *wait, &[])),
             Remedy::Insert(wait, code) => format!("insert {}", listed(isa, *wait, code)),
-            Remedy::Nops(states) => format!("insert {}", listed(isa, Wait::NONE, &crate::lift::nops(isa, (*states).into()))),
+            Remedy::Nops(states) => format!(
+                "insert {}",
+                listed(isa, Wait::NONE, &crate::lift::nops(isa, (*states).into()))
+            ),
             Remedy::VectorNops(1) => "insert v_nop".to_owned(),
             Remedy::VectorNops(count) => format!("insert v_nop {count} times"),
             Remedy::Append(code) => format!("follow it with {}", listed(isa, Wait::NONE, code)),
@@ -94,7 +112,8 @@ fn line(step: &Step) -> Line {
 }
 
 fn listed(isa: Isa, wait: Wait, code: &[Instruction]) -> String {
-    let texts: Vec<String> = isa.waits(wait).chain(code.iter().copied()).map(|it| it.to_string()).collect();
+    let texts: Vec<String> =
+        isa.waits(wait).chain(code.iter().copied()).map(|it| it.to_string()).collect();
     texts.join("; ")
 }
 

@@ -69,6 +69,7 @@ pub fn audit(object: &CodeObject<'_>, options: &AuditOptions) -> Audit {
             unanalysed: describer.unanalysed(),
         }
     };
-    let selected = program.extents().par_iter().filter(|it| program.is_selected(it, &options.functions));
+    let selected =
+        program.extents().par_iter().filter(|it| program.is_selected(it, &options.functions));
     selected.map(check).reduce(Audit::default, Audit::followed_by)
 }

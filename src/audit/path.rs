@@ -25,9 +25,19 @@ struct Arrival {
 }
 
 /// The shortest path from `producer` to `consumer` on which nothing retires the producer.
-pub(super) fn shortest(function: &Function, producer: usize, consumer: usize, retirement: Option<Retirement>) -> Option<Path> {
+pub(super) fn shortest(
+    function: &Function,
+    producer: usize,
+    consumer: usize,
+    retirement: Option<Retirement>,
+) -> Option<Path> {
     let queues = Queues::of(function);
-    let mut arrivals = vec![Arrival { block: function.block_of(producer), first_step: producer + 1, later: 0, from: None }];
+    let mut arrivals = vec![Arrival {
+        block: function.block_of(producer),
+        first_step: producer + 1,
+        later: 0,
+        from: None,
+    }];
     let mut queue = BinaryHeap::from([Reverse((0, 0, 0))]);
     let mut fewest_later = HashMap::new();
     let mut budget = MOST_STEPS;
@@ -57,7 +67,12 @@ pub(super) fn shortest(function: &Function, producer: usize, consumer: usize, re
             if later < *fewest {
                 *fewest = later;
                 queue.push(Reverse((states, instructions, arrivals.len())));
-                arrivals.push(Arrival { block: next, first_step: function.blocks[next].steps.start, later, from: Some(arrival) });
+                arrivals.push(Arrival {
+                    block: next,
+                    first_step: function.blocks[next].steps.start,
+                    later,
+                    from: Some(arrival),
+                });
             }
         }
     }

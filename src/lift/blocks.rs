@@ -95,9 +95,10 @@ impl Builder<'_> {
     }
 
     fn local_edges(&self) -> Vec<(usize, u64)> {
-        let edges = self.jumps.iter().flat_map(|(&step, jump)| {
-            jump.addresses().iter().map(move |&address| (step, address))
-        });
+        let edges = self
+            .jumps
+            .iter()
+            .flat_map(|(&step, jump)| jump.addresses().iter().map(move |&address| (step, address)));
         edges.filter(|&(_, address)| self.contains(address)).collect()
     }
 
@@ -149,7 +150,11 @@ impl Builder<'_> {
                 }
             }
             problems.extend(flow.problem.map(|reason| (block, reason)));
-            blocks.push(Block { steps: first..end, exit: flow.exit, edges: first_edge..edges.len() });
+            blocks.push(Block {
+                steps: first..end,
+                exit: flow.exit,
+                edges: first_edge..edges.len(),
+            });
         }
 
         let mut obstacles = Vec::new();
@@ -204,7 +209,9 @@ impl Builder<'_> {
                 Destination::Addresses(addresses) => self.jump(addresses, targets),
                 Destination::Constant => Flow::leave(Exit::TailCall(None)),
                 _ if stage == Stage::Resolving => Flow::leave(Exit::Local),
-                _ if matches!(self.extent.kind, Kind::Kernel(_)) => Flow::lost(Reason::ComputedJump),
+                _ if matches!(self.extent.kind, Kind::Kernel(_)) => {
+                    Flow::lost(Reason::ComputedJump)
+                }
                 Destination::ReturnAddress => Flow::leave(Exit::Return),
                 _ if self.may_jump_inside || step.operation == AddPc => {
                     Flow::lost(Reason::ComputedJump)
@@ -220,21 +227,25 @@ impl Builder<'_> {
     }
 
     fn is_callee(&self, address: u64) -> bool {
-        self.program.extent_at(address).is_some_and(|extent| {
-            extent.start == address && matches!(extent.kind, Kind::Callee)
-        })
+        self.program
+            .extent_at(address)
+            .is_some_and(|extent| extent.start == address && matches!(extent.kind, Kind::Callee))
     }
 
     /// A function with no instructions has a symbol but no extent. Calling it is not our problem.
     fn is_empty_function(&self, address: u64) -> bool {
         let symbols = self.program.object().function_symbols();
         let first = symbols.partition_point(|symbol| symbol.address < address);
-        symbols[first..].iter().take_while(|symbol| symbol.address == address).any(|it| it.size == 0)
+        symbols[first..]
+            .iter()
+            .take_while(|symbol| symbol.address == address)
+            .any(|it| it.size == 0)
     }
 
     /// Control passes to another function, at one of `addresses`.
     fn leave_for(&self, addresses: &[u64], exit: fn(Option<u64>) -> Exit) -> Flow {
-        let is_stray = |&&address: &&u64| !self.is_callee(address) && !self.is_empty_function(address);
+        let is_stray =
+            |&&address: &&u64| !self.is_callee(address) && !self.is_empty_function(address);
         let known = match *addresses {
             [only] if self.is_callee(only) => Some(only),
             _ => None,
@@ -270,8 +281,8 @@ impl Builder<'_> {
             return self.extent.is_cut_short.then_some(Reason::OverlapsNextFunction);
         }
         let run = function.undecodable.binary_search_by_key(&address, |run| run.start);
-        Some(run.map_or(Reason::RunsIntoData, |run| {
-            Reason::Undecodable { bytes: function.undecodable[run].end - address }
+        Some(run.map_or(Reason::RunsIntoData, |run| Reason::Undecodable {
+            bytes: function.undecodable[run].end - address,
         }))
     }
 
@@ -324,7 +335,8 @@ impl Builder<'_> {
 
 fn ends_block(step: &Step) -> bool {
     use Operation::*;
-    step.is(Class::BRANCH) || matches!(step.operation, End | CodeEnd | ReturnFromTrap | ForkJoin | AddPc)
+    step.is(Class::BRANCH)
+        || matches!(step.operation, End | CodeEnd | ReturnFromTrap | ForkJoin | AddPc)
 }
 
 fn append_postorder(function: &Function, root: usize, seen: &mut [bool], order: &mut Vec<usize>) {

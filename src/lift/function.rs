@@ -191,7 +191,8 @@ impl Function {
         let block = self.block_of(index);
         let is_first = self.blocks[block].steps.start == index;
         let blocks = if is_first { self.predecessors(block) } else { &[] };
-        let local = blocks.iter().map(|&block| &self.blocks[block]).filter(|it| it.exit == Exit::Local);
+        let local =
+            blocks.iter().map(|&block| &self.blocks[block]).filter(|it| it.exit == Exit::Local);
         local.map(|block| block.steps.end - 1).chain((!is_first).then(|| index - 1))
     }
 

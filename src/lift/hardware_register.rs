@@ -33,9 +33,14 @@ pub(crate) const VGPR_BANKS: Bits = Bits { register: MODE, offset: 12, width: 8 
 impl Bits {
     /// What an `s_setreg` or `s_getreg` names.
     pub(crate) fn named_by(step: &Step) -> Option<Self> {
-        let operand = step.instruction.immediate().filter(|_| step.is(Class::SETREG | Class::GETREG))?;
+        let operand =
+            step.instruction.immediate().filter(|_| step.is(Class::SETREG | Class::GETREG))?;
         let operand = u32::from(operand);
-        Some(Self { register: operand as u8 & 0x3f, offset: operand >> 6 & 0x1f, width: (operand >> 11) + 1 })
+        Some(Self {
+            register: operand as u8 & 0x3f,
+            offset: operand >> 6 & 0x1f,
+            width: (operand >> 11) + 1,
+        })
     }
 
     pub(crate) fn is_named(step: &Step, register: u8) -> bool {
@@ -81,7 +86,8 @@ impl RegisterWrite {
 
     /// The constant that writes the same field and loads `banks`, if the field leaves room.
     pub(crate) fn keeping_banks(self, banks: u8) -> Option<u32> {
-        let others = self.value.filter(|_| self.bits.width <= VGPR_BANKS.offset)? & !(VGPR_BANKS.mask() as u32);
+        let others = self.value.filter(|_| self.bits.width <= VGPR_BANKS.offset)?
+            & !(VGPR_BANKS.mask() as u32);
         Some(others | u32::from(banks.rotate_left(2)) << VGPR_BANKS.offset)
     }
 }

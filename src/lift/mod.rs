@@ -57,7 +57,8 @@ impl<'a> Program<'a> {
         }
         let symbols = self.object.function_symbols();
         let first = symbols.partition_point(|symbol| symbol.address < extent.symbol);
-        let mut aliases = symbols[first..].iter().take_while(|symbol| symbol.address == extent.symbol);
+        let mut aliases =
+            symbols[first..].iter().take_while(|symbol| symbol.address == extent.symbol);
         aliases.any(|alias| (alias.size > 0) == extent.is_sized && functions.matches(&alias.name))
     }
 

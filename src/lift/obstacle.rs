@@ -10,9 +10,13 @@ pub(crate) struct Obstacle {
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(crate) enum Reason {
-    Undecodable { bytes: u64 },
+    Undecodable {
+        bytes: u64,
+    },
     /// The target is neither an instruction of this function nor the start of a callee.
-    StrayJump { target: u64 },
+    StrayJump {
+        target: u64,
+    },
     ComputedJump,
     /// The program counter is read, and used in a way that is no known idiom.
     EscapedPc,
@@ -26,7 +30,10 @@ pub(crate) enum Reason {
 impl Reason {
     /// Whether the code may hold an address that we cannot see, and so cannot update.
     pub(crate) fn hides_address(self) -> bool {
-        matches!(self, Self::Undecodable { .. } | Self::EscapedPc | Self::RunsIntoData | Self::ComputedJump)
+        matches!(
+            self,
+            Self::Undecodable { .. } | Self::EscapedPc | Self::RunsIntoData | Self::ComputedJump
+        )
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use wavemend_decoder::{Access, Class, Counter, Counters, Effects, Instruction, Isa, Operand, Operation, Registers, Role, Wait};
+use wavemend_decoder::{
+    Access, Class, Counter, Counters, Effects, Instruction, Isa, Operand, Operation, Registers,
+    Role, Wait,
+};
 
 use super::mode::Mode;
 
@@ -34,9 +37,10 @@ impl Step {
     ) -> Self {
         let first_access = accesses.len() as u32;
         accesses.extend_from_slice(effects.accesses());
-        let touches = effects.accesses().iter().fold(0, |bits, access| {
-            bits | Touches::of(access.registers, access.is_write).0
-        });
+        let touches = effects
+            .accesses()
+            .iter()
+            .fold(0, |bits, access| bits | Touches::of(access.registers, access.is_write).0);
         let class = effects.class();
         Self {
             instruction,
@@ -77,7 +81,9 @@ impl Step {
 
     /// A wait, a nop, a scheduling hint, or what is left of a removed one.
     pub(crate) fn is_idle(&self) -> bool {
-        self.is(Class::WAIT | Class::DEPCTR | Class::NOP) || self.operation == Operation::DelayAlu || self.is_removed()
+        self.is(Class::WAIT | Class::DEPCTR | Class::NOP)
+            || self.operation == Operation::DelayAlu
+            || self.is_removed()
     }
 
     /// As llvm-objdump prints it.
@@ -93,7 +99,8 @@ impl Step {
 
     /// What it waits for before it starts.
     pub(crate) fn wait(&self) -> Option<Wait> {
-        const MAY_WAIT: Class = Class::WAIT.union(Class::DEPCTR).union(Class::LDS_DIRECT).union(Class::INTERP);
+        const MAY_WAIT: Class =
+            Class::WAIT.union(Class::DEPCTR).union(Class::LDS_DIRECT).union(Class::INTERP);
         if self.is(MAY_WAIT) { self.instruction.wait() } else { None }
     }
 
@@ -133,7 +140,10 @@ impl Step {
 /// The fewest nops that give so many wait states.
 pub(crate) fn nops(isa: Isa, wait_states: usize) -> Vec<Instruction> {
     let longest = usize::from(isa.processor().longest_nop());
-    (0..wait_states).step_by(longest).map(|done| isa.nop(longest.min(wait_states - done) as u8)).collect()
+    (0..wait_states)
+        .step_by(longest)
+        .map(|done| isa.nop(longest.min(wait_states - done) as u8))
+        .collect()
 }
 
 /// Which groups of registers an instruction reads and writes: a quick test before an exact one.
@@ -171,7 +181,10 @@ impl Touches {
 
     /// The groups read, and the groups written.
     pub(crate) fn halves(self) -> [usize; 2] {
-        [usize::from(self.0) % Self::HALF_LIMIT, usize::from(self.0) / Self::HALF_LIMIT % Self::HALF_LIMIT]
+        [
+            usize::from(self.0) % Self::HALF_LIMIT,
+            usize::from(self.0) / Self::HALF_LIMIT % Self::HALF_LIMIT,
+        ]
     }
 
     pub(crate) fn from_half(half: usize, groups: usize) -> Self {

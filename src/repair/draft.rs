@@ -18,15 +18,24 @@ impl<'a> Draft<'a> {
         Self { original, function: original.clone(), insertions: Vec::new(), vgprs: 0 }
     }
 
-    pub(super) fn insert_before(&mut self, step: usize, code: impl IntoIterator<Item = Instruction>) {
+    pub(super) fn insert_before(
+        &mut self,
+        step: usize,
+        code: impl IntoIterator<Item = Instruction>,
+    ) {
         self.insertions.extend(code.into_iter().map(|instruction| (step, instruction)));
     }
 
     /// The code belongs to the next step, and a branch to that step runs it too. Returns whether
     /// there is such a step.
-    pub(super) fn insert_after(&mut self, step: usize, code: impl IntoIterator<Item = Instruction>) -> bool {
+    pub(super) fn insert_after(
+        &mut self,
+        step: usize,
+        code: impl IntoIterator<Item = Instruction>,
+    ) -> bool {
         let steps = &self.function.steps;
-        let has_next = self.function.is_inserted(step) || steps.get(step + 1).is_some_and(|next| next.address == steps[step].end());
+        let has_next = self.function.is_inserted(step)
+            || steps.get(step + 1).is_some_and(|next| next.address == steps[step].end());
         if has_next {
             self.insert_before(step + 1, code);
         }

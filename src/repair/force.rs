@@ -10,13 +10,16 @@ pub(crate) fn force_waits(draft: &mut Draft<'_>) {
     let function = &draft.function;
     let isa = function.isa;
     // Up to gfx11 one instruction holds these three.
-    let shared = [Counter::Vm, Counter::Exp, Counter::Lgkm].into_iter().filter(|_| isa.processor().family() < Family::Gfx120);
+    let shared = [Counter::Vm, Counter::Exp, Counter::Lgkm]
+        .into_iter()
+        .filter(|_| isa.processor().family() < Family::Gfx120);
     let missing = |(index, step): (usize, &Step)| {
         let following = || function.steps[index + 1..].iter().take_while(|next| next.is_idle());
         let is_open = |&counter: &Counter| !following().any(|next| next.drains(counter));
         let counters = step.counters.iter().chain(shared.clone()).filter(is_open);
         let needs_wait = step.counters.iter().any(|counter| is_open(&counter));
-        needs_wait.then(|| (index, counters.fold(Wait::NONE, |wait, counter| wait.with(counter, 0))))
+        needs_wait
+            .then(|| (index, counters.fold(Wait::NONE, |wait, counter| wait.with(counter, 0))))
     };
     let waits: Vec<(usize, Wait)> = function.live_steps().filter_map(missing).collect();
     for (index, wait) in waits {
@@ -38,7 +41,8 @@ pub(crate) fn force_nops(draft: &mut Draft<'_>, states: u8) {
                 continue;
             }
             // These two rules name the very next instruction.
-            let must_follow = index > 0 && function.steps[index - 1].is(Class::PERM_PK16 | Class::EXPORT);
+            let must_follow =
+                index > 0 && function.steps[index - 1].is(Class::PERM_PK16 | Class::EXPORT);
             if !must_follow && !function.is_in_preload_header(step) {
                 padding.push((index, usize::from(states).saturating_sub(found)));
             }

@@ -31,7 +31,8 @@ pub(crate) fn repair(
 
         let mut has_changed = false;
         for at_step in faults.chunk_by(|a, b| a.step == b.step) {
-            has_changed |= Site { draft, step: at_step[0].step, is_frozen: &is_frozen }.apply(at_step);
+            has_changed |=
+                Site { draft, step: at_step[0].step, is_frozen: &is_frozen }.apply(at_step);
         }
         draft.end_round();
         if !has_changed {
@@ -78,8 +79,14 @@ impl Site<'_, '_> {
                 }
                 Remedy::Nops(more) => states += usize::from(*more),
                 Remedy::VectorNops(count) => code.extend((0..*count).map(|_| isa.vector_nop())),
-                Remedy::Append(more) if !self.draft.insert_after(self.step, more.iter().copied()) => continue,
-                Remedy::Replace(instruction) => self.draft.function.replace(self.step, Some(*instruction)),
+                Remedy::Append(more)
+                    if !self.draft.insert_after(self.step, more.iter().copied()) =>
+                {
+                    continue;
+                }
+                Remedy::Replace(instruction) => {
+                    self.draft.function.replace(self.step, Some(*instruction))
+                }
                 Remedy::Allocate(vgprs) => self.draft.vgprs = *vgprs,
                 Remedy::Append(_) | Remedy::None => {}
             }
@@ -87,7 +94,8 @@ impl Site<'_, '_> {
         }
         let wait = self.tighten(wait, code.is_empty());
         let states = self.lengthen(states);
-        self.draft.insert_before(self.step, isa.waits(wait).chain(code).chain(lift::nops(isa, states)));
+        self.draft
+            .insert_before(self.step, isa.waits(wait).chain(code).chain(lift::nops(isa, states)));
         has_changed
     }
 
@@ -96,14 +104,18 @@ impl Site<'_, '_> {
         let function = &self.draft.function;
         let first = function.blocks[function.block_of(self.step)].steps.start;
         let run = (first..self.step).rev().take_while(|&index| function.steps[index].is_idle());
-        run.filter(|&index| function.is_inserted(index) || !(self.is_frozen)(&function.steps[index])).collect()
+        run.filter(|&index| {
+            function.is_inserted(index) || !(self.is_frozen)(&function.steps[index])
+        })
+        .collect()
     }
 
     /// Adds what it can of `wait` to the waits that are there, and returns the rest. The step's
     /// own wait field will do if nothing is to be inserted behind the wait.
     fn tighten(&mut self, mut wait: Wait, may_use_own: bool) -> Wait {
         let may_use_own = may_use_own && !(self.is_frozen)(&self.draft.function.steps[self.step]);
-        let holders: Vec<usize> = may_use_own.then_some(self.step).into_iter().chain(self.idle_steps()).collect();
+        let holders: Vec<usize> =
+            may_use_own.then_some(self.step).into_iter().chain(self.idle_steps()).collect();
         for (counter, limit) in wait.limits() {
             let steps = &self.draft.function.steps;
             let tightened = |&index: &usize| {
@@ -111,7 +123,9 @@ impl Site<'_, '_> {
                 let instruction = with_wait(&steps[index], held.with(counter, limit))?;
                 Some((held.limit(counter).is_none(), index, instruction))
             };
-            if let Some((_, index, instruction)) = holders.iter().filter_map(tightened).min_by_key(|found| found.0) {
+            if let Some((_, index, instruction)) =
+                holders.iter().filter_map(tightened).min_by_key(|found| found.0)
+            {
                 self.draft.function.replace(index, Some(instruction));
                 wait = wait.without(counter);
             }
@@ -122,9 +136,17 @@ impl Site<'_, '_> {
     /// Adds what it can of `states` to a nop that is there, and returns the rest.
     fn lengthen(&mut self, states: usize) -> usize {
         let function = &self.draft.function;
-        let room = |index: usize| function.isa.processor().longest_nop().saturating_sub(function.steps[index].wait_states);
+        let room = |index: usize| {
+            function.isa.processor().longest_nop().saturating_sub(function.steps[index].wait_states)
+        };
         let is_nop = |&index: &usize| function.steps[index].is(Class::NOP) && room(index) > 0;
-        let Some(index) = self.idle_steps().into_iter().take(1).find(is_nop).filter(|&index| states > 0 && index + 1 == self.step) else {
+        let Some(index) = self
+            .idle_steps()
+            .into_iter()
+            .take(1)
+            .find(is_nop)
+            .filter(|&index| states > 0 && index + 1 == self.step)
+        else {
             return states;
         };
         let added = states.min(room(index).into());

@@ -23,7 +23,12 @@ pub(crate) struct Fault {
 }
 
 impl Fault {
-    pub(crate) fn new(rule: &'static Rule, severity: Severity, step: usize, remedy: Remedy) -> Self {
+    pub(crate) fn new(
+        rule: &'static Rule,
+        severity: Severity,
+        step: usize,
+        remedy: Remedy,
+    ) -> Self {
         Self {
             rule,
             severity,
@@ -68,7 +73,11 @@ impl Place {
     }
 
     /// The function that holds it, given the one being checked.
-    pub(crate) fn function<'a>(self, program: &'a Program<'_>, checked: &'a Function) -> &'a Function {
+    pub(crate) fn function<'a>(
+        self,
+        program: &'a Program<'_>,
+        checked: &'a Function,
+    ) -> &'a Function {
         self.callee.and_then(|address| program.callee(address)).unwrap_or(checked)
     }
 }

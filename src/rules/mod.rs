@@ -27,7 +27,11 @@ pub(crate) struct Rules<'a> {
 
 impl<'a> Rules<'a> {
     /// Looks for faults of `level` and above, but for those of the rules that are `allowed`.
-    pub(crate) fn new(program: &'a Program<'a>, level: Severity, allowed: &[&'static Rule]) -> Self {
+    pub(crate) fn new(
+        program: &'a Program<'a>,
+        level: Severity,
+        allowed: &[&'static Rule],
+    ) -> Self {
         let scope = Scope::new(program.object().target(), level, allowed);
         Self { program, hazards: Hazards::new(&scope), scope }
     }
@@ -42,7 +46,9 @@ impl<'a> Rules<'a> {
 
     /// Whether a callee drains the counters on entry and before it returns.
     pub(crate) fn keeps_convention(&self, callee: &Function) -> bool {
-        let is_breach = |fault: &Fault| [registry::CALLEE_ENTRY_WAIT, registry::RETURN_WAIT].contains(&fault.rule);
+        let is_breach = |fault: &Fault| {
+            [registry::CALLEE_ENTRY_WAIT, registry::RETURN_WAIT].contains(&fault.rule)
+        };
         !self.check_counters(callee).iter().any(is_breach)
     }
 

@@ -17,7 +17,12 @@ pub(crate) struct Scope {
 impl Scope {
     pub(crate) fn new(target: Target, level: Severity, allowed: &[&'static Rule]) -> Self {
         let may_replay = matches!(target.xnack, Feature::On | Feature::Any);
-        Self { targets: Targets::of(target.processor), may_replay, level, allowed: allowed.to_vec() }
+        Self {
+            targets: Targets::of(target.processor),
+            may_replay,
+            level,
+            allowed: allowed.to_vec(),
+        }
     }
 
     pub(super) fn wants(&self, rule: &Rule, severity: Severity) -> bool {

@@ -125,7 +125,8 @@ impl Tracer<'_> {
                 _ => None,
             },
             Select => {
-                let [mut chosen, other] = [Role::Src0, Role::Src1].map(|role| self.source(step, role));
+                let [mut chosen, other] =
+                    [Role::Src0, Role::Src1].map(|role| self.source(step, role));
                 for (word, other) in chosen.iter_mut().zip(&other) {
                     *word = super::value::join(word.as_ref(), other.as_ref());
                 }
@@ -211,7 +212,11 @@ impl Tracer<'_> {
     }
 
     /// Of two addends, the role of the one that `is_wanted` and the role of the other.
-    fn find_addend(&self, step: &Step, is_wanted: impl Fn(&Value) -> bool) -> Option<(Value, Role)> {
+    fn find_addend(
+        &self,
+        step: &Step,
+        is_wanted: impl Fn(&Value) -> bool,
+    ) -> Option<(Value, Role)> {
         let commutes = matches!(step.operation, Operation::Add | Operation::AddCarry);
         // The immediate of `s_addk` is its first source, and its register the third.
         let orders = [(Role::Src0, Role::Src1), (Role::Src1, Role::Src0), (Role::Src2, Role::Src0)];

@@ -32,11 +32,17 @@ pub(super) enum Word {
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum Value {
     /// The result of an `s_getpc`, with nothing added yet.
-    Pc { base: u64, word: Word },
+    Pc {
+        base: u64,
+        word: Word,
+    },
     /// The low word of a sum whose high word is still to come. In SCC, its carry.
     Sum(Sum),
     /// One of these addresses, sorted. With none, an address in another object.
-    Address { targets: Rc<[u64]>, word: Word },
+    Address {
+        targets: Rc<[u64]>,
+        word: Word,
+    },
     /// What the caller passed in the return-address pair.
     ReturnAddress(Word),
     Offset(Offset),

@@ -19,7 +19,8 @@ pub(super) struct Bounds {
 impl Bounds {
     /// The limits of `wait` that hold already.
     pub(super) fn satisfied_part(&self, wait: Wait) -> Wait {
-        let satisfied = wait.limits().filter(|&(counter, limit)| self.most[counter as usize] <= limit);
+        let satisfied =
+            wait.limits().filter(|&(counter, limit)| self.most[counter as usize] <= limit);
         satisfied.fold(Wait::NONE, |part, (counter, limit)| part.with(counter, limit))
     }
 
@@ -36,7 +37,11 @@ impl Bounds {
         for (counter, limit) in step.wait().unwrap_or_default().limits() {
             self.most[counter as usize] = self.most[counter as usize].min(limit);
             if limit == 0 {
-                self.sensitive = self.sensitive.iter().filter(|&it| it != counter).fold(Counters::EMPTY, Counters::with);
+                self.sensitive = self
+                    .sensitive
+                    .iter()
+                    .filter(|&it| it != counter)
+                    .fold(Counters::EMPTY, Counters::with);
             }
         }
         for counter in raised(step, family).iter() {
@@ -63,10 +68,17 @@ fn raised(step: &Step, family: Family) -> Counters {
 }
 
 fn is_sensitive(step: &Step) -> bool {
-    const POLICIES: [Field; 6] = [Field::Glc, Field::Slc, Field::Dlc, Field::Scc, Field::Scope, Field::TemporalHint];
+    const POLICIES: [Field; 6] =
+        [Field::Glc, Field::Slc, Field::Dlc, Field::Scc, Field::Scope, Field::TemporalHint];
     let is_plain_load = step.is(Class::LOAD | Class::LANE_PERMUTE | Class::SAMPLER)
-        && !step.is(Class::STORE | Class::LDS_DMA | Class::ASYNC | Class::TENSOR | Class::GDS | Class::TIMER);
-    !is_plain_load || POLICIES.iter().any(|&field| step.instruction.field(field).is_some_and(|bits| bits != 0))
+        && !step.is(Class::STORE
+            | Class::LDS_DMA
+            | Class::ASYNC
+            | Class::TENSOR
+            | Class::GDS
+            | Class::TIMER);
+    !is_plain_load
+        || POLICIES.iter().any(|&field| step.instruction.field(field).is_some_and(|bits| bits != 0))
 }
 
 impl Lattice for Bounds {
@@ -80,7 +92,10 @@ impl Lattice for Bounds {
 }
 
 /// The bounds just before each wait that can run, by step.
-pub(super) fn at_waits(function: &Function, is_trusted: &impl Fn(Option<u64>) -> bool) -> Vec<(usize, Bounds)> {
+pub(super) fn at_waits(
+    function: &Function,
+    is_trusted: &impl Fn(Option<u64>) -> bool,
+) -> Vec<(usize, Bounds)> {
     let family = function.isa.processor().family();
     let unknown = Bounds::unknown_but(Counters::EMPTY);
     let entry = if function.descriptor().is_some() { Bounds::default() } else { unknown };

@@ -74,16 +74,28 @@ impl<'a> Recomputer<'a> {
         let function = &mut draft.function;
         let before = cost(function);
         let Some(mut trial) = Trial::new(function, &self.rules) else { return Saved::default() };
-        let is_trusted = |callee: Option<u64>| callee.is_none_or(|address| self.is_conventional(address, 0));
+        let is_trusted =
+            |callee: Option<u64>| callee.is_none_or(|address| self.is_conventional(address, 0));
         for _ in 0..MOST_ROUNDS {
             let mut has_changed = false;
             if self.what.waits {
-                let views = [self.assume_no_fences.then_some(Observers::Synchronising), Some(Observers::All)];
+                let views = [
+                    self.assume_no_fences.then_some(Observers::Synchronising),
+                    Some(Observers::All),
+                ];
                 for observers in views.into_iter().flatten() {
                     let bounds = bounds::at_waits(trial.function(), &is_trusted);
-                    has_changed |= trial.attempt(observers::unobserved(trial.function(), &bounds, observers, &is_trusted));
+                    has_changed |= trial.attempt(observers::unobserved(
+                        trial.function(),
+                        &bounds,
+                        observers,
+                        &is_trusted,
+                    ));
                 }
-                has_changed |= trial.attempt(vacuous(&bounds::at_waits(trial.function(), &is_trusted), trial.function()));
+                has_changed |= trial.attempt(vacuous(
+                    &bounds::at_waits(trial.function(), &is_trusted),
+                    trial.function(),
+                ));
             }
             has_changed |= trial.attempt(nops::removable(trial.function(), self.what));
             if !has_changed {
@@ -91,7 +103,10 @@ impl<'a> Recomputer<'a> {
             }
         }
         let after = cost(&draft.function);
-        Saved { waits: before.waits - after.waits, idle_states: before.idle_states - after.idle_states }
+        Saved {
+            waits: before.waits - after.waits,
+            idle_states: before.idle_states - after.idle_states,
+        }
     }
 
     /// Whether the callee drains the counters on entry and before it returns.
@@ -102,10 +117,15 @@ impl<'a> Recomputer<'a> {
         }
         let answer = self.program.callee(address).is_some_and(|callee| {
             let hands_over_well = |&block: &usize| match callee.blocks[block].exit {
-                Exit::TailCall(Some(next)) => depth < MOST_TAIL_CALLS && (next == address || self.is_conventional(next, depth + 1)),
+                Exit::TailCall(Some(next)) => {
+                    depth < MOST_TAIL_CALLS
+                        && (next == address || self.is_conventional(next, depth + 1))
+                }
                 _ => true,
             };
-            callee.unanalysed.is_empty() && self.rules.keeps_convention(callee) && callee.order.iter().all(hands_over_well)
+            callee.unanalysed.is_empty()
+                && self.rules.keeps_convention(callee)
+                && callee.order.iter().all(hands_over_well)
         });
         if depth == 0 {
             known().insert(address, answer);
@@ -133,7 +153,8 @@ fn removable_wait(step: &Step) -> Option<Wait> {
 /// The waits that never block. Removing one changes no count, so they can all go together.
 fn vacuous(bounds: &[(usize, Bounds)], function: &Function) -> Vec<Proposal> {
     let never_blocks = |(index, bounds): &&(usize, Bounds)| {
-        removable_wait(&function.steps[*index]).is_some_and(|wait| bounds.satisfied_part(wait) == wait)
+        removable_wait(&function.steps[*index])
+            .is_some_and(|wait| bounds.satisfied_part(wait) == wait)
     };
     bounds.iter().filter(never_blocks).map(|&(index, _)| Proposal::removal(index)).collect()
 }

@@ -16,7 +16,9 @@ pub(super) fn removable(function: &Function, what: Recompute) -> Vec<Proposal> {
         step.is(Class::NOP)
             && !function.is_in_preload_header(step)
             && (what.clause_breaks && is_clause_break(function, index)
-                || what.nops && !may_shift_a_branch(function, index) && !is_near_a_call(function, index))
+                || what.nops
+                    && !may_shift_a_branch(function, index)
+                    && !is_near_a_call(function, index))
     };
     function.live_steps().filter(may_go).map(|(index, _)| Proposal::removal(index)).collect()
 }
@@ -27,13 +29,16 @@ fn previous(function: &Function, index: usize) -> Option<&Step> {
 
 fn is_clause_break(function: &Function, index: usize) -> bool {
     let next = function.steps[index + 1..].iter().find(|step| !step.is_removed());
-    let splits = |class| [previous(function, index), next].iter().all(|step| step.is_some_and(|step| step.is(class)));
+    let splits = |class| {
+        [previous(function, index), next].iter().all(|step| step.is_some_and(|step| step.is(class)))
+    };
     function.steps[index].wait_states == 1 && (splits(Class::SMEM) || splits(Class::VMEM))
 }
 
 /// On gfx10.1 a nop after a branch keeps its offset from being 0x3f. Layout would put it back.
 fn may_shift_a_branch(function: &Function, index: usize) -> bool {
-    function.isa.processor().family() == Family::Gfx101 && previous(function, index).is_some_and(|step| step.is(Class::BRANCH))
+    function.isa.processor().family() == Family::Gfx101
+        && previous(function, index).is_some_and(|step| step.is(Class::BRANCH))
 }
 
 fn is_near_a_call(function: &Function, index: usize) -> bool {
@@ -44,18 +49,30 @@ fn is_near_a_call(function: &Function, index: usize) -> bool {
         if index + 1 < function.blocks[block].steps.end {
             return Some(vec![index + 1]);
         }
-        (!leaves(block)).then(|| function.successors(block).iter().map(|&next| function.blocks[next].steps.start).collect())
+        (!leaves(block)).then(|| {
+            function
+                .successors(block)
+                .iter()
+                .map(|&next| function.blocks[next].steps.start)
+                .collect()
+        })
     };
     let backward = |index: usize| {
         let block = function.block_of(index);
-        let is_entered = is_callee && function.entries.contains(&block) || function.predecessors(block).iter().any(|&it| leaves(it));
-        (index > function.blocks[block].steps.start || !is_entered).then(|| function.steps_before(index).collect())
+        let is_entered = is_callee && function.entries.contains(&block)
+            || function.predecessors(block).iter().any(|&it| leaves(it));
+        (index > function.blocks[block].steps.start || !is_entered)
+            .then(|| function.steps_before(index).collect())
     };
     meets_an_edge(function, index, forward) || meets_an_edge(function, index, backward)
 }
 
 /// `neighbours` gives `None` at an edge. Nops count for nothing, since they may go too.
-fn meets_an_edge(function: &Function, start: usize, neighbours: impl Fn(usize) -> Option<Vec<usize>>) -> bool {
+fn meets_an_edge(
+    function: &Function,
+    start: usize,
+    neighbours: impl Fn(usize) -> Option<Vec<usize>>,
+) -> bool {
     let mut pending = vec![(start, 0)];
     let mut seen = HashSet::new();
     while let Some((index, distance)) = pending.pop() {

@@ -32,12 +32,20 @@ impl Observers {
                 | Class::SETREG.bits()
                 | Class::SYSTEM.bits(),
         );
-        let is_access = step.is(Class::SMEM | Class::VMEM | Class::DS | Class::EXPORT | Class::LDS_DIRECT | Class::TENSOR);
+        let is_access = step.is(Class::SMEM
+            | Class::VMEM
+            | Class::DS
+            | Class::EXPORT
+            | Class::LDS_DIRECT
+            | Class::TENSOR);
         let is_cache_operation = step.is(Class::SMEM) && !step.is(Class::LOAD | Class::STORE);
         match step.operation {
             Operation::End => self == Self::All,
             Operation::SetVgprMsb | Operation::DelayAlu | Operation::Clause => false,
-            Operation::Trap | Operation::ReturnFromTrap | Operation::SetPriority | Operation::SetHalt => true,
+            Operation::Trap
+            | Operation::ReturnFromTrap
+            | Operation::SetPriority
+            | Operation::SetHalt => true,
             _ => step.is(SYNCHRONISING) || is_cache_operation || is_access && self == Self::All,
         }
     }
@@ -51,7 +59,8 @@ fn everything() -> Promise {
 }
 
 fn on_both(a: Promise, b: Promise) -> Promise {
-    let shared = a.limits().filter_map(|(counter, limit)| Some((counter, limit.max(b.limit(counter)?))));
+    let shared =
+        a.limits().filter_map(|(counter, limit)| Some((counter, limit.max(b.limit(counter)?))));
     shared.fold(Wait::NONE, |wait, (counter, limit)| wait.with(counter, limit))
 }
 
@@ -102,9 +111,18 @@ pub(super) fn unobserved(
 ) -> Vec<Proposal> {
     // A loop may spin for ever, so with all observers nothing is promised around a back edge.
     let around_loops = if observers == Observers::All { Wait::NONE } else { everything() };
-    let mut analysis = Analysis { function, observers, is_trusted, promises: vec![around_loops; function.blocks.len()] };
+    let mut analysis = Analysis {
+        function,
+        observers,
+        is_trusted,
+        promises: vec![around_loops; function.blocks.len()],
+    };
     let sweep = |analysis: &mut Analysis<'_, _>| {
-        function.order.iter().rev().fold(false, |changed, &block| changed | analysis.run(block, |_, _| {}))
+        function
+            .order
+            .iter()
+            .rev()
+            .fold(false, |changed, &block| changed | analysis.run(block, |_, _| {}))
     };
     while observers == Observers::Synchronising && sweep(&mut analysis) {}
 
@@ -117,7 +135,10 @@ pub(super) fn unobserved(
             promise.limit(counter).is_none_or(|promised| promised > limit)
                 || observers == Observers::Synchronising && bounds.sensitive.contains(counter)
         };
-        let kept = wait.limits().filter(must_stay).fold(Wait::NONE, |kept, (counter, limit)| kept.with(counter, limit));
+        let kept = wait
+            .limits()
+            .filter(must_stay)
+            .fold(Wait::NONE, |kept, (counter, limit)| kept.with(counter, limit));
         proposals.push(Proposal { step: index, kept, free: bounds.satisfied_part(wait) });
     };
     for &block in function.order.iter().rev() {

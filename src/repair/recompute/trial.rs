@@ -47,7 +47,8 @@ impl<'a> Trial<'a> {
     /// `None` if the function has errors or gaps, behind which a new fault could hide.
     pub(super) fn new(function: &'a mut Function, rules: &'a Rules<'a>) -> Option<Self> {
         let faults = rules.check(function);
-        let is_sound = function.unanalysed.is_empty() && faults.iter().all(|fault| fault.severity < Severity::Error);
+        let is_sound = function.unanalysed.is_empty()
+            && faults.iter().all(|fault| fault.severity < Severity::Error);
         is_sound.then(|| Self { function, rules, accepted: faults.iter().map(identity).collect() })
     }
 
@@ -103,15 +104,22 @@ impl<'a> Trial<'a> {
     }
 
     /// Gives back the nearest change that helps, on each path from the producer to the fault.
-    fn take_back(&mut self, fault: &Fault, changes: &BTreeMap<usize, Change>, touched: &mut HashSet<usize>) {
-        let producer = fault.producer.filter(|place| place.callee.is_none()).map(|place| place.step);
+    fn take_back(
+        &mut self,
+        fault: &Fault,
+        changes: &BTreeMap<usize, Change>,
+        touched: &mut HashSet<usize>,
+    ) {
+        let producer =
+            fault.producer.filter(|place| place.callee.is_none()).map(|place| place.step);
         let mut pending: Vec<usize> = match fault.remedy {
             Remedy::Append(_) => vec![fault.step + 1],
             _ => self.function.steps_before(fault.step).collect(),
         };
         let mut seen = HashSet::new();
         while let Some(index) = pending.pop() {
-            if Some(index) == producer || index >= self.function.steps.len() || !seen.insert(index) {
+            if Some(index) == producer || index >= self.function.steps.len() || !seen.insert(index)
+            {
                 continue;
             }
             let step = &self.function.steps[index];
@@ -134,7 +142,9 @@ fn is_beyond_help(step: &Step, fault: &Fault, was_touched: bool, steps_seen: usi
     match &fault.remedy {
         Remedy::Wait(needed) if !step.is_removed() => {
             let held = step.wait().unwrap_or_default();
-            needed.limits().all(|(counter, _)| held.limit(counter).is_some_and(|limit| limit == 0 || was_touched))
+            needed.limits().all(|(counter, _)| {
+                held.limit(counter).is_some_and(|limit| limit == 0 || was_touched)
+            })
         }
         Remedy::Nops(_) => was_touched || steps_seen > MOST_STEPS,
         _ => false,
@@ -149,7 +159,9 @@ fn weakened(step: &Step, wait: Wait) -> Instruction {
 fn restored(now: &Step, change: &Change, remedy: &Remedy) -> Option<Instruction> {
     let before = &change.before;
     let instruction = match remedy {
-        Remedy::Wait(needed) if needed.limits().any(|(counter, _)| counter < wavemend_decoder::Counter::VaVdst) => {
+        Remedy::Wait(needed)
+            if needed.limits().any(|(counter, _)| counter < wavemend_decoder::Counter::VaVdst) =>
+        {
             let (held, original) = (now.wait().unwrap_or_default(), before.wait()?);
             let wanted = original.limits().filter(|&(counter, _)| needed.limit(counter).is_some());
             let wait = wanted.fold(held, |wait, (counter, limit)| wait.with(counter, limit));

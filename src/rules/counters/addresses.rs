@@ -47,7 +47,11 @@ impl Value {
 
     pub(super) fn plus(self, other: Self) -> Option<Self> {
         let (low, high) = (self.low.checked_add(other.low)?, self.high.checked_add(other.high)?);
-        (self.root.is_none() || other.root.is_none()).then_some(Self { root: self.root.or(other.root), low, high })
+        (self.root.is_none() || other.root.is_none()).then_some(Self {
+            root: self.root.or(other.root),
+            low,
+            high,
+        })
     }
 
     fn times(self, factor: i64) -> Option<Self> {
@@ -94,7 +98,11 @@ impl<'a> Evaluator<'a> {
         let origin = self.origin(index, register);
         let opaque = Value { root: Some(Root { origin, register }), low: 0, high: 0 };
         match origin {
-            Origin::Entry if register == Registers::VGPRS.first() && self.function.descriptor().is_some() => WORK_ITEM,
+            Origin::Entry
+                if register == Registers::VGPRS.first() && self.function.descriptor().is_some() =>
+            {
+                WORK_ITEM
+            }
             Origin::Step(writer) if depth < MOST_DEPTH => {
                 if let Some(&known) = self.results.get(&(writer, register)) {
                     return known;
@@ -120,7 +128,8 @@ impl<'a> Evaluator<'a> {
             return Some(a);
         }
         // `s_addk` and `s_mulk` read their destination.
-        let second = if step.instruction.operand(Role::Src1).is_some() { Role::Src1 } else { Role::Src2 };
+        let second =
+            if step.instruction.operand(Role::Src1).is_some() { Role::Src1 } else { Role::Src2 };
         let b = self.operand_at(index, second, depth)?;
         let power = |amount: Value| Some(1 << (amount.as_constant()? & 31));
         match step.operation {
@@ -128,7 +137,9 @@ impl<'a> Evaluator<'a> {
             Subtract => a.plus(Value::constant(b.as_constant()?.checked_neg()?)),
             ShiftLeft => a.times(power(b)?),
             ShiftLeftReversed => b.times(power(a)?),
-            Multiply => b.as_constant().and_then(|b| a.times(b)).or_else(|| b.times(a.as_constant()?)),
+            Multiply => {
+                b.as_constant().and_then(|b| a.times(b)).or_else(|| b.times(a.as_constant()?))
+            }
             // Only a value known to reach 0 keeps the low bound a value that really occurs.
             And => [(a, b), (b, a)].into_iter().find_map(|(mask, other)| {
                 let mask = mask.as_constant().filter(|&mask| mask >= 0)?;
@@ -151,7 +162,8 @@ impl<'a> Evaluator<'a> {
             }
         }
         let block = function.block_of(index);
-        if let Some(writer) = self.last_writer(register, function.blocks[block].steps.start..index) {
+        if let Some(writer) = self.last_writer(register, function.blocks[block].steps.start..index)
+        {
             return Origin::Step(writer);
         }
         if let Some(&known) = self.origins.get(&(block, register)) {
@@ -165,7 +177,10 @@ impl<'a> Evaluator<'a> {
     fn last_writer(&self, register: u16, steps: std::ops::Range<usize>) -> Option<usize> {
         let writers = &self.writers[usize::from(register)];
         let before = writers.partition_point(|&writer| (writer as usize) < steps.end);
-        writers[..before].last().map(|&writer| writer as usize).filter(|&writer| writer >= steps.start)
+        writers[..before]
+            .last()
+            .map(|&writer| writer as usize)
+            .filter(|&writer| writer >= steps.start)
     }
 
     /// The one definition that reaches the start of `block`, if only one does.
@@ -176,7 +191,9 @@ impl<'a> Evaluator<'a> {
         let mut next = 0;
         while let Some(&block) = reached.get(next) {
             next += 1;
-            if next > MOST_BLOCKS || self.function.entries.contains(&block) && !is_only(Origin::Entry) {
+            if next > MOST_BLOCKS
+                || self.function.entries.contains(&block) && !is_only(Origin::Entry)
+            {
                 return None;
             }
             for &predecessor in self.function.predecessors(block) {

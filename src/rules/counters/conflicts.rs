@@ -51,8 +51,9 @@ fn against_result(entry: &Entry, step: &Step, access: &Access, queues: Queues) -
     if entry.key.registers == Registers::SCC {
         return Some((BARRIER_SCC, Error));
     }
-    let is_other_half =
-        entry.key.half != Half::Whole && access.half != Half::Whole && entry.key.half != access.half;
+    let is_other_half = entry.key.half != Half::Whole
+        && access.half != Half::Whole
+        && entry.key.half != access.half;
     if step.is(Class::VALU) && is_other_half {
         return Some((D16_PARTIAL_WRITE, Error));
     }
@@ -119,11 +120,19 @@ fn against_valu(entry: &Entry, step: &Step, access: &Access) -> Verdict {
 }
 
 /// An operand that M0 indexes may be its base register, and could be any after it.
-pub(super) fn judge_relative(entry: &Entry, step: &Step, access: &Access, queues: Queues) -> Verdict {
-    let file = [Registers::SCALARS, Registers::VGPRS].into_iter().find(|file| file.overlaps(access.registers))?;
+pub(super) fn judge_relative(
+    entry: &Entry,
+    step: &Step,
+    access: &Access,
+    queues: Queues,
+) -> Verdict {
+    let file = [Registers::SCALARS, Registers::VGPRS]
+        .into_iter()
+        .find(|file| file.overlaps(access.registers))?;
     let first = access.registers.first();
     let reach = Registers::new(first, file.first() + file.count() - first);
-    let (rule, severity) = reach.overlaps(entry.key.registers).then(|| judge(entry, step, access, queues))??;
+    let (rule, severity) =
+        reach.overlaps(entry.key.registers).then(|| judge(entry, step, access, queues))??;
     let most = if access.registers.overlaps(entry.key.registers) { Warning } else { Note };
     Some((rule, severity.min(most)))
 }

@@ -57,7 +57,9 @@ pub(super) static DRAINS: &[Drain] = {
         drain(RETURN_WAIT, Error, ACROSS_CALLS, |_, exit, _| exit == Exit::Return),
         // A tail call through a pointer needs no wait, and looks the same.
         drain(RETURN_WAIT, Note, ACROSS_CALLS, |_, exit, _| exit == Exit::ReturnOrTailCall),
-        drain(BARRIER_DRAIN, Error, ACROSS_CALLS, |step, _, _| step.operation == Operation::Barrier),
+        drain(BARRIER_DRAIN, Error, ACROSS_CALLS, |step, _, _| {
+            step.operation == Operation::Barrier
+        }),
         drain(INVALIDATE_AFTER_LOADS, Error, Counters::of(&[Vm]), |step, _, _| {
             step.is(Class::INVALIDATE) && step.operation != Operation::InvalidateL2
         }),
@@ -71,11 +73,16 @@ pub(super) static DRAINS: &[Drain] = {
             ..drain(GDS_ORDERED, Error, Counters::of(&[Lgkm]), |step, _, _| step.is(Class::GWS))
         },
         // An atomic store needs no drain, and looks the same.
-        drain(SYSTEM_STORE_DRAIN, Note, Counters::of(&[Vm, Sample, Bvh, Km, Store]), |step, _, _| {
-            step.is(Class::STORE)
-                && !step.is(Class::ATOMIC)
-                && step.instruction.field(Field::Scope) == Some(SCOPE_SYSTEM)
-        }),
+        drain(
+            SYSTEM_STORE_DRAIN,
+            Note,
+            Counters::of(&[Vm, Sample, Bvh, Km, Store]),
+            |step, _, _| {
+                step.is(Class::STORE)
+                    && !step.is(Class::ATOMIC)
+                    && step.instruction.field(Field::Scope) == Some(SCOPE_SYSTEM)
+            },
+        ),
         Drain {
             only: Some(Queue::VectorTranslation),
             ..drain(XCNT_DRAIN, Warning, Counters::of(&[X]), |step, _, _| {

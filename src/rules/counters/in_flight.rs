@@ -74,7 +74,15 @@ pub(super) struct Entry {
 impl Entry {
     pub(super) fn new(key: Key, producer: usize) -> Self {
         let producer = producer as u32;
-        Self { key, later: 0, sure_later: 0, gap: Doubt::Flat, owner_later: 0, reported: None, producer }
+        Self {
+            key,
+            later: 0,
+            sure_later: 0,
+            gap: Doubt::Flat,
+            owner_later: 0,
+            reported: None,
+            producer,
+        }
     }
 
     /// The most that a fault against it can be.
@@ -230,7 +238,8 @@ impl InFlight {
             if entry.key.doubt.is_none() {
                 continue;
             }
-            if let Some(first) = self.entries[..position].iter_mut().find(|it| it.key == entry.key) {
+            if let Some(first) = self.entries[..position].iter_mut().find(|it| it.key == entry.key)
+            {
                 first.join(&entry);
                 self.entries.remove(position);
             }
@@ -257,7 +266,8 @@ impl InFlight {
         };
         let is_mixed = self.entries.iter().any(|other| {
             has_unordered_flat(other)
-                || queues.counter(other.key.queue) == counter && queues.order(other.key.queue) != order
+                || queues.counter(other.key.queue) == counter
+                    && queues.order(other.key.queue) != order
         });
         let limit = if is_mixed { 0 } else { entry.sure_later.min(queues.capacity(counter) - 1) };
         let wait = Wait::NONE.with(counter, limit);

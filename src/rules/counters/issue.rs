@@ -13,7 +13,9 @@ fn hold(queue: Queue, access: &Access) -> Option<Hold> {
     let is_vector = access.registers.first() >= Registers::VGPRS.first();
     let is_source = !access.is_write && access.role != Role::Kept;
     let is_held_source = match queue {
-        Valu | Trans | Double | Matrix if access.is_write => return is_vector.then_some(Hold::Result),
+        Valu | Trans | Double | Matrix if access.is_write => {
+            return is_vector.then_some(Hold::Result);
+        }
         Valu | Trans | Double | Matrix | LdsSource | FlatSource | OtherSource => is_vector,
         ColourExport | PositionExport | ParameterExport | GdsSource => {
             is_vector || access.registers.overlaps(Registers::EXEC)
@@ -65,7 +67,10 @@ pub(super) fn issue(
             has_retired |= state.count(queue, (!is_sure).then_some(cause), queues);
         }
 
-        let is_access = matches!(counter, Counter::Vm | Counter::Lgkm | Counter::Store | Counter::Sample | Counter::Bvh);
+        let is_access = matches!(
+            counter,
+            Counter::Vm | Counter::Lgkm | Counter::Store | Counter::Sample | Counter::Bvh
+        );
         let place = Key {
             registers: NO_REGISTERS,
             half: Half::Whole,

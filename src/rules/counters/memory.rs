@@ -91,7 +91,13 @@ impl<'a> Memory<'a> {
         };
         let rows: Vec<&Row> = ROWS.iter().filter(applies).collect();
         let consumers = rows.iter().fold(NONE, |all, row| all | row.2.any);
-        Self { function, rows, consumers, evaluator: Evaluator::new(function), spans: HashMap::new() }
+        Self {
+            function,
+            rows,
+            consumers,
+            evaluator: Evaluator::new(function),
+            spans: HashMap::new(),
+        }
     }
 
     /// Whether a later access may have to wait for this one.
@@ -107,7 +113,9 @@ impl<'a> Memory<'a> {
         for entry in &state.entries {
             let Hold::Memory(producer) = entry.key.hold else { continue };
             let producer = producer as usize;
-            let matches = |row: &&&Row| row.1.includes(steps[producer].class) && row.2.includes(steps[index].class);
+            let matches = |row: &&&Row| {
+                row.1.includes(steps[producer].class) && row.2.includes(steps[index].class)
+            };
             let Some(&&(rule, ..)) = self.rows.iter().find(matches) else { continue };
             if let Some(severity) = self.overlap(producer, index) {
                 let severity = severity.min(entry.severity(self.function.isa.processor().family()));
@@ -121,7 +129,10 @@ impl<'a> Memory<'a> {
         let origin = first.start.root.map(|root| root.origin);
         // The pointers that a kernel starts with lead to its arguments, which nothing writes.
         let is_kernel = self.function.descriptor().is_some();
-        if is_kernel && origin == Some(Origin::Entry) && SCALAR_LOAD.includes(self.function.steps[producer].class) {
+        if is_kernel
+            && origin == Some(Origin::Entry)
+            && SCALAR_LOAD.includes(self.function.steps[producer].class)
+        {
             return None;
         }
         let Some(second) = self.span(consumer) else { return Some(Severity::Note) };
@@ -130,8 +141,11 @@ impl<'a> Memory<'a> {
         if first.start.root != second.start.root || !is_same_value {
             return Some(Severity::Note);
         }
-        let ends_before = |a: Span, b: Span| a.start.high.saturating_add(a.most_bytes) <= b.start.low;
-        let starts_in = |a: Span, b: Span| (0..b.least_bytes).contains(&a.start.low.saturating_sub(b.start.low));
+        let ends_before =
+            |a: Span, b: Span| a.start.high.saturating_add(a.most_bytes) <= b.start.low;
+        let starts_in = |a: Span, b: Span| {
+            (0..b.least_bytes).contains(&a.start.low.saturating_sub(b.start.low))
+        };
         if ends_before(first, second) || ends_before(second, first) {
             None
         } else if starts_in(first, second) || starts_in(second, first) {
@@ -159,7 +173,8 @@ impl<'a> Memory<'a> {
         let mut start = Value::constant(offset);
         if step.is(Class::ASYNC) {
             // The LDS address stands where a load has its result and a store its data.
-            let mut operands = self.function.reads(step).filter(|read| read.registers.overlaps(Registers::VGPRS));
+            let mut operands =
+                self.function.reads(step).filter(|read| read.registers.overlaps(Registers::VGPRS));
             let address = operands.find(|read| read.role != Role::Address)?.registers;
             start = start.plus(self.evaluator.register(index, address))?;
             return Some(Span { start, least_bytes: 1, most_bytes: 16 });
@@ -174,9 +189,12 @@ impl<'a> Memory<'a> {
         for role in [Role::Base, Role::Offset, Role::Address] {
             start = start.plus(self.evaluator.operand(index, role))?;
         }
-        let moved = [Role::Dst, Role::Data].into_iter().find_map(|role| self.function.registers(step, role));
+        let moved = [Role::Dst, Role::Data]
+            .into_iter()
+            .find_map(|role| self.function.registers(step, role));
         let bytes = 4 * i64::from(moved.map_or(1, Registers::count));
-        let second = step.instruction.second_memory_offset().map_or(0, |second| i64::from(second) - offset);
+        let second =
+            step.instruction.second_memory_offset().map_or(0, |second| i64::from(second) - offset);
         start.low += second.min(0);
         let least_bytes = if second == 0 { bytes } else { 4 };
         Some(Span { start, least_bytes, most_bytes: bytes + second.abs() })

@@ -16,7 +16,7 @@ pub(crate) use self::drains::ACROSS_CALLS;
 use self::drains::{DRAINS, Drain};
 use self::in_flight::{Entry, Hold, InFlight};
 use self::memory::Memory;
-pub(crate) use self::queues::{Queue, Queues, Retirement};
+pub(crate) use self::queues::{Queues, Retirement};
 use super::register_set::RegisterSet;
 use super::registry::CALLEE_ENTRY_WAIT;
 use super::{Fault, Remedy, Rule, Scope, Severity};
@@ -66,7 +66,9 @@ struct Held {
 impl Held {
     fn add(&mut self, entry: &Entry) {
         match entry.key.hold {
-            Hold::Result => self.forbidden.iter_mut().for_each(|set| set.insert(entry.key.registers)),
+            Hold::Result => {
+                self.forbidden.iter_mut().for_each(|set| set.insert(entry.key.registers))
+            }
             Hold::Source => self.forbidden[1].insert(entry.key.registers),
             Hold::Place | Hold::Memory(_) => return,
         }
@@ -103,7 +105,10 @@ impl Checker<'_> {
         }
         if matches!(block.exit, Exit::Call(_)) {
             let outlasts_call = |queue| {
-                matches!(self.queues.counter(queue), Counter::Store | Counter::Async | Counter::Tensor)
+                matches!(
+                    self.queues.counter(queue),
+                    Counter::Store | Counter::Async | Counter::Tensor
+                )
             };
             state.entries.retain(|entry| outlasts_call(entry.key.queue));
         }
@@ -119,7 +124,8 @@ impl Checker<'_> {
             self.wait(&wait, state);
         }
         if self.queues.family == Family::Gfx125 {
-            self.held.is_stale |= translation::drain_before(state, self.function, step, self.queues);
+            self.held.is_stale |=
+                translation::drain_before(state, self.function, step, self.queues);
         }
         if step.operation == Operation::BarrierWait {
             self.deliver_scc(step, state);
@@ -145,7 +151,8 @@ impl Checker<'_> {
         if !step.counters.is_empty() || step.mode.is_expert {
             let holds_memory = self.memory.is_followed(step, state);
             let added = |entry: &Entry| self.held.add(entry);
-            let has_retired = issue::issue(state, self.function, index, self.queues, holds_memory, added);
+            let has_retired =
+                issue::issue(state, self.function, index, self.queues, holds_memory, added);
             self.held.is_stale |= has_retired;
         }
     }
@@ -190,7 +197,9 @@ impl Checker<'_> {
         let may_be_relative = step.may_be_relative();
         for access in self.function.accesses(step) {
             let is_relative = may_be_relative && step.is_relative(access.role, access.registers);
-            if !is_relative && !self.held.forbidden[usize::from(access.is_write)].overlaps(access.registers) {
+            if !is_relative
+                && !self.held.forbidden[usize::from(access.is_write)].overlaps(access.registers)
+            {
                 continue;
             }
             for entry in &state.entries {
@@ -209,13 +218,16 @@ impl Checker<'_> {
     }
 
     fn check_drains(&mut self, step: &Step, exit: Exit, state: &InFlight) {
-        for drain in self.drains.iter().filter(|drain| (drain.applies)(step, exit, self.queues.family)) {
+        for drain in
+            self.drains.iter().filter(|drain| (drain.applies)(step, exit, self.queues.family))
+        {
             for entry in state.entries.iter().filter(|entry| entry.key.hold == Hold::Place) {
                 let queue = entry.key.queue;
                 if drain.counters.contains(self.queues.counter(queue))
                     && drain.only.is_none_or(|only| only == queue)
                 {
-                    let (rule, severity) = conflicts::in_doubt(drain.rule, drain.severity, entry, self.queues);
+                    let (rule, severity) =
+                        conflicts::in_doubt(drain.rule, drain.severity, entry, self.queues);
                     self.needs.push(Need { rule, severity, entry: *entry, registers: None });
                 }
             }
@@ -234,7 +246,8 @@ impl Checker<'_> {
         for needs in needs.chunk_by(|a, b| a.severity == b.severity) {
             let is_open = |need: &&Need| !need.entry.is_retired_by(&assumed, self.queues);
             let Some(first) = needs.iter().find(is_open) else { continue };
-            let waits = needs.iter().filter(is_open).map(|need| state.wait_for(&need.entry, self.queues));
+            let waits =
+                needs.iter().filter(is_open).map(|need| state.wait_for(&need.entry, self.queues));
             let wait = waits.fold(Wait::NONE, Wait::and);
             self.faults.push(Fault {
                 registers: first.registers,

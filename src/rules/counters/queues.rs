@@ -106,7 +106,9 @@ impl Queues {
     fn access(self, step: &Step, counter: Counter) -> Option<Queue> {
         Some(match counter {
             // Whether these raise the counter is not documented.
-            Counter::Vm if step.is(Class::INVALIDATE) && self.family < Family::Gfx120 => return None,
+            Counter::Vm if step.is(Class::INVALIDATE) && self.family < Family::Gfx120 => {
+                return None;
+            }
             Counter::Vm if step.is(Class::SAMPLER) && !self.is_memory_ordered => Queue::Sample,
             Counter::Vm if step.is(Class::BVH) && !self.is_memory_ordered => Queue::Bvh,
             Counter::Vm => Queue::VectorLoad,

@@ -14,7 +14,12 @@ fn is_newer_drain(step: &Step) -> bool {
 }
 
 /// Returns whether it may have retired anything.
-pub(super) fn drain_before(state: &mut InFlight, function: &Function, step: &Step, queues: Queues) -> bool {
+pub(super) fn drain_before(
+    state: &mut InFlight,
+    function: &Function,
+    step: &Step,
+    queues: Queues,
+) -> bool {
     if is_newer_drain(step) {
         state.doubt(Counter::X, Doubt::Unenforced, queues);
         return false;
@@ -23,7 +28,8 @@ pub(super) fn drain_before(state: &mut InFlight, function: &Function, step: &Ste
         return false;
     }
     // Going from one kind of memory instruction to the other drains the first.
-    let other = if step.is(Class::SMEM) { Queue::VectorTranslation } else { Queue::ScalarTranslation };
+    let other =
+        if step.is(Class::SMEM) { Queue::VectorTranslation } else { Queue::ScalarTranslation };
     state.entries.retain(|entry| entry.key.queue != other);
 
     // Vector accesses are translated in order, so one may overwrite the source of another.
@@ -40,8 +46,11 @@ pub(super) fn drain_before(state: &mut InFlight, function: &Function, step: &Ste
 /// An access that is done was translated, and so were those before it.
 pub(super) fn drain_implied(state: &mut InFlight, wait: &Wait) {
     let unless = |counter, other| wait.limit(counter).filter(|_| !state.has(other));
-    let limits = [unless(Counter::Vm, Queue::VectorStore), unless(Counter::Store, Queue::VectorLoad)];
+    let limits =
+        [unless(Counter::Vm, Queue::VectorStore), unless(Counter::Store, Queue::VectorLoad)];
     if let Some(limit) = limits.into_iter().flatten().min() {
-        state.entries.retain(|entry| entry.key.queue != Queue::VectorTranslation || entry.later < limit);
+        state
+            .entries
+            .retain(|entry| entry.key.queue != Queue::VectorTranslation || entry.later < limit);
     }
 }

@@ -18,7 +18,8 @@ pub(super) fn advance(
     let step = &function.steps[index];
     let loads_spoil_it = queues.family <= Family::Gfx7;
     if step.touches.may_write(Registers::VCC) {
-        let mut written = function.writes(step).filter_map(|it| it.registers.intersection(Registers::VCC));
+        let mut written =
+            function.writes(step).filter_map(|it| it.registers.intersection(Registers::VCC));
         match written.next() {
             Some(half) if half != Registers::VCC => {
                 state.stale_vccz = Some(StaleVccz::PartialWrite(index as u32));
@@ -45,5 +46,9 @@ pub(super) fn advance(
     let wait = if is_loading { Wait::NONE.with(Counter::Lgkm, 0) } else { Wait::NONE };
     state.wait(&wait, queues);
     let remedy = Remedy::Insert(wait, vec![function.isa.rewrite_vcc()]);
-    Some(Fault::new(rule, Severity::Error, index, remedy).after(producer as usize).through(Registers::VCC))
+    Some(
+        Fault::new(rule, Severity::Error, index, remedy)
+            .after(producer as usize)
+            .through(Registers::VCC),
+    )
 }

@@ -47,29 +47,35 @@ static ROWS: &[Row] = &[
         (!is_awaited).then(|| site.append(Wait::NONE.with(Counter::Lgkm, 0)))
     }),
     (SHIFT64_LAST_VGPR, Error, Class::SHIFT64, |site| {
-        let amount = site.function.registers(site.step, Role::Src0)?.intersection(Registers::VGPRS)?;
+        let amount =
+            site.function.registers(site.step, Role::Src0)?.intersection(Registers::VGPRS)?;
         let allocated = site.function.descriptor()?.allocated_vgprs();
         let is_last = amount.first() - Registers::VGPRS.first() + 1 == allocated;
         is_last.then_some(Remedy::Allocate(allocated + 1))
     }),
     (BRANCH_OFFSET_3F, Error, Class::BRANCH, |site| {
         let is_mended = site.function.is_inserted(site.index + 1);
-        let is_bad = site.step.operation != Operation::Call && site.step.instruction.branch_offset()? == 4 * 0x3f;
+        let is_bad = site.step.operation != Operation::Call
+            && site.step.instruction.branch_offset()? == 4 * 0x3f;
         (is_bad && !is_mended).then(|| Remedy::Append(vec![site.function.isa.nop(1)]))
     }),
     (EXPORT_PRIORITY, Warning, Class::EXPORT, |site| {
-        let goes_on = |next: &Step| next.is(Class::EXPORT) || next.operation == Operation::SetPriority;
+        let goes_on =
+            |next: &Step| next.is(Class::EXPORT) || next.operation == Operation::SetPriority;
         let drop = ["s_setprio 0", "s_waitcnt_expcnt null, 0", "s_nop 0", "s_nop 0", "s_setprio 2"];
         let is_last = !site.after().next().is_some_and(goes_on);
         is_last.then(|| site.assemble(&drop).map_or(Remedy::None, Remedy::Append))
     }),
     (DEALLOC_NOP, Error, Class::MESSAGE, |site| {
-        let is_dealloc = site.step.is(Class::SOPP) && site.step.instruction.immediate()? == MESSAGE_DEALLOC_VGPRS;
+        let is_dealloc = site.step.is(Class::SOPP)
+            && site.step.instruction.immediate()? == MESSAGE_DEALLOC_VGPRS;
         let has_nop = site.before().next().is_some_and(|last| last.is(Class::NOP));
         (is_dealloc && !has_nop).then_some(Remedy::Nops(1))
     }),
     (GETREG_IDLE, Error, Class::GETREG, |site| unless_idle(site, &hardware_register::ALU_STATUS)),
-    (GETREG_IDLE, Warning, Class::GETREG, |site| unless_idle(site, &hardware_register::SCRATCH_BASE)),
+    (GETREG_IDLE, Warning, Class::GETREG, |site| {
+        unless_idle(site, &hardware_register::SCRATCH_BASE)
+    }),
     (ASYNC_BARRIER_ARRIVE, Error, Class::DS, |site| {
         let is_open = site.step.operation == Operation::AsyncBarrierArrive
             && !site.before().take_while(is_idle).any(|last| last.drains(Counter::VmVsrc));
@@ -81,17 +87,26 @@ static ROWS: &[Row] = &[
         is_open.then(|| site.append(SOURCES_READ))
     }),
     // LLVM 22 compares the whole operand with the register's number, so it pads only bit 0.
-    (SETREG_MODE_VNOPS, Error, Class::SETREG, |site| vector_nops(site).filter(|_| is_mode_bit_0(site))),
-    (SETREG_MODE_VNOPS, Note, Class::SETREG, |site| vector_nops(site).filter(|_| !is_mode_bit_0(site))),
+    (SETREG_MODE_VNOPS, Error, Class::SETREG, |site| {
+        vector_nops(site).filter(|_| is_mode_bit_0(site))
+    }),
+    (SETREG_MODE_VNOPS, Note, Class::SETREG, |site| {
+        vector_nops(site).filter(|_| !is_mode_bit_0(site))
+    }),
     (SETREG_MSB_CLOBBER, Warning, Class::SETREG, |site| {
-        let write = RegisterWrite::of(site.step).filter(|write| write.register == MODE && !write.covers(VGPR_BANKS))?;
+        let write = RegisterWrite::of(site.step)
+            .filter(|write| write.register == MODE && !write.covers(VGPR_BANKS))?;
         let banks = site.step.mode.vgpr_banks;
-        let mended = write.keeping_banks(banks).and_then(|value| site.step.instruction.with_literal(value.into()));
+        let mended = write
+            .keeping_banks(banks)
+            .and_then(|value| site.step.instruction.with_literal(value.into()));
         (write.loaded_banks()? != banks).then(|| mended.map_or(Remedy::None, Remedy::Replace))
     }),
     (PERM_PK16_FOLLOWER, Warning, Class::PERM_PK16, |site| {
-        let is_fast = |next: &Step| next.is(Class::VALU) && !next.is(Class::DOUBLE | Class::PERM_PK16);
-        (!site.after().next().is_some_and(is_fast)).then(|| Remedy::Append(vec![site.function.isa.vector_nop()]))
+        let is_fast =
+            |next: &Step| next.is(Class::VALU) && !next.is(Class::DOUBLE | Class::PERM_PK16);
+        (!site.after().next().is_some_and(is_fast))
+            .then(|| Remedy::Append(vec![site.function.isa.vector_nop()]))
     }),
 ];
 
@@ -102,9 +117,13 @@ fn is_idle(step: &&Step) -> bool {
 fn unless_idle(site: &Site<'_>, registers: &[u8]) -> Option<Remedy> {
     use Counter::*;
     let fields = [VaVdst, VmVsrc, VaSdst, VaSsrc, VaVcc, SaSdst, Hold];
-    let is_drained = |&field: &Counter| site.before().take_while(is_idle).any(|last| last.drains(field));
-    let is_open = registers.contains(&Bits::named_by(site.step)?.register) && !fields.iter().all(is_drained);
-    is_open.then(|| Remedy::Wait(fields.into_iter().fold(Wait::NONE, |wait, field| wait.with(field, 0))))
+    let is_drained =
+        |&field: &Counter| site.before().take_while(is_idle).any(|last| last.drains(field));
+    let is_open =
+        registers.contains(&Bits::named_by(site.step)?.register) && !fields.iter().all(is_drained);
+    is_open.then(|| {
+        Remedy::Wait(fields.into_iter().fold(Wait::NONE, |wait, field| wait.with(field, 0)))
+    })
 }
 
 fn is_mode_bit_0(site: &Site<'_>) -> bool {
@@ -112,7 +131,12 @@ fn is_mode_bit_0(site: &Site<'_>) -> bool {
 }
 
 fn vector_nops(site: &Site<'_>) -> Option<Remedy> {
-    let found = site.before().filter(|last| !is_idle(last)).take(2).take_while(|last| last.is(Class::V_NOP)).count();
+    let found = site
+        .before()
+        .filter(|last| !is_idle(last))
+        .take(2)
+        .take_while(|last| last.is(Class::V_NOP))
+        .count();
     (Bits::is_named(site.step, MODE) && found < 2).then_some(Remedy::VectorNops(2 - found as u8))
 }
 
@@ -125,7 +149,9 @@ pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>)
         }
     }
     if function.classes.intersects(Class::NSA) && scope.wants(NSA_CLAUSE, Error) {
-        faults.extend(function.live_steps().filter_map(|(index, step)| nsa_in_clause(function, index, step)));
+        faults.extend(
+            function.live_steps().filter_map(|(index, step)| nsa_in_clause(function, index, step)),
+        );
     }
     if function.descriptor().is_some() && scope.wants(ENTRY_VMEM, Note) {
         faults.extend(bare_entry(function));
@@ -134,7 +160,8 @@ pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>)
 
 /// A clause is only a hint, so the repair drops it.
 fn nsa_in_clause(function: &Function, index: usize, step: &Step) -> Option<Fault> {
-    let length = step.instruction.immediate().filter(|_| step.operation == Operation::Clause)? & 0x3f;
+    let length =
+        step.instruction.immediate().filter(|_| step.operation == Operation::Clause)? & 0x3f;
     let mut members = function.steps[index + 1..].iter().take(usize::from(length) + 1);
     let nsa = index + 1 + members.position(|member| member.is(Class::NSA))?;
     let fault = Fault::new(NSA_CLAUSE, Error, index, Remedy::Replace(function.isa.nop(1)));
@@ -143,10 +170,15 @@ fn nsa_in_clause(function: &Function, index: usize, step: &Step) -> Option<Fault
 
 fn bare_entry(function: &Function) -> Option<Fault> {
     let index = function.blocks[*function.entries.first()?].steps.start;
-    let is_work = |step: &&Step| !step.is_removed() && (!step.is(Class::SALU) || step.is(Class::BRANCH));
+    let is_work =
+        |step: &&Step| !step.is_removed() && (!step.is(Class::SALU) || step.is(Class::BRANCH));
     let mut work = function.steps[index..].iter().filter(is_work);
-    let is_prepared = work.next()?.is(Class::VMEM) && work.next().is_some_and(|next| next.is(Class::V_NOP));
+    let is_prepared =
+        work.next()?.is(Class::VMEM) && work.next().is_some_and(|next| next.is(Class::V_NOP));
     let site = Site { function, index, step: &function.steps[index] };
-    let remedy = || site.assemble(&["global_wb", "v_nop"]).map_or(Remedy::None, |code| Remedy::Insert(Wait::NONE, code));
+    let remedy = || {
+        site.assemble(&["global_wb", "v_nop"])
+            .map_or(Remedy::None, |code| Remedy::Insert(Wait::NONE, code))
+    };
     (!is_prepared).then(|| Fault::new(ENTRY_VMEM, Note, index, remedy()))
 }

@@ -41,11 +41,13 @@ pub(super) struct Index {
 
 impl Index {
     pub(super) fn new(scope: &Scope) -> Self {
-        let is_wanted = |row: &&Row| row.targets.meets(scope.targets) && scope.wants(row.rule, row.severity);
+        let is_wanted =
+            |row: &&Row| row.targets.meets(scope.targets) && scope.wants(row.rule, row.severity);
         let rows: Vec<&Row> = tables::all().filter(is_wanted).collect();
         assert!(rows.len() <= Rows::BITS as usize, "a target has more rows than a mask has bits");
 
-        let mut by_class = vec![[Ends::default(); 2]; (u128::BITS - Class::all().bits().leading_zeros()) as usize];
+        let mut by_class =
+            vec![[Ends::default(); 2]; (u128::BITS - Class::all().bits().leading_zeros()) as usize];
         let mut by_touches = [(); 2].map(|()| vec![Ends::default(); Touches::HALF_LIMIT]);
         let mut open_after = Vec::new();
         for (position, row) in rows.iter().enumerate() {
@@ -57,7 +59,9 @@ impl Index {
             for (half, table) in by_touches.iter_mut().enumerate() {
                 for (bits, ends) in table.iter_mut().enumerate() {
                     let touches = Touches::from_half(half, bits);
-                    ends.add(position, sides, |side| side.operands.is_none_or(|it| it.may_be_in(touches)));
+                    ends.add(position, sides, |side| {
+                        side.operands.is_none_or(|it| it.may_be_in(touches))
+                    });
                 }
             }
             if row.clock == Clock::WaitStates {
@@ -87,7 +91,8 @@ impl Index {
     /// Of the rows that `steps[0]` produces, those that may find a consumer. `steps` runs to the
     /// end of the block.
     pub(super) fn worth_walking(&self, produced: Rows, steps: &[Step], ends: &[Ends]) -> Rows {
-        let open_after = |elapsed: usize| produced & self.open_after.get(elapsed).copied().unwrap_or(0);
+        let open_after =
+            |elapsed: usize| produced & self.open_after.get(elapsed).copied().unwrap_or(0);
         let mut worth = produced & !open_after(0);
         let mut elapsed = 0;
         for (step, ends) in steps.iter().zip(ends).skip(1) {

@@ -44,7 +44,13 @@ pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>)
 }
 
 impl Masks {
-    fn advance(&mut self, function: &Function, scope: &Scope, index: usize, faults: &mut Vec<Fault>) {
+    fn advance(
+        &mut self,
+        function: &Function,
+        scope: &Scope,
+        index: usize,
+        faults: &mut Vec<Fault>,
+    ) {
         let step = &function.steps[index];
         if let Some(wait) = step.wait() {
             self.unsettled.wait(&wait);
@@ -59,8 +65,12 @@ impl Masks {
         self.certain &= self.unsettled.by_salu;
 
         if step.is(Class::VALU) {
-            let is_named_scalar = |registers: Registers, role| registers.overlaps(Registers::SCALARS) && role != Role::Implicit;
-            if function.reads(step).any(|read| is_named_scalar(read.registers, read.role)) || step.instruction.literal().is_some() {
+            let is_named_scalar = |registers: Registers, role| {
+                registers.overlaps(Registers::SCALARS) && role != Role::Implicit
+            };
+            if function.reads(step).any(|read| is_named_scalar(read.registers, read.role))
+                || step.instruction.literal().is_some()
+            {
                 self.fresh = 0;
             }
             self.unsettled.by_valu |= written & self.read;
@@ -68,17 +78,31 @@ impl Masks {
             self.unsettled.by_salu |= written & self.read;
             self.certain |= written & self.fresh;
         }
-        let mask = function.registers(step, Role::Mask).filter(|mask| mask.first() < Registers::M0.first());
+        let mask = function
+            .registers(step, Role::Mask)
+            .filter(|mask| mask.first() < Registers::M0.first());
         let mask = mask.map_or(0, |mask| ((1 << mask.count()) - 1) << mask.first());
         self.read = self.read & !written | mask;
         self.fresh = self.fresh & !written | mask;
     }
 
-    fn report(&mut self, function: &Function, scope: &Scope, index: usize, read: Scalars, faults: &mut Vec<Fault>) {
-        let needed = Unsettled { by_salu: self.unsettled.by_salu & read, by_valu: self.unsettled.by_valu & read };
-        let severity = if needed.by_salu & self.certain != 0 { Severity::Error } else { Severity::Warning };
+    fn report(
+        &mut self,
+        function: &Function,
+        scope: &Scope,
+        index: usize,
+        read: Scalars,
+        faults: &mut Vec<Fault>,
+    ) {
+        let needed = Unsettled {
+            by_salu: self.unsettled.by_salu & read,
+            by_valu: self.unsettled.by_valu & read,
+        };
+        let severity =
+            if needed.by_salu & self.certain != 0 { Severity::Error } else { Severity::Warning };
         if scope.wants(MASK_WRITE, severity) {
-            let writer = scalars::nearest_writer(function, index, Class::SALU | Class::VALU, needed.all());
+            let writer =
+                scalars::nearest_writer(function, index, Class::SALU | Class::VALU, needed.all());
             let fault = Fault::new(MASK_WRITE, severity, index, Remedy::Wait(needed.remedy()));
             let producer = writer.map(|(writer, _)| Place::here(writer));
             faults.push(Fault { producer, ..fault.through(scalars::first_run(needed.all())) });

@@ -38,7 +38,12 @@ impl Hazards {
         Self { index: Index::new(scope), returned: Mutex::default() }
     }
 
-    pub(super) fn check(&self, program: &Program<'_>, function: &Function, scope: &Scope) -> Vec<Fault> {
+    pub(super) fn check(
+        &self,
+        program: &Program<'_>,
+        function: &Function,
+        scope: &Scope,
+    ) -> Vec<Fault> {
         let ends: Vec<Ends> = function.steps.iter().map(|step| self.index.ends(step)).collect();
         let code = Code { function, ends: &ends, called: None };
         let mut walker = Walker::new(program, &self.index, scope);
@@ -48,7 +53,13 @@ impl Hazards {
         }
 
         let mut faults = walker.faults;
-        for check in [adjacent::check, soft_clause::check, mask_write::check, partial_forward::check, scalar_marks::check] {
+        for check in [
+            adjacent::check,
+            soft_clause::check,
+            mask_write::check,
+            partial_forward::check,
+            scalar_marks::check,
+        ] {
             check(function, scope, &mut faults);
         }
         overlap::remove_overlap(function, faults)
@@ -58,14 +69,22 @@ impl Hazards {
     fn walk_all<'a>(&self, walker: &mut Walker<'a>, code: Code<'a>, consumed: index::Rows) {
         for &block in &code.function.order {
             let steps = code.function.blocks[block].steps.clone();
-            let wanted = if code.function.blocks[block].exit == Exit::Local { consumed } else { index::Rows::MAX };
+            let wanted = if code.function.blocks[block].exit == Exit::Local {
+                consumed
+            } else {
+                index::Rows::MAX
+            };
             for producer in steps.clone() {
                 let produced = code.ends[producer].produces & wanted;
                 if produced == 0 {
                     continue;
                 }
                 let rest = producer..steps.end;
-                let mut rows = self.index.worth_walking(produced, &code.function.steps[rest.clone()], &code.ends[rest]);
+                let mut rows = self.index.worth_walking(
+                    produced,
+                    &code.function.steps[rest.clone()],
+                    &code.ends[rest],
+                );
                 while rows != 0 {
                     walker.walk_from(code, block, producer, rows.trailing_zeros() as usize);
                     rows &= rows - 1;
@@ -82,7 +101,14 @@ impl Hazards {
                 let producer = Place { callee: Some(address), ..open.producer };
                 for &next in code.function.successors(block) {
                     let first = code.function.blocks[next].steps.start;
-                    walker.walk(Open { producer, ..open }, &callee.steps[producer.step], code, next, first, progress);
+                    walker.walk(
+                        Open { producer, ..open },
+                        &callee.steps[producer.step],
+                        code,
+                        next,
+                        first,
+                        progress,
+                    );
                 }
             }
         }

@@ -32,7 +32,9 @@ struct Search {
 }
 
 pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
-    if function.isa.wave_size() != WaveSize::Wave64 || !scope.wants(PARTIAL_FORWARD, Severity::Error) {
+    if function.isa.wave_size() != WaveSize::Wave64
+        || !scope.wants(PARTIAL_FORWARD, Severity::Error)
+    {
         return;
     }
     for &block in &function.order {
@@ -58,7 +60,8 @@ fn writes_exec(step: &Step) -> bool {
 
 fn search(function: &Function, reader: usize) -> Option<Fault> {
     let reads = function.reads(&function.steps[reader]).filter(|read| read.role != Role::Kept);
-    let mut sources: Vec<Registers> = reads.filter_map(|read| read.registers.intersection(Registers::VGPRS)).collect();
+    let mut sources: Vec<Registers> =
+        reads.filter_map(|read| read.registers.intersection(Registers::VGPRS)).collect();
     sources.sort_unstable_by_key(|source| source.first());
     sources.dedup();
     if sources.len() < 2 {
@@ -74,12 +77,22 @@ fn search(function: &Function, reader: usize) -> Option<Fault> {
             continue;
         }
         if step.is(Class::VALU) {
-            let written = sources.iter().enumerate().filter(|(_, source)| function.overwrites(step, **source));
+            let written = sources
+                .iter()
+                .enumerate()
+                .filter(|(_, source)| function.overwrites(step, **source));
             let new = written.fold(0, |bits, (position, _)| bits | 1 << position) & !search.met;
             match search.stage {
                 Stage::ExecWrite if new != 0 => {
-                    let fault = Fault::new(PARTIAL_FORWARD, Severity::Error, reader, drain(Counter::VaVdst));
-                    return Some(fault.after(index).through(sources[new.trailing_zeros() as usize]));
+                    let fault = Fault::new(
+                        PARTIAL_FORWARD,
+                        Severity::Error,
+                        reader,
+                        drain(Counter::VaVdst),
+                    );
+                    return Some(
+                        fault.after(index).through(sources[new.trailing_zeros() as usize]),
+                    );
                 }
                 Stage::Reader if new != 0 => (search.stage, search.valus) = (Stage::SecondWrite, 0),
                 _ => search.valus += 1,
@@ -88,7 +101,8 @@ fn search(function: &Function, reader: usize) -> Option<Fault> {
         } else if search.stage == Stage::SecondWrite && writes_exec(step) {
             search.stage = Stage::ExecWrite;
         }
-        if search.valus <= if search.stage == Stage::Reader { AFTER_WRITES } else { BETWEEN_WRITES } {
+        if search.valus <= if search.stage == Stage::Reader { AFTER_WRITES } else { BETWEEN_WRITES }
+        {
             pending.extend(function.steps_before(index).map(|earlier| (earlier, search)));
         }
     }

@@ -10,10 +10,8 @@ use crate::rules::targets::{EVERY, Targets};
 use crate::rules::{Remedy, Rule, Severity};
 
 /// The VGPRs and the AGPRs.
-pub(super) const VECTORS: Registers = Registers::new(
-    Registers::VGPRS.first(),
-    Registers::VGPRS.count() + Registers::AGPRS.count(),
-);
+pub(super) const VECTORS: Registers =
+    Registers::new(Registers::VGPRS.first(), Registers::VGPRS.count() + Registers::AGPRS.count());
 
 /// One end of a hazard: a kind of instruction, and perhaps some of its operands.
 #[derive(Clone, Copy)]
@@ -173,9 +171,9 @@ impl Clock {
         match self {
             Self::WaitStates => step.wait_states,
             Self::Valus => step.is(Class::VALU).into(),
-            Self::ScalarWrites => {
-                (step.is(Class::VALU | Class::SALU) && step.touches.may_write(Registers::SCALARS)).into()
-            }
+            Self::ScalarWrites => (step.is(Class::VALU | Class::SALU)
+                && step.touches.may_write(Registers::SCALARS))
+            .into(),
             Self::Stopped => 0,
         }
     }
@@ -213,7 +211,12 @@ pub(super) struct Row {
 }
 
 /// `consumer` needs `wait_states` after `producer`. If both name operands, these must overlap.
-pub(super) const fn row(rule: &'static Rule, producer: Side, consumer: Side, wait_states: u8) -> Row {
+pub(super) const fn row(
+    rule: &'static Rule,
+    producer: Side,
+    consumer: Side,
+    wait_states: u8,
+) -> Row {
     Row {
         rule,
         targets: EVERY,

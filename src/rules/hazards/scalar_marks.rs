@@ -22,7 +22,10 @@ struct Marks {
 
 impl Lattice for Marks {
     fn join(&mut self, other: &Self) -> bool {
-        let joined = Self { marked: self.marked | other.marked, unsettled: self.unsettled.or(other.unsettled) };
+        let joined = Self {
+            marked: self.marked | other.marked,
+            unsettled: self.unsettled.or(other.unsettled),
+        };
         std::mem::replace(self, joined) != joined
     }
 }
@@ -30,14 +33,26 @@ impl Lattice for Marks {
 pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
     if [SGPR_SALU_WRITE, SGPR_VALU_WRITE].iter().any(|rule| scope.wants(rule, Severity::Error)) {
         let marked = if function.descriptor().is_some() { 0 } else { Scalars::MAX };
-        scalars::solve(function, &Marks { marked, ..Marks::default() }, faults, |marks, index, exit, faults| {
-            marks.advance(function, scope, index, exit, faults);
-        });
+        scalars::solve(
+            function,
+            &Marks { marked, ..Marks::default() },
+            faults,
+            |marks, index, exit, faults| {
+                marks.advance(function, scope, index, exit, faults);
+            },
+        );
     }
 }
 
 impl Marks {
-    fn advance(&mut self, function: &Function, scope: &Scope, index: usize, exit: Exit, faults: &mut Vec<Fault>) {
+    fn advance(
+        &mut self,
+        function: &Function,
+        scope: &Scope,
+        index: usize,
+        exit: Exit,
+        faults: &mut Vec<Fault>,
+    ) {
         let step = &function.steps[index];
         if step.is(Class::SMEM | Class::BUFFER | Class::IMAGE) {
             self.unsettled = Unsettled::default();
@@ -46,7 +61,9 @@ impl Marks {
         } else if step.operation == Operation::DsNop && ends_flush(function, index) {
             self.marked = 0;
         }
-        if !step.is(Class::SALU | Class::VALU) || exit == Exit::Local && !step.touches.may_use_sgprs() {
+        if !step.is(Class::SALU | Class::VALU)
+            || exit == Exit::Local && !step.touches.may_use_sgprs()
+        {
             return;
         }
 
@@ -65,7 +82,8 @@ impl Marks {
 
         let written = written & self.marked;
         let Unsettled { by_salu, by_valu } = &mut self.unsettled;
-        let (own, other) = if step.is(Class::VALU) { (by_valu, by_salu) } else { (by_salu, by_valu) };
+        let (own, other) =
+            if step.is(Class::VALU) { (by_valu, by_salu) } else { (by_salu, by_valu) };
         *own |= written;
         if written & VCC != 0 {
             *own |= VCC;
@@ -84,7 +102,14 @@ impl Marks {
         Unsettled { by_salu: self.unsettled.by_salu & read, by_valu: self.unsettled.by_valu & read }
     }
 
-    fn report(&mut self, function: &Function, scope: &Scope, index: usize, needed: Unsettled, faults: &mut Vec<Fault>) {
+    fn report(
+        &mut self,
+        function: &Function,
+        scope: &Scope,
+        index: usize,
+        needed: Unsettled,
+        faults: &mut Vec<Fault>,
+    ) {
         let parts = [
             (SGPR_SALU_WRITE, Class::SALU, Unsettled { by_valu: 0, ..needed }),
             (SGPR_VALU_WRITE, Class::VALU, Unsettled { by_salu: 0, ..needed }),
@@ -92,7 +117,8 @@ impl Marks {
         for (rule, unit, part) in parts.into_iter().filter(|part| part.2.all() != 0) {
             let writer = scalars::nearest_writer(function, index, unit, part.all());
             let settling = SETTLING_SALUS + usize::from(function.steps[index].is(Class::VALU));
-            let is_disputed = unit == Class::SALU && writer.is_some_and(|(_, between)| between >= settling);
+            let is_disputed =
+                unit == Class::SALU && writer.is_some_and(|(_, between)| between >= settling);
             let severity = if is_disputed { Severity::Warning } else { Severity::Error };
             if scope.wants(rule, severity) {
                 let fault = Fault::new(rule, severity, index, Remedy::Wait(part.remedy()));
@@ -113,6 +139,9 @@ impl Marks {
 fn ends_flush(function: &Function, index: usize) -> bool {
     let needed = if function.isa.wave_size() == WaveSize::Wave32 { 4 } else { 8 };
     let first = function.blocks[function.block_of(index)].steps.start;
-    let run = function.steps[first..=index].iter().rev().take_while(|step| step.operation == Operation::DsNop);
+    let run = function.steps[first..=index]
+        .iter()
+        .rev()
+        .take_while(|step| step.operation == Operation::DsNop);
     run.take(needed).count() == needed
 }

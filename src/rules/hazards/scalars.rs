@@ -21,7 +21,8 @@ pub(super) fn used_by(function: &Function, step: &Step) -> [Scalars; 2] {
     let mut used = [0; 2];
     for access in function.accesses(step) {
         if let Some(registers) = access.registers.intersection(TRACKED) {
-            used[usize::from(access.is_write)] |= ((1 << registers.count()) - 1) << registers.first();
+            used[usize::from(access.is_write)] |=
+                ((1 << registers.count()) - 1) << registers.first();
         }
     }
     used
@@ -57,8 +58,15 @@ impl Unsettled {
 
     /// The wait that settles all of it.
     pub(super) fn remedy(self) -> Wait {
-        let parts = [(self.by_salu, Counter::SaSdst), (self.by_valu & !VCC, Counter::VaSdst), (self.by_valu & VCC, Counter::VaVcc)];
-        parts.into_iter().filter(|part| part.0 != 0).fold(Wait::NONE, |wait, part| wait.with(part.1, 0))
+        let parts = [
+            (self.by_salu, Counter::SaSdst),
+            (self.by_valu & !VCC, Counter::VaSdst),
+            (self.by_valu & VCC, Counter::VaVcc),
+        ];
+        parts
+            .into_iter()
+            .filter(|part| part.0 != 0)
+            .fold(Wait::NONE, |wait, part| wait.with(part.1, 0))
     }
 }
 
@@ -74,7 +82,8 @@ pub(super) fn solve<State: Lattice + Default>(
         by_block[block].clear();
         let steps = function.blocks[block].steps.clone();
         for index in steps.clone() {
-            let exit = if index + 1 == steps.end { function.blocks[block].exit } else { Exit::Local };
+            let exit =
+                if index + 1 == steps.end { function.blocks[block].exit } else { Exit::Local };
             advance(state, index, exit, &mut by_block[block]);
         }
     });
@@ -83,7 +92,12 @@ pub(super) fn solve<State: Lattice + Default>(
 
 /// The step of class `unit` before `consumer` that writes one of `scalars` with the fewest SALU
 /// operations in between, and their number.
-pub(super) fn nearest_writer(function: &Function, consumer: usize, unit: Class, scalars: Scalars) -> Option<(usize, usize)> {
+pub(super) fn nearest_writer(
+    function: &Function,
+    consumer: usize,
+    unit: Class,
+    scalars: Scalars,
+) -> Option<(usize, usize)> {
     let mut queue = VecDeque::from([(consumer, 0)]);
     let mut seen = HashSet::new();
     while let Some((index, between)) = queue.pop_front().filter(|_| seen.len() < MOST_STEPS) {
@@ -94,7 +108,11 @@ pub(super) fn nearest_writer(function: &Function, consumer: usize, unit: Class, 
         }
         let is_counted = !is_start && step.is(Class::SALU) && !step.is(Class::SOPP);
         for earlier in function.steps_before(index).filter(|&earlier| seen.insert(earlier)) {
-            if is_counted { queue.push_back((earlier, between + 1)) } else { queue.push_front((earlier, between)) }
+            if is_counted {
+                queue.push_back((earlier, between + 1))
+            } else {
+                queue.push_front((earlier, between))
+            }
         }
     }
     None

@@ -9,7 +9,10 @@ use crate::rules::{Fault, Remedy, Rule, Scope, Severity};
 
 pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
     for (rule, class) in [(SMEM_SOFT_CLAUSE, Class::SMEM), (VMEM_SOFT_CLAUSE, Class::VMEM)] {
-        if scope.may_replay && scope.wants(rule, Severity::Error) && function.classes.intersects(class) {
+        if scope.may_replay
+            && scope.wants(rule, Severity::Error)
+            && function.classes.intersects(class)
+        {
             check_runs(function, rule, class, faults);
         }
     }
@@ -33,7 +36,10 @@ fn check_runs(function: &Function, rule: &'static Rule, class: Class, faults: &m
                 continue;
             }
             if let Some((producer, registers)) = run.add(function, index) {
-                faults.push(Fault { registers, ..Fault::new(rule, Severity::Error, index, Remedy::Nops(1)).after(producer) });
+                faults.push(Fault {
+                    registers,
+                    ..Fault::new(rule, Severity::Error, index, Remedy::Nops(1)).after(producer)
+                });
                 run.clear();
                 run.add(function, index);
             }
@@ -88,10 +94,12 @@ impl Run {
         }
         let clash = clash?;
         let shared = |member: usize| {
-            let mut others = operands(function, &function.steps[member]).filter(|it| it.is_write != clash.is_write);
+            let mut others = operands(function, &function.steps[member])
+                .filter(|it| it.is_write != clash.is_write);
             others.find_map(|other| other.registers.intersection(clash.registers))
         };
-        let (member, registers) = self.steps.iter().find_map(|&member| Some((member, shared(member)?)))?;
+        let (member, registers) =
+            self.steps.iter().find_map(|&member| Some((member, shared(member)?)))?;
         Some((if member == index { last_load } else { member }, Some(registers)))
     }
 }

@@ -77,13 +77,31 @@ impl<'a> Walker<'a> {
         };
         let Some(wanted) = side.operands else { return walk(None) };
         let operands = code.function.accesses(step).iter().filter(|access| wanted.includes(access));
-        operands.take(if is_linked { usize::MAX } else { 1 }).for_each(|operand| walk(Some(*operand)));
+        operands
+            .take(if is_linked { usize::MAX } else { 1 })
+            .for_each(|operand| walk(Some(*operand)));
     }
 
     /// Follows a hazard from step `first`, which may be just past the end of `block`.
-    pub(super) fn walk(&mut self, open: Open, producer: &Step, code: Code<'a>, block: usize, first: usize, progress: Progress) {
+    pub(super) fn walk(
+        &mut self,
+        open: Open,
+        producer: &Step,
+        code: Code<'a>,
+        block: usize,
+        first: usize,
+        progress: Progress,
+    ) {
         let row = self.index.rows[open.row];
-        let Some(progress) = self.scan(&open, producer, code, first..code.function.blocks[block].steps.end, progress) else { return };
+        let Some(progress) = self.scan(
+            &open,
+            producer,
+            code,
+            first..code.function.blocks[block].steps.end,
+            progress,
+        ) else {
+            return;
+        };
         let is_endless = usize::from(row.clock == Clock::Stopped);
         self.visits[0].clear();
         self.leave(open, code, block, progress);
@@ -95,7 +113,13 @@ impl<'a> Walker<'a> {
                 continue;
             }
             *earliest = progress.elapsed;
-            if let Some(progress) = self.scan(&open, producer, code, code.function.blocks[block].steps.clone(), progress) {
+            if let Some(progress) = self.scan(
+                &open,
+                producer,
+                code,
+                code.function.blocks[block].steps.clone(),
+                progress,
+            ) {
                 self.leave(open, code, block, progress);
             }
         }
@@ -106,14 +130,17 @@ impl<'a> Walker<'a> {
         let ending = &code.function.blocks[block];
         let outlasts_calls = self.index.rows[open.row].outlasts_calls;
         if ending.exit == Exit::Local || outlasts_calls {
-            self.pending.extend(code.function.successors(block).iter().map(|&next| (code, next, progress)));
+            self.pending
+                .extend(code.function.successors(block).iter().map(|&next| (code, next, progress)));
         }
         match ending.exit {
             _ if code.called.is_some() || self.scope.level > Severity::Warning => {}
             Exit::Call(Some(address)) | Exit::TailCall(Some(address)) => {
                 let Some(function) = self.program.callee(address) else { return };
-                let callee = Code { function, ends: &[], called: Some((address, ending.steps.end - 1)) };
-                self.pending.extend(function.entries.iter().map(|&entry| (callee, entry, progress)));
+                let callee =
+                    Code { function, ends: &[], called: Some((address, ending.steps.end - 1)) };
+                self.pending
+                    .extend(function.entries.iter().map(|&entry| (callee, entry, progress)));
             }
             Exit::Return if open.producer.callee.is_none() => self.returned.push((open, progress)),
             _ => {}
@@ -121,13 +148,22 @@ impl<'a> Walker<'a> {
     }
 
     /// Returns the progress after `steps`, unless the hazard is over by then.
-    fn scan(&mut self, open: &Open, producer: &Step, code: Code<'_>, steps: std::ops::Range<usize>, mut progress: Progress) -> Option<Progress> {
+    fn scan(
+        &mut self,
+        open: &Open,
+        producer: &Step,
+        code: Code<'_>,
+        steps: std::ops::Range<usize>,
+        mut progress: Progress,
+    ) -> Option<Progress> {
         let row = self.index.rows[open.row];
         for position in steps {
             let step = &code.function.steps[position];
             let ends = code.ends.get(position).copied().unwrap_or_else(|| self.index.ends(step));
             let pair = pair(producer, step, progress, self.scope.targets);
-            if ends.consumes >> open.row & 1 != 0 && self.consume(open, code, position, &pair, progress) {
+            if ends.consumes >> open.row & 1 != 0
+                && self.consume(open, code, position, &pair, progress)
+            {
                 return None;
             }
             if row.ended_by.is_some_and(|ended_by| ended_by(&pair)) {
@@ -138,7 +174,9 @@ impl<'a> Walker<'a> {
             }
             progress.is_marked |= row.marker.is_some_and(|marker| marker(step));
             progress.elapsed = progress.elapsed.saturating_add(row.clock.ticks(step));
-            let all = open.operand.map_or(u64::MAX, |operand| bits_of(operand.registers, operand.registers));
+            let all = open
+                .operand
+                .map_or(u64::MAX, |operand| bits_of(operand.registers, operand.registers));
             if progress.elapsed >= row.reach || progress.own & all == 0 {
                 return None;
             }
@@ -147,28 +185,48 @@ impl<'a> Walker<'a> {
     }
 
     /// Reports the step if it comes too early. Returns whether its repair will end the hazard.
-    fn consume(&mut self, open: &Open, code: Code<'_>, position: usize, pair: &Pair<'_>, progress: Progress) -> bool {
+    fn consume(
+        &mut self,
+        open: &Open,
+        code: Code<'_>,
+        position: usize,
+        pair: &Pair<'_>,
+        progress: Progress,
+    ) -> bool {
         let row = self.index.rows[open.row];
         if row.consumer.when.is_some_and(|when| !when(pair.consumer)) {
             return false;
         }
-        let Some(wanted) = row.consumer.operands else { return self.judge(open, code, position, pair) };
-        let mut operands = code.function.accesses(pair.consumer).iter().filter(|access| wanted.includes(access));
+        let Some(wanted) = row.consumer.operands else {
+            return self.judge(open, code, position, pair);
+        };
+        let mut operands =
+            code.function.accesses(pair.consumer).iter().filter(|access| wanted.includes(access));
         let Some(produced) = open.operand.filter(|_| row.is_linked) else {
             return operands.next().is_some() && self.judge(open, code, position, pair);
         };
         let overlaps = |consumed: &&Access| {
             bits_of(consumed.registers, produced.registers) & progress.own != 0
-                && (produced.half == Half::Whole || consumed.half == Half::Whole || produced.half == consumed.half)
+                && (produced.half == Half::Whole
+                    || consumed.half == Half::Whole
+                    || produced.half == consumed.half)
         };
-        let judge = |consumed: &Access| self.judge(open, code, position, &Pair { operands: Some((produced, *consumed)), ..*pair });
+        let judge = |consumed: &Access| {
+            self.judge(
+                open,
+                code,
+                position,
+                &Pair { operands: Some((produced, *consumed)), ..*pair },
+            )
+        };
         operands.filter(overlaps).map(judge).fold(false, |ended, ends| ended | ends)
     }
 
     fn judge(&mut self, open: &Open, code: Code<'_>, position: usize, pair: &Pair<'_>) -> bool {
         let row = self.index.rows[open.row];
         let needed = row.needed.map_or(exactly(row.reach), |needed| needed(pair));
-        let is_certain = pair.found < needed.least && code.called.is_none() && open.producer.callee.is_none();
+        let is_certain =
+            pair.found < needed.least && code.called.is_none() && open.producer.callee.is_none();
         let severity = if is_certain { row.severity } else { row.severity.min(Severity::Warning) };
         if pair.found >= needed.most || severity < self.scope.level {
             return false;
@@ -178,10 +236,16 @@ impl<'a> Walker<'a> {
             (None, Clock::Valus) => Remedy::VectorNops(needed.most - pair.found),
             (None, _) => Remedy::Nops(needed.most - pair.found),
         };
-        let distance = Distance { needed: Some(needed.most.into()), found: pair.found.into(), unit: row.clock.unit() };
+        let distance = Distance {
+            needed: Some(needed.most.into()),
+            found: pair.found.into(),
+            unit: row.clock.unit(),
+        };
         let shared = pair.operands.and_then(|(a, b)| a.registers.intersection(b.registers));
         self.faults.push(Fault {
-            consumer: code.called.map(|(address, _)| Place { callee: Some(address), step: position }),
+            consumer: code
+                .called
+                .map(|(address, _)| Place { callee: Some(address), step: position }),
             producer: Some(open.producer),
             registers: shared.or(open.operand.map(|operand| operand.registers)),
             distance: (row.clock != Clock::Stopped).then_some(distance),
@@ -191,13 +255,27 @@ impl<'a> Walker<'a> {
     }
 }
 
-fn pair<'a>(producer: &'a Step, consumer: &'a Step, progress: Progress, targets: Targets) -> Pair<'a> {
-    Pair { producer, consumer, operands: None, is_marked: progress.is_marked, found: progress.elapsed, targets }
+fn pair<'a>(
+    producer: &'a Step,
+    consumer: &'a Step,
+    progress: Progress,
+    targets: Targets,
+) -> Pair<'a> {
+    Pair {
+        producer,
+        consumer,
+        operands: None,
+        is_marked: progress.is_marked,
+        found: progress.elapsed,
+        targets,
+    }
 }
 
 /// Which of the registers of `whole` are in `part`, as bits.
 fn bits_of(part: Registers, whole: Registers) -> u64 {
-    part.intersection(whole).map_or(0, |shared| (u64::MAX >> (64 - shared.count().min(64))) << (shared.first() - whole.first()).min(63))
+    part.intersection(whole).map_or(0, |shared| {
+        (u64::MAX >> (64 - shared.count().min(64))) << (shared.first() - whole.first()).min(63)
+    })
 }
 
 /// The registers whose hazard `step`, another producer, answers for from here on. An MFMA that
@@ -209,9 +287,18 @@ fn taken_over(row: &Row, open: &Open, function: &Function, step: &Step) -> u64 {
         return 0;
     }
     match (operands, open.operand) {
-        (Some(wanted), Some(produced)) if is_endless || row.is_linked && wanted.are_results() && row.marker.is_none() => {
-            let same = |access: &&Access| wanted.includes(access) && (access.half == Half::Whole || access.half == produced.half);
-            function.accesses(step).iter().filter(same).fold(0, |bits, access| bits | bits_of(access.registers, produced.registers))
+        (Some(wanted), Some(produced))
+            if is_endless || row.is_linked && wanted.are_results() && row.marker.is_none() =>
+        {
+            let same = |access: &&Access| {
+                wanted.includes(access)
+                    && (access.half == Half::Whole || access.half == produced.half)
+            };
+            function
+                .accesses(step)
+                .iter()
+                .filter(same)
+                .fold(0, |bits, access| bits | bits_of(access.registers, produced.registers))
         }
         (None, _) if is_endless => u64::MAX,
         _ => 0,

@@ -13,7 +13,10 @@ const END: Side = any(Class::SOPP).when(|step| step.operation == Operation::End)
 const M0_WRITE: Side = SALU.writing(Registers::M0);
 const MESSAGE_OR_GDS: Side = any_of(&[Class::MESSAGE, Class::TRACE, Class::GDS]);
 const ANY_VECTOR: Side = any_of(&[Class::VALU, Class::VMEM, Class::DS, Class::EXPORT]);
-const WIDE_STORE: Side = VMEM.when(|step| is_wide_store(step) && !has_sgpr_offset(step)).reading(VECTORS).as_one_of(&[Data]);
+const WIDE_STORE: Side = VMEM
+    .when(|step| is_wide_store(step) && !has_sgpr_offset(step))
+    .reading(VECTORS)
+    .as_one_of(&[Data]);
 
 #[rustfmt::skip]
 pub(super) static ROWS: &[Row] = &[
@@ -84,5 +87,6 @@ fn is_wide_store(step: &Step) -> bool {
 }
 
 fn has_sgpr_offset(step: &Step) -> bool {
-    step.is(Class::BUFFER) && matches!(step.instruction.operand(Offset), Some(Operand::Registers(_)))
+    step.is(Class::BUFFER)
+        && matches!(step.instruction.operand(Offset), Some(Operand::Registers(_)))
 }

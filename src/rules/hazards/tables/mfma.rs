@@ -12,7 +12,8 @@ const ACC_WRITE: Side = any(Class::ACC_WRITE);
 const ACC_MOVES: Class = Class::ACC_READ.union(Class::ACC_WRITE);
 const PLAIN_VALU: Side = VALU.but_not(Class::MFMA);
 const MFMA_OR_ACC_WRITE: Side = any_of(&[Class::MFMA, Class::ACC_WRITE]);
-const OVERWRITES: Side = any_of(&[Class::VALU, Class::VMEM, Class::DS]).but_not(Class::MFMA).writing(VECTORS);
+const OVERWRITES: Side =
+    any_of(&[Class::VALU, Class::VMEM, Class::DS]).but_not(Class::MFMA).writing(VECTORS);
 
 #[rustfmt::skip]
 pub(super) static ROWS: &[Row] = &[
@@ -58,7 +59,14 @@ struct Distances {
     double_16x16: [u8; 3],
 }
 
-const fn distances(gfx90a: [u8; 3], single: [u8; 3], gfx942: [u8; 4], gfx950: [u8; 4], double_4x4: u8, double_16x16: [u8; 3]) -> Distances {
+const fn distances(
+    gfx90a: [u8; 3],
+    single: [u8; 3],
+    gfx942: [u8; 4],
+    gfx950: [u8; 4],
+    double_4x4: u8,
+    double_16x16: [u8; 3],
+) -> Distances {
     Distances { gfx90a, single, gfx942, gfx950, double_4x4, double_16x16 }
 }
 
@@ -107,7 +115,8 @@ impl Unit {
 impl Distances {
     /// A generic target takes the newest member's, which are the longest.
     fn after(&self, pair: &Pair<'_>) -> u8 {
-        let generation = [GFX90A, GFX942, GFX950].iter().rposition(|it| it.meets(pair.targets)).unwrap_or(0);
+        let generation =
+            [GFX90A, GFX942, GFX950].iter().rposition(|it| it.meets(pair.targets)).unwrap_or(0);
         let passes = pair.producer.passes;
         let by_passes = |distances: [u8; 4]| distances[(passes.clamp(2, 16).ilog2() - 1) as usize];
         match (Unit::of(pair.producer), generation) {
@@ -136,7 +145,8 @@ fn accumulate_whole(pair: &Pair<'_>) -> Needed {
     // After release 22, LLVM forwards the accumulator only within one opcode.
     let is_forwarded = pair.has_one_opcode() || !pair.targets.meets(GFX94X);
     let least = SAME_C.after(pair);
-    let unforwarded = if is_forwarded { 0 } else { Unit::of(pair.consumer).overlapping_c().after(pair) };
+    let unforwarded =
+        if is_forwarded { 0 } else { Unit::of(pair.consumer).overlapping_c().after(pair) };
     Needed { least, most: least.max(unforwarded) }
 }
 

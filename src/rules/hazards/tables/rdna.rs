@@ -83,7 +83,8 @@ pub(super) static ROWS: &[Row] = &[
 ];
 
 const fn source_read(writer: Side, ended_by: fn(&Pair<'_>) -> bool) -> Row {
-    until(VMEM_SGPR_WAR, VMEM_OR_DS.reading(SCALARS), writer, ended_by).repaired_by(|_| drain(Counter::VmVsrc))
+    until(VMEM_SGPR_WAR, VMEM_OR_DS.reading(SCALARS), writer, ended_by)
+        .repaired_by(|_| drain(Counter::VmVsrc))
 }
 
 const fn exec_read(reader: Side) -> Row {
@@ -91,13 +92,18 @@ const fn exec_read(reader: Side) -> Row {
         let step = pair.consumer;
         step.drains(Counter::SaSdst) || step.is(Class::VALU) && step.touches.may_write(SCALARS)
     };
-    until(EXEC_WAR, reader.reading(EXEC), VALU.writing(EXEC), ended_by).repaired_by(|_| drain(Counter::SaSdst))
+    until(EXEC_WAR, reader.reading(EXEC), VALU.writing(EXEC), ended_by)
+        .repaired_by(|_| drain(Counter::SaSdst))
 }
 
 const fn across_branch(first: Side, second: Side) -> Row {
-    let ended_by = |pair: &Pair<'_>| pair.consumer.drains(Counter::Store) || pair.consumer.is(Class::VMEM | Class::DS);
+    let ended_by = |pair: &Pair<'_>| {
+        pair.consumer.drains(Counter::Store) || pair.consumer.is(Class::VMEM | Class::DS)
+    };
     until(LDS_BRANCH_VMEM, first, second, ended_by)
-        .marked_by(|step| step.instruction.branch_offset().is_some() && step.operation != Operation::Call)
+        .marked_by(|step| {
+            step.instruction.branch_offset().is_some() && step.operation != Operation::Call
+        })
         .needing(|pair| only_if(pair.is_marked, 1))
         .repaired_by(|_| drain(Counter::Store))
 }
@@ -106,7 +112,9 @@ const fn scratch_base(written: Registers, reader: Side) -> Row {
     row(SCRATCH_BASE_FORWARD, ALU.writing(written), reader, 10)
         .unlinked()
         .counting(Clock::ScalarWrites)
-        .ended_by(|pair| pair.consumer.drains(Counter::SaSdst) && pair.consumer.drains(Counter::VaSdst))
+        .ended_by(|pair| {
+            pair.consumer.drains(Counter::SaSdst) && pair.consumer.drains(Counter::VaSdst)
+        })
         .repaired_by(|_| Remedy::Wait(Wait::NONE.with(Counter::SaSdst, 0).with(Counter::VaSdst, 0)))
 }
 
@@ -119,7 +127,9 @@ fn has_read_sources(pair: &Pair<'_>) -> bool {
     let step = pair.consumer;
     step.is(Class::VALU)
         || step.drains(Counter::VmVsrc)
-        || [Counter::Vm, Counter::Lgkm, Counter::Exp].into_iter().all(|counter| step.drains(counter))
+        || [Counter::Vm, Counter::Lgkm, Counter::Exp]
+            .into_iter()
+            .all(|counter| step.drains(counter))
 }
 
 fn is_retired(pair: &Pair<'_>) -> bool {

@@ -28,9 +28,11 @@ const fn beside(producer: Side, consumer: Side) -> Row {
 }
 
 const fn behind(consumer: Side) -> Row {
-    row(WMMA_COEXEC_WMMA, RESULT, consumer, 17).counting(Clock::Valus).needing(|pair| match coexecuting(pair) {
-        Needed { most: 0, .. } => exactly(0),
-        Needed { least, most } => Needed { least: least + 1, most: most + 1 },
+    row(WMMA_COEXEC_WMMA, RESULT, consumer, 17).counting(Clock::Valus).needing(|pair| {
+        match coexecuting(pair) {
+            Needed { most: 0, .. } => exactly(0),
+            Needed { least, most } => Needed { least: least + 1, most: most + 1 },
+        }
     })
 }
 
@@ -54,7 +56,8 @@ const FORMAT_F6: u32 = 2;
 const FORMAT_F4: u32 = 4;
 
 fn slots(step: &Step) -> Slots {
-    let formats = [Field::MatrixAFormat, Field::MatrixBFormat].map(|field| step.instruction.field(field));
+    let formats =
+        [Field::MatrixAFormat, Field::MatrixBFormat].map(|field| step.instruction.field(field));
     let name = step.instruction.mnemonic();
     match formats {
         [Some(FORMAT_F4), Some(FORMAT_F4)] => [1, 4, 8],
