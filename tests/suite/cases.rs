@@ -1,0 +1,159 @@
+//! The kernels with known answers in `tests/cases`.
+
+use std::fs;
+
+use wavemend::{AuditOptions, CodeObject, Finding, FixOptions, Severity, audit, fix};
+
+use crate::support::llvm::{assemble, inspect};
+use crate::support::repository;
+
+struct Case {
+    name: String,
+    source: String,
+}
+
+impl Case {
+    fn read(name: &str) -> Self {
+        let source = fs::read_to_string(repository("tests/cases").join(name)).unwrap();
+        Self { name: name.to_owned(), source }
+    }
+
+    fn all(suffix: &str) -> Vec<Self> {
+        let entries = fs::read_dir(repository("tests/cases")).unwrap();
+        let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        let cases: Vec<Self> = names.filter(|name| name.ends_with(suffix)).map(|name| Self::read(&name)).collect();
+        assert!(!cases.is_empty());
+        cases
+    }
+
+    /// The least repair of a faulty or wasteful case.
+    fn answer(&self) -> Self {
+        Self::read(&format!("{}.ok.s", self.name.split('.').next().unwrap()))
+    }
+
+    fn header(&self, key: &str) -> Option<&str> {
+        self.source.lines().find_map(|line| line.strip_prefix(&format!("// {key}: ")))
+    }
+
+    fn build_from(&self, source: &str) -> Vec<u8> {
+        assemble(&format!("{} {}", self.header("mcpu").unwrap(), self.header("mattr").unwrap_or("")), source)
+    }
+
+    fn build(&self) -> Vec<u8> {
+        self.build_from(&self.source)
+    }
+
+    /// A label on the marked line says where it is. One more symbol moves the code, so the answer
+    /// is an offset in `.text`.
+    fn fault_offset(&self) -> u64 {
+        let mark = |line: &str| if line.contains("// FAULT") { format!("fault:\n{line}\n") } else { format!("{line}\n") };
+        let marked = self.build_from(&self.source.lines().map(mark).collect::<String>());
+        let symbols = inspect("llvm-nm-22", &marked);
+        let line = symbols.lines().find(|line| line.ends_with(" fault")).unwrap();
+        u64::from_str_radix(&line[..16], 16).unwrap() - text_address(&marked)
+    }
+}
+
+fn text_address(bytes: &[u8]) -> u64 {
+    let headers = inspect("llvm-objdump-22 --section-headers", bytes);
+    let line = headers.lines().find(|line| line.contains(" .text ")).unwrap();
+    u64::from_str_radix(line.split_whitespace().nth(3).unwrap(), 16).unwrap()
+}
+
+fn findings(bytes: &[u8], level: Severity) -> Vec<Finding> {
+    let mut options = AuditOptions::default();
+    options.level = level;
+    let audit = audit(&CodeObject::parse(bytes).unwrap(), &options);
+    assert_eq!(audit.unanalysed, []);
+    audit.findings
+}
+
+fn fixed(bytes: &[u8], options: &FixOptions) -> Vec<u8> {
+    let rewritten = fix(&CodeObject::parse(bytes).unwrap(), options).unwrap();
+    assert_eq!(rewritten.remaining, []);
+    rewritten.bytes.into_owned()
+}
+
+/// Each function's size in both symbol tables and its bytes. LLVM cannot disassemble gfx6 and gfx7.
+fn functions(bytes: &[u8]) -> Vec<(String, u64, Vec<u8>)> {
+    let elf = goblin::elf::Elf::parse(bytes).unwrap();
+    let tables = [(&elf.syms, &elf.strtab), (&elf.dynsyms, &elf.dynstrtab)];
+    let symbols = tables.into_iter().flat_map(|(symbols, names)| {
+        symbols.iter().filter(|symbol| symbol.is_function()).map(move |symbol| (names[symbol.st_name].to_owned(), symbol))
+    });
+    let describe = |(name, symbol): (String, goblin::elf::Sym)| {
+        let section = &elf.section_headers[symbol.st_shndx];
+        let start = (symbol.st_value - section.sh_addr + section.sh_offset) as usize;
+        (name, symbol.st_size, bytes[start..start + symbol.st_size as usize].to_vec())
+    };
+    symbols.map(describe).collect()
+}
+
+/// Runs every case, so that one failure does not hide the others.
+fn check_each(suffix: &str, check: fn(&Case)) {
+    let fails = |case: &Case| std::panic::catch_unwind(|| check(case)).is_err();
+    let failed: Vec<String> = Case::all(suffix).into_iter().filter(fails).map(|case| case.name).collect();
+    assert!(failed.is_empty(), "{failed:#?}");
+}
+
+fn level_of(case: &Case) -> Severity {
+    case.header("severity").map_or(Severity::Error, |level| level.parse().unwrap())
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_faulty_case_has_one_finding_at_its_mark() {
+    check_each(".bad.s", |case| {
+        let bytes = case.build();
+        let found = findings(&bytes, level_of(case));
+        let offsets: Vec<u64> = found.iter().map(|finding| finding.address - text_address(&bytes)).collect();
+        assert_eq!(offsets, [case.fault_offset()], "{}: {found:#?}", case.name);
+    });
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_faulty_case_gets_the_least_repair() {
+    check_each(".bad.s", |case| {
+        let mut options = FixOptions::default();
+        options.level = level_of(case);
+        let repaired = fixed(&case.build(), &options);
+        assert_eq!(functions(&repaired), functions(&case.answer().build()), "{}", case.name);
+        assert!(fixed(&repaired, &options) == repaired, "{}: a second fix changed it", case.name);
+    });
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_sound_case_has_no_error_and_keeps_its_bytes() {
+    check_each(".ok.s", |case| {
+        let bytes = case.build();
+        assert_eq!(findings(&bytes, Severity::Error), [], "{}", case.name);
+        assert!(fixed(&bytes, &FixOptions::default()) == bytes, "{}", case.name);
+    });
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_wasteful_case_is_clean_and_recomputes_to_its_answer() {
+    check_each(".loose.s", |case| {
+        let mut options = FixOptions::default();
+        (options.recompute.waits, options.recompute.clause_breaks) = (true, true);
+        let bytes = case.build();
+        assert_eq!(findings(&bytes, Severity::Warning), [], "{}", case.name);
+        let lean = fixed(&bytes, &options);
+        assert_eq!(functions(&lean), functions(&case.answer().build()), "{}", case.name);
+        assert!(fixed(&lean, &options) == lean, "{}: a second run changed it", case.name);
+    });
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn an_entry_wait_grows_its_symbol_by_four_bytes_in_both_tables() {
+    let bytes = Case::read("gfx803-callee-entry-wait.bad.s").build();
+    let sizes = |bytes: &[u8]| -> Vec<u64> {
+        functions(bytes).into_iter().filter(|function| function.0 == "double_it").map(|function| function.1).collect()
+    };
+    assert_eq!(sizes(&bytes), [8, 8]);
+    assert_eq!(sizes(&fixed(&bytes, &FixOptions::default())), [12, 12]);
+}
