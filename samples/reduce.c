@@ -1,6 +1,8 @@
 // Faulty, for gfx906. The compiler cannot see inside inline assembly, so it neither waits for the
 // load nor keeps the first DPP add away from the multiply.
-kernel void reduce(global const float *in, global float *out) {
+#include "gpu.h"
+
+KERNEL reduce(GLOBAL const float *in, GLOBAL float *out) {
   unsigned lane = __builtin_amdgcn_workitem_id_x();
   float value;
   __asm__ volatile("global_load_dword %0, %1, off glc" : "=v"(value) : "v"(in + lane));
