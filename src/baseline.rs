@@ -141,7 +141,15 @@ impl Baseline {
             match kind.cause.clone() {
                 Cause::Finding { rule, producer, consumer, severity } => {
                     let function = function.unwrap_or_default();
-                    let entry = StoredFinding { function, target, rule, severity, producer, consumer, count };
+                    let entry = StoredFinding {
+                        function,
+                        target,
+                        rule,
+                        severity,
+                        producer,
+                        consumer,
+                        count,
+                    };
                     stored.findings.push(entry);
                 }
                 Cause::Unanalysed { reason } => {
@@ -243,7 +251,10 @@ impl StoredFinding {
 impl StoredUnanalysed {
     fn validate(self) -> Result<(Kind, u64), FormatError> {
         let cause = Cause::Unanalysed { reason: self.reason };
-        Ok((Kind { function: self.function, target: parse_target(self.target)?, cause }, self.count))
+        Ok((
+            Kind { function: self.function, target: parse_target(self.target)?, cause },
+            self.count,
+        ))
     }
 }
 

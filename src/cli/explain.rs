@@ -54,7 +54,8 @@ impl Explain {
 fn list(out: &mut Terminal, rules: &[&Rule]) -> io::Result<()> {
     let width = rules.iter().map(|rule| rule.id().len()).max().unwrap_or(0);
     for rule in rules {
-        let (id, targets) = (out.palette.strong(rule.id()), out.palette.faint(format!("({})", rule.targets())));
+        let (id, targets) =
+            (out.palette.strong(rule.id()), out.palette.faint(format!("({})", rule.targets())));
         writeln!(out, "{id:width$}  {} {targets}", rule.summary())?;
     }
     Ok(())
@@ -70,7 +71,8 @@ fn page(out: &mut Terminal, rule: &Rule) -> io::Result<()> {
     let wave64 = if manual.example_is_wave64 { ", wave64" } else { "" };
     let callee = if manual.example_is_callee { ", in a function that is no kernel" } else { "" };
     let bad = format!("Bad ({}{wave64}{callee}):", manual.example_target);
-    let titles = [palette.severity(Severity::Error, bad).to_string(), palette.good("Good:").to_string()];
+    let titles =
+        [palette.severity(Severity::Error, bad).to_string(), palette.good("Good:").to_string()];
     for (title, code) in titles.iter().zip([&manual.bad, &manual.good]) {
         writeln!(out, "\n{title}")?;
         code.trim_matches('\n').lines().try_for_each(|line| writeln!(out, "    {line}"))?;

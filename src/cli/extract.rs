@@ -57,7 +57,7 @@ impl Extract {
         );
 
         let (mut names, mut stream) = (FileNames::default(), JsonStream::of_objects());
-        let progress = terminal.start_progress();
+        let progress = terminal.start_progress(std::slice::from_ref(&input));
         let copy = |member: &Member<'_>| {
             progress.reach(member);
             // An object too damaged to audit is still worth having; a bare one would only be copied.

@@ -75,10 +75,11 @@ impl Fix {
             repair_sizes: self.repair_sizes,
         };
         let has_matched = AtomicBool::new(false);
-        let pending = self.output.stage(terminal, &self.path, &self.filter.objects, |_, object| {
-            has_matched.fetch_or(has_match(object, &options.functions), Ordering::Relaxed);
-            Ok(crate::fix(object, &options)?)
-        })?;
+        let pending =
+            self.output.stage(terminal, &self.path, &self.filter.objects, |_, object| {
+                has_matched.fetch_or(has_match(object, &options.functions), Ordering::Relaxed);
+                Ok(crate::fix(object, &options)?)
+            })?;
         self.filter.require_match(has_matched.into_inner())?;
         pending.finish(terminal)
     }

@@ -72,8 +72,12 @@ impl Info {
                 summary.targets.extend(origin.target.map(|target| target.to_string()));
                 if self.format == Format::Json {
                     let unanalysed = unanalysed_json(&unopened);
-                    stream.push(terminal, &ObjectJson { origin: &origin, description: &description, unanalysed })?;
-                } else if functions.is_unrestricted() || description.functions + unopened.len() > 0 {
+                    stream.push(
+                        terminal,
+                        &ObjectJson { origin: &origin, description: &description, unanalysed },
+                    )?;
+                } else if functions.is_unrestricted() || description.functions + unopened.len() > 0
+                {
                     description.write(terminal, palette, &origin)?;
                     FindingPrinter::new(palette, true).unanalysed(terminal, &unopened)?;
                 }
@@ -92,15 +96,21 @@ impl Info {
             Format::Text => {}
         }
         matched?;
-        Ok(if visited.is_complete { Status::of(false, summary.unanalysed > 0) } else { Status::Error })
+        Ok(if visited.is_complete {
+            Status::of(false, summary.unanalysed > 0)
+        } else {
+            Status::Error
+        })
     }
 }
 
 impl Summary {
     fn write(&self, out: &mut Terminal) -> std::io::Result<()> {
-        let (objects, kernels) = (counted(self.objects, "code object"), counted(self.kernels, "kernel"));
+        let (objects, kernels) =
+            (counted(self.objects, "code object"), counted(self.kernels, "kernel"));
         let targets: Vec<&str> = self.targets.iter().map(String::as_str).collect();
-        let targets = if targets.is_empty() { "no known target".to_owned() } else { targets.join(", ") };
+        let targets =
+            if targets.is_empty() { "no known target".to_owned() } else { targets.join(", ") };
         writeln!(out, "Found {objects} with {kernels}, for {targets}")?;
         match self.skipped_files {
             0 => Ok(()),

@@ -48,8 +48,9 @@ impl<'a> Inputs<'a> {
     ) -> Result<Visited> {
         let mut errors = Vec::new();
         let opened = self.paths.iter().map(Input::open);
-        let inputs: Vec<Input> =
-            opened.filter_map(|input| input.map_err(|it| errors.push(it.to_string())).ok()).collect();
+        let inputs: Vec<Input> = opened
+            .filter_map(|input| input.map_err(|it| errors.push(it.to_string())).ok())
+            .collect();
 
         let progress = terminal.start_progress(&inputs);
         let work = |member: &Member<'_>| {
@@ -60,7 +61,9 @@ impl<'a> Inputs<'a> {
         };
         let consume = |(origin, result): (Origin, Result<T, String>)| -> Result<()> {
             match result {
-                Err(reason) if origin.member.is_none() => errors.push(format!("{}: {reason}", origin.path)),
+                Err(reason) if origin.member.is_none() => {
+                    errors.push(format!("{}: {reason}", origin.path))
+                }
                 result => consume(terminal, origin, result)?,
             }
             Ok(terminal.flush()?)

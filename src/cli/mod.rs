@@ -116,7 +116,8 @@ mod tests {
             let examples: Vec<&str> = examples.collect();
             assert!(!examples.is_empty(), "{} has no examples", command.get_name());
             for example in examples {
-                let words = example.split_whitespace().take_while(|it| !matches!(*it, ">" | "|" | "#"));
+                let words =
+                    example.split_whitespace().take_while(|it| !matches!(*it, ">" | "|" | "#"));
                 if let Err(error) = Cli::try_parse_from(words) {
                     panic!("{example}: {error}");
                 }

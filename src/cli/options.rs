@@ -48,7 +48,10 @@ impl Filter {
     /// A misspelt `--function` must not look like a clean result.
     pub(super) fn require_match(&self, has_matched: bool) -> Result<()> {
         let globs = self.function_globs.join(" or ");
-        anyhow::ensure!(has_matched || self.function_globs.is_empty(), "no function matches {globs}");
+        anyhow::ensure!(
+            has_matched || self.function_globs.is_empty(),
+            "no function matches {globs}"
+        );
         Ok(())
     }
 }
@@ -95,7 +98,10 @@ pub(super) enum GateFormat {
 }
 
 /// Reads and parses a file that an option names. An error names the file.
-pub(super) fn load<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, FormatError>) -> Result<T> {
+pub(super) fn load<T>(
+    path: &Path,
+    parse: impl FnOnce(&str) -> Result<T, FormatError>,
+) -> Result<T> {
     let name = || path.display().to_string();
     parse(&text_file::read(path).with_context(name)?).with_context(name)
 }

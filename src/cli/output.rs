@@ -84,23 +84,29 @@ impl Output {
             None => Destination::InPlace,
         };
         let progress = terminal.start_progress(std::slice::from_ref(&input));
-        let staged = container::rewrite(&input, &filter.selection(), destination, |member: &Member<'_>| {
-            progress.reach(member);
-            let origin = inputs::origin_of(member);
-            let object = match inputs::open(member) {
-                Ok(object) => object,
-                Err(reason) if origin.member.is_none() => bail!("{}: {reason}", origin.path),
-                Err(reason) => return Ok((None, (Outcome::unopened(origin, inputs::unopened(reason)), None))),
-            };
-            let rewritten = work(&origin, &object).with_context(|| origin.location())?;
-            let (outcome, bytes, map) = Outcome::of(origin, object.bytes(), rewritten);
-            let map = (self.map.is_some() && outcome.is_changed).then(|| ObjectMap {
-                member: outcome.origin.member.clone(),
-                target: object.target().to_string(),
-                map,
-            });
-            Ok((outcome.is_changed.then(|| Cow::into_owned(bytes)), (outcome, map)))
-        })?;
+        let staged =
+            container::rewrite(&input, &filter.selection(), destination, |member: &Member<'_>| {
+                progress.reach(member);
+                let origin = inputs::origin_of(member);
+                let object = match inputs::open(member) {
+                    Ok(object) => object,
+                    Err(reason) if origin.member.is_none() => bail!("{}: {reason}", origin.path),
+                    Err(reason) => {
+                        return Ok((
+                            None,
+                            (Outcome::unopened(origin, inputs::unopened(reason)), None),
+                        ));
+                    }
+                };
+                let rewritten = work(&origin, &object).with_context(|| origin.location())?;
+                let (outcome, bytes, map) = Outcome::of(origin, object.bytes(), rewritten);
+                let map = (self.map.is_some() && outcome.is_changed).then(|| ObjectMap {
+                    member: outcome.origin.member.clone(),
+                    target: object.target().to_string(),
+                    map,
+                });
+                Ok((outcome.is_changed.then(|| Cow::into_owned(bytes)), (outcome, map)))
+            })?;
         filter.require_match(std::slice::from_ref(path), staged.tally)?;
         Ok(Pending { options: self, input: path, staged })
     }
@@ -110,7 +116,8 @@ impl Pending<'_> {
     /// Writes the result, and then reports it.
     pub(super) fn finish(mut self, terminal: &mut Terminal) -> Result<Status> {
         let options = self.options;
-        let (outcomes, maps): (Vec<_>, Vec<_>) = std::mem::take(&mut self.staged.results).into_iter().unzip();
+        let (outcomes, maps): (Vec<_>, Vec<_>) =
+            std::mem::take(&mut self.staged.results).into_iter().unzip();
         let map_path = options.map.as_ref().filter(|_| !options.dry_run);
         if let Some(path) = map_path {
             let file = MapFile { schema: SCHEMA, objects: maps.into_iter().flatten().collect() };

@@ -79,7 +79,8 @@ impl Sizes {
         }
         let has_failed = report.count(Severity::Error) > 0;
         if has_failed && written.is_some() {
-            terminal.complain(Severity::Warning, "--check will fail until these errors are resolved");
+            terminal
+                .complain(Severity::Warning, "--check will fail until these errors are resolved");
         }
         Ok(Status::of(has_failed && written.is_none(), !report.unopened.is_empty()))
     }
@@ -107,7 +108,8 @@ impl Sizes {
         if !visited.is_complete {
             return Ok(None);
         }
-        self.filter.require_match(report.symbols().next().is_some() || !report.unopened.is_empty())?;
+        self.filter
+            .require_match(report.symbols().next().is_some() || !report.unopened.is_empty())?;
         Ok(Some(report))
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 use std::env;
-use std::path::PathBuf;
 use std::fmt;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -34,7 +34,10 @@ struct Screen {
 impl Terminal {
     pub(super) fn new() -> Self {
         let screen = Screen { stdout: io::stdout(), progress: None, is_closed: false };
-        Self { palette: palette_for(&screen.stdout), out: BufWriter::with_capacity(1 << 16, screen) }
+        Self {
+            palette: palette_for(&screen.stdout),
+            out: BufWriter::with_capacity(1 << 16, screen),
+        }
     }
 
     /// Whether the reader of our output has gone.
@@ -141,5 +144,7 @@ fn is_capable(stream: &impl IsTerminal) -> bool {
 }
 
 fn palette_for(stream: &impl IsTerminal) -> Palette {
-    Palette { has_colour: is_capable(stream) && env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()) }
+    Palette {
+        has_colour: is_capable(stream) && env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()),
+    }
 }

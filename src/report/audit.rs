@@ -177,7 +177,12 @@ impl Summary {
         }
     }
 
-    fn write(&self, out: &mut dyn Write, palette: Palette, stale: Option<&Baseline>) -> io::Result<()> {
+    fn write(
+        &self,
+        out: &mut dyn Write,
+        palette: Palette,
+        stale: Option<&Baseline>,
+    ) -> io::Result<()> {
         let mut verdict = self.findings.in_words(palette);
         if verdict.is_empty() {
             let words = if stale.is_some() { "no new findings" } else { "no findings" };
@@ -203,7 +208,11 @@ impl Summary {
             write!(out, "The baseline accepts {}", grouped(self.accepted as u64))?;
             match stale.total() {
                 0 => writeln!(out)?,
-                gone => writeln!(out, ", and {} that are gone; --write-baseline drops those", grouped(gone))?,
+                gone => writeln!(
+                    out,
+                    ", and {} that are gone; --write-baseline drops those",
+                    grouped(gone)
+                )?,
             }
         }
         if self.skipped_files > 0 {
@@ -261,7 +270,12 @@ fn finding_outcome<'a>(origin: &'a Origin, finding: &Finding) -> Outcome<'a> {
             finding.offset,
             repair.unwrap_or_default(),
         ),
-        location: sarif::code_location(origin, function, Some(finding.address), finding.source.as_ref()),
+        location: sarif::code_location(
+            origin,
+            function,
+            Some(finding.address),
+            finding.source.as_ref(),
+        ),
         related,
         identity: Kind::of_finding(origin.target, finding).identity(),
         origin: Some(origin),

@@ -115,7 +115,12 @@ impl FindingPrinter {
         self.headline(out, finding)?;
         field(out, self.palette, "in", &place(finding))?;
         if let Some(source) = &finding.source {
-            field(out, self.palette, "source", &format!("{}:{}", printable(&source.file), source.line))?;
+            field(
+                out,
+                self.palette,
+                "source",
+                &format!("{}:{}", printable(&source.file), source.line),
+            )?;
         }
         self.excerpt(out, finding)?;
         if let Some(register) = &finding.register {
@@ -127,7 +132,12 @@ impl FindingPrinter {
         if let Some(distance) = &finding.distance {
             let needed = distance.needed.map(|it| format!(", {it} needed")).unwrap_or_default();
             let unit = distance.unit.strip_suffix('s').unwrap_or(distance.unit);
-            field(out, self.palette, "distance", &format!("{}{needed}", counted(distance.found, unit)))?;
+            field(
+                out,
+                self.palette,
+                "distance",
+                &format!("{}{needed}", counted(distance.found, unit)),
+            )?;
         }
         let repair = finding.repair.as_deref().unwrap_or("none that `fix` can make");
         field(out, self.palette, "repair", &printable(repair))
@@ -137,7 +147,12 @@ impl FindingPrinter {
         /// No instruction is longer, so a larger step between addresses is a gap.
         const LONGEST_INSTRUCTION: u64 = 20;
         let producer = finding.producer.as_ref();
-        let mut lines: BTreeMap<u64, &str> = finding.excerpt.iter().chain(producer).map(|it| (it.address, &*it.instruction)).collect();
+        let mut lines: BTreeMap<u64, &str> = finding
+            .excerpt
+            .iter()
+            .chain(producer)
+            .map(|it| (it.address, &*it.instruction))
+            .collect();
         lines.insert(finding.address, &finding.instruction);
 
         let width = lines.values().map(|text| text.len()).max().unwrap_or(0).min(60);
@@ -157,7 +172,8 @@ impl FindingPrinter {
             if role.is_empty() {
                 writeln!(out, "{margin} {text}")?;
             } else {
-                let (text, role) = (self.palette.strong(text), self.palette.severity(severity, role));
+                let (text, role) =
+                    (self.palette.strong(text), self.palette.severity(severity, role));
                 writeln!(out, "{margin} {text:width$}  {role}")?;
             }
         }
@@ -176,7 +192,12 @@ impl FindingPrinter {
         }
         match count - shown {
             0 => Ok(()),
-            rest => field(out, self.palette, "", &format!("and {}; --all shows them", counted(rest, "other"))),
+            rest => field(
+                out,
+                self.palette,
+                "",
+                &format!("and {}; --all shows them", counted(rest, "other")),
+            ),
         }
     }
 }
@@ -257,7 +278,11 @@ pub(crate) fn findings_json(findings: &[Finding]) -> Vec<FindingJson<'_>> {
         producer: it.producer.as_ref().map(line),
         source: it.source.as_ref(),
         register: it.register.as_deref(),
-        distance: it.distance.as_ref().map(|it| DistanceJson { found: it.found, needed: it.needed, unit: it.unit }),
+        distance: it.distance.as_ref().map(|it| DistanceJson {
+            found: it.found,
+            needed: it.needed,
+            unit: it.unit,
+        }),
         path: &it.path,
     });
     views.collect()

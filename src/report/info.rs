@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::style::Palette;
 use super::table::{self, Column};
 use super::{Origin, counted, readable};
-use crate::code_object::{CodeObject, Kernel};
 use crate::NameFilter;
+use crate::code_object::{CodeObject, Kernel};
 
 /// What one code object holds.
 #[derive(Default, Serialize)]
@@ -31,12 +31,21 @@ impl Description {
             relocatable: object.is_relocatable(),
             bytes: object.bytes().len(),
             code_bytes: object.code_sections().iter().map(|section| section.bytes.len()).sum(),
-            functions: object.function_symbols().iter().filter(|it| filter.matches(&it.name)).count(),
+            functions: object
+                .function_symbols()
+                .iter()
+                .filter(|it| filter.matches(&it.name))
+                .count(),
             kernels,
         }
     }
 
-    pub(crate) fn write(&self, out: &mut dyn Write, palette: Palette, origin: &Origin) -> io::Result<()> {
+    pub(crate) fn write(
+        &self,
+        out: &mut dyn Write,
+        palette: Palette,
+        origin: &Origin,
+    ) -> io::Result<()> {
         writeln!(out, "{}", palette.strong(origin))?;
         let Some(version) = self.version else { return Ok(()) };
         writeln!(
@@ -49,9 +58,16 @@ impl Description {
             counted(self.functions - self.kernels.len(), "other function"),
         )?;
         if !self.kernels.is_empty() {
-            let numbers = ["VGPRS", "AGPRS", "SGPRS", "LDS", "SCRATCH", "SPILLS", "WAVE", "OCCUPANCY"];
-            let columns: Vec<_> = numbers.map(Column::Number).into_iter().chain([Column::Text("KERNEL")]).collect();
-            table::write(out, palette, &columns, &self.kernels.iter().map(row).collect::<Vec<_>>())?;
+            let numbers =
+                ["VGPRS", "AGPRS", "SGPRS", "LDS", "SCRATCH", "SPILLS", "WAVE", "OCCUPANCY"];
+            let columns: Vec<_> =
+                numbers.map(Column::Number).into_iter().chain([Column::Text("KERNEL")]).collect();
+            table::write(
+                out,
+                palette,
+                &columns,
+                &self.kernels.iter().map(row).collect::<Vec<_>>(),
+            )?;
         }
         writeln!(out)
     }

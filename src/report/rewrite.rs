@@ -32,7 +32,11 @@ struct Removed {
 
 impl Outcome {
     /// Parts the report from the bytes and the map.
-    pub(crate) fn of<'a>(origin: Origin, old: &[u8], new: Rewritten<'a>) -> (Self, Cow<'a, [u8]>, Map) {
+    pub(crate) fn of<'a>(
+        origin: Origin,
+        old: &[u8],
+        new: Rewritten<'a>,
+    ) -> (Self, Cow<'a, [u8]>, Map) {
         let Rewritten { bytes, map, repaired, remaining, older, unanalysed, saved, .. } = new;
         let removed = Removed { waits: saved.waits, idle_states: saved.idle_states };
         let is_changed = *bytes != *old;
@@ -87,12 +91,21 @@ impl Summary {
         let Removed { waits, idle_states } = self.removed;
         let left = |severity, text: String| palette.severity(severity, text).to_string();
         let parts = [
-            (self.repaired > 0, palette.good(counted(self.repaired, "finding") + " repaired").to_string()),
+            (
+                self.repaired > 0,
+                palette.good(counted(self.repaired, "finding") + " repaired").to_string(),
+            ),
             (waits > 0, counted(waits, "wait") + " removed"),
             (idle_states > 0, counted(idle_states, "idle state") + " removed"),
-            (self.remaining > 0, left(Severity::Error, counted(self.remaining, "finding") + " not repaired")),
+            (
+                self.remaining > 0,
+                left(Severity::Error, counted(self.remaining, "finding") + " not repaired"),
+            ),
             (self.older > 0, counted(self.older, "older finding") + " left alone"),
-            (self.unanalysed > 0, left(Severity::Warning, counted(self.unanalysed, "unanalysed place"))),
+            (
+                self.unanalysed > 0,
+                left(Severity::Warning, counted(self.unanalysed, "unanalysed place")),
+            ),
         ];
         let parts: Vec<String> = parts.into_iter().filter(|it| it.0).map(|it| it.1).collect();
         if parts.is_empty() { "nothing to repair".to_owned() } else { parts.join(", ") }
@@ -123,7 +136,8 @@ pub(crate) fn text(
 
     let summary = Summary::of(outcomes);
     let verb = if written.is_some() { "Changed" } else { "Would change" };
-    let (changed, objects) = (grouped(summary.changed as u64), counted(summary.objects, "code object"));
+    let (changed, objects) =
+        (grouped(summary.changed as u64), counted(summary.objects, "code object"));
     writeln!(out, "{verb} {changed} of {objects}: {}", summary.in_words(palette))?;
     let width = summary.rules.keys().map(|rule| rule.len()).max().unwrap_or(0);
     for (rule, &count) in &summary.rules {
@@ -147,7 +161,11 @@ struct ObjectJson<'a> {
     removed: Removed,
 }
 
-pub(crate) fn json(out: &mut dyn Write, outcomes: &[Outcome], written: Option<&str>) -> io::Result<()> {
+pub(crate) fn json(
+    out: &mut dyn Write,
+    outcomes: &[Outcome],
+    written: Option<&str>,
+) -> io::Result<()> {
     let mut stream = JsonStream::of_objects();
     for outcome in outcomes {
         let object = ObjectJson {

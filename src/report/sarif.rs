@@ -83,7 +83,8 @@ impl Sarif {
 
     /// `is_complete` says that every input could be read.
     pub(super) fn finish(self, out: &mut dyn Write, is_complete: bool) -> io::Result<()> {
-        let driver = json!({"name": "wavemend", "version": env!("CARGO_PKG_VERSION"), "rules": self.rules});
+        let driver =
+            json!({"name": "wavemend", "version": env!("CARGO_PKG_VERSION"), "rules": self.rules});
         let invocation = json!({"executionSuccessful": is_complete});
         self.results.finish(out, &json!({"tool": {"driver": driver}, "invocations": [invocation]}))
     }
@@ -121,8 +122,7 @@ pub(super) fn code_location(
         location["physicalLocation"]["address"] = json!({"absoluteAddress": address});
     }
     if let Some(name) = function {
-        location["logicalLocations"] =
-            json!([{"kind": "function", "fullyQualifiedName": readable(name), "decoratedName": name}]);
+        location["logicalLocations"] = json!([{"kind": "function", "fullyQualifiedName": readable(name), "decoratedName": name}]);
     }
     location
 }

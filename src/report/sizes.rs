@@ -82,7 +82,8 @@ impl SizeReport {
 
     fn problems(&self) -> impl Iterator<Item = (Option<&Origin>, &Problem)> {
         let objects = self.origins.iter().zip(&self.objects);
-        let found = objects.flat_map(|(origin, it)| it.problems.iter().map(move |it| (Some(origin), it)));
+        let found =
+            objects.flat_map(|(origin, it)| it.problems.iter().map(move |it| (Some(origin), it)));
         found.chain(self.vanished.iter().map(|problem| (None, problem)))
     }
 
@@ -97,7 +98,12 @@ impl SizeReport {
         }
     }
 
-    pub(crate) fn table(&self, out: &mut dyn Write, palette: Palette, order: Order) -> io::Result<()> {
+    pub(crate) fn table(
+        &self,
+        out: &mut dyn Write,
+        palette: Palette,
+        order: Order,
+    ) -> io::Result<()> {
         let mut rows: BTreeMap<_, Row<'_>> = BTreeMap::new();
         let mut totals: BTreeMap<Target, (usize, u64)> = BTreeMap::new();
         for (position, (target, symbol)) in self.symbols().enumerate() {
@@ -117,11 +123,22 @@ impl SizeReport {
         use Column::{Number, Text};
         let rows = rows.into_iter().map(|(name, row)| {
             let kind = if row.symbol.is_kernel { "kernel" } else { "function" };
-            let copies = if row.copies > 1 { format!(" ({} copies)", row.copies) } else { String::new() };
-            vec![row.symbol.size.to_string(), row.target.to_string(), kind.to_owned(), name + &copies]
+            let copies =
+                if row.copies > 1 { format!(" ({} copies)", row.copies) } else { String::new() };
+            vec![
+                row.symbol.size.to_string(),
+                row.target.to_string(),
+                kind.to_owned(),
+                name + &copies,
+            ]
         });
         let totals = totals.into_iter().map(|(target, (count, bytes))| {
-            vec![bytes.to_string(), target.to_string(), "total".to_owned(), counted(count, "symbol")]
+            vec![
+                bytes.to_string(),
+                target.to_string(),
+                "total".to_owned(),
+                counted(count, "symbol"),
+            ]
         });
         let columns = [Number("SIZE"), Text("TARGET"), Text("KIND"), Text("SYMBOL")];
         table::write(out, palette, &columns, &rows.chain(totals).collect::<Vec<_>>())?;
@@ -133,7 +150,12 @@ impl SizeReport {
         for (origin, problem) in self.problems() {
             let label = format!("{}[{}]", problem.severity, problem.kind.id());
             let message = palette.strong(printable(&problem.message));
-            writeln!(out, "{}: {}: {message}", palette.severity(problem.severity, label), subject(problem))?;
+            writeln!(
+                out,
+                "{}: {}: {message}",
+                palette.severity(problem.severity, label),
+                subject(problem)
+            )?;
             if crate::demangle(&problem.name) != problem.name {
                 field(out, palette, "symbol", &printable(&problem.name))?;
             }
@@ -156,8 +178,9 @@ impl SizeReport {
             (Severity::Warning, summary.unanalysed, "unreadable code object"),
         ];
         let counts = counts.into_iter().filter(|&(_, count, _)| count > 0);
-        let mut verdict: Vec<String> =
-            counts.map(|(it, count, noun)| palette.severity(it, counted(count, noun)).to_string()).collect();
+        let mut verdict: Vec<String> = counts
+            .map(|(it, count, noun)| palette.severity(it, counted(count, noun)).to_string())
+            .collect();
         if verdict.is_empty() {
             verdict.push(palette.good("no problems").to_string());
         }
@@ -173,14 +196,17 @@ impl SizeReport {
 
     pub(crate) fn json(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut stream = JsonStream::of_objects();
-        for (origin, ObjectSizes { symbols, problems, .. }) in self.origins.iter().zip(&self.objects) {
+        for (origin, ObjectSizes { symbols, problems, .. }) in
+            self.origins.iter().zip(&self.objects)
+        {
             stream.push(out, &ObjectJson { origin, symbols, problems, unanalysed: Vec::new() })?;
         }
         for (origin, code) in &self.unopened {
             let unanalysed = unanalysed_json(std::slice::from_ref(code));
             stream.push(out, &ObjectJson { origin, symbols: &[], problems: &[], unanalysed })?;
         }
-        stream.finish(out, &serde_json::json!({"vanished": self.vanished, "summary": self.summary()}))
+        stream
+            .finish(out, &serde_json::json!({"vanished": self.vanished, "summary": self.summary()}))
     }
 
     pub(crate) fn sarif(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -188,14 +214,23 @@ impl SizeReport {
         for (origin, problem) in self.problems() {
             let entry = self.manifest.as_ref().map(|path| sarif::file_location(path, problem.line));
             let code = origin.map(|origin| {
-                sarif::code_location(origin, Some(&problem.name), problem.address, problem.source.as_ref())
+                sarif::code_location(
+                    origin,
+                    Some(&problem.name),
+                    problem.address,
+                    problem.source.as_ref(),
+                )
             });
             // A service can show a line of the manifest, but no place in a binary.
             let entry = entry.filter(|_| problem.line.is_some());
             let places = if problem.source.is_some() { [code, entry] } else { [entry, code] };
             let mut places = places.into_iter().flatten();
             let outcome = Outcome {
-                rule: Descriptor { id: problem.kind.id(), summary: problem.kind.summary(), explanation: None },
+                rule: Descriptor {
+                    id: problem.kind.id(),
+                    summary: problem.kind.summary(),
+                    explanation: None,
+                },
                 severity: problem.severity,
                 message: format!("{}: {}.", subject(problem), problem.message),
                 location: places.next().unwrap_or_default(),

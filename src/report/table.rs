@@ -19,7 +19,8 @@ pub(super) fn write(
 ) -> io::Result<()> {
     let titles: Vec<String> =
         columns.iter().map(|(Column::Number(it) | Column::Text(it))| it.to_string()).collect();
-    let width = |at: usize| rows.iter().chain([&titles]).map(|row| row[at].len()).max().unwrap_or(0);
+    let width =
+        |at: usize| rows.iter().chain([&titles]).map(|row| row[at].len()).max().unwrap_or(0);
     let widths: Vec<usize> = (0..columns.len()).map(width).collect();
     let line = |row: &[String]| {
         let cells = row.iter().zip(columns).zip(&widths).enumerate();

@@ -53,7 +53,10 @@ impl Manifest {
     fn unlisted(&self, object: &ObjectSizes, symbol: &Symbol) -> Problem {
         let message = format!("new symbol of size {}, not in the manifest", symbol.size);
         let severity = if self.is_complete { Severity::Error } else { Severity::Warning };
-        Problem { severity, ..Problem::about(ProblemKind::Unlisted, object.target, symbol, message) }
+        Problem {
+            severity,
+            ..Problem::about(ProblemKind::Unlisted, object.target, symbol, message)
+        }
     }
 }
 
@@ -79,7 +82,12 @@ impl Use {
     }
 }
 
-fn violation(entry: &Entry, limit: &Limit, object: &ObjectSizes, symbol: &Symbol) -> Option<Problem> {
+fn violation(
+    entry: &Entry,
+    limit: &Limit,
+    object: &ObjectSizes,
+    symbol: &Symbol,
+) -> Option<Problem> {
     let quantity = limit.quantity();
     let actual = symbol.amount(quantity).filter(|&actual| !limit.allows(actual))?;
     let expected = limit.nearest(actual);
@@ -96,7 +104,9 @@ fn violation(entry: &Entry, limit: &Limit, object: &ObjectSizes, symbol: &Symbol
 fn vanished(entry: &Entry, usage: Use) -> Problem {
     let size = entry.limits.iter().find(|limit| limit.quantity() == Quantity::Size);
     let message = match (usage, size) {
-        (Use::Partial, _) => "no kernel that this entry matches records the resource it limits".to_owned(),
+        (Use::Partial, _) => {
+            "no kernel that this entry matches records the resource it limits".to_owned()
+        }
         (_, Some(size)) => format!("vanished: no symbol matches this entry (size {size})"),
         (_, None) => "vanished: no symbol matches this entry".to_owned(),
     };

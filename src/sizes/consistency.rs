@@ -89,7 +89,10 @@ fn prefetch(program: &Program<'_>, symbol: &FunctionSymbol<'_>, size: u64) -> Op
 }
 
 /// The end of the symbol's section, and the bytes from its entry to there.
-fn rest_of_section<'a>(program: &Program<'a>, symbol: &FunctionSymbol<'_>) -> Option<(u64, &'a [u8])> {
+fn rest_of_section<'a>(
+    program: &Program<'a>,
+    symbol: &FunctionSymbol<'_>,
+) -> Option<(u64, &'a [u8])> {
     let sections = program.object().code_sections();
     let section = sections[..sections.partition_point(|it| it.address <= symbol.address)].last()?;
     let rest = section.bytes.get(usize::try_from(symbol.entry - section.address).ok()?..)?;
@@ -131,7 +134,8 @@ fn against_code(program: &Program<'_>, symbol: &FunctionSymbol<'_>) -> Option<Fa
     widened.end = widened.start + widened.bytes.len() as u64;
     let function = program.lift(&widened);
     let cut = function.steps.iter().find(|step| step.address < end && end < step.end());
-    let reached = reached_end(program, &function, end).min(cut.map_or(0, |it| it.end()).max(code_end));
+    let reached =
+        reached_end(program, &function, end).min(cut.map_or(0, |it| it.end()).max(code_end));
 
     let (kind, true_end, fault) = if end > limit {
         let true_end = end_without_padding(&function).unwrap_or(symbol.entry);

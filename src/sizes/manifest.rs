@@ -206,7 +206,9 @@ fn parse_tolerance(value: &toml::Value) -> Result<Tolerance, String> {
         (percent.is_finite() && percent >= 0.0).then_some(Tolerance::Percent(percent))
     };
     bytes.map(Tolerance::Bytes).or_else(percent).ok_or_else(|| {
-        format!("`tolerance` is {value}; expected a number of bytes, or a percentage such as \"2%\"")
+        format!(
+            "`tolerance` is {value}; expected a number of bytes, or a percentage such as \"2%\""
+        )
     })
 }
 

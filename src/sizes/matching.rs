@@ -69,7 +69,8 @@ impl<'a> Matcher<'a> {
     /// The entries that match the symbol, overridden ones included.
     pub(super) fn entries(&self, object: &ObjectSizes, symbol: &Symbol) -> Vec<usize> {
         let matches = |&index: &usize| {
-            let is_member = |glob: &WildMatch| object.member.as_ref().is_some_and(|it| glob.matches(it));
+            let is_member =
+                |glob: &WildMatch| object.member.as_ref().is_some_and(|it| glob.matches(it));
             self.entries[index].target.is_none_or(|target| target.selects(object.target))
                 && self.members[index].as_ref().is_none_or(is_member)
         };
@@ -80,13 +81,14 @@ impl<'a> Matcher<'a> {
     pub(super) fn binding_limits(&self, matching: &[usize]) -> Vec<(usize, &'a Limit)> {
         let entries = self.entries;
         let all = matching.iter().flat_map(|&at| entries[at].limits.iter().map(move |it| (at, it)));
-        let overrides = |(entry, limit): (usize, &Limit), (loser, lost): (usize, &Limit)| {
-            match (self.is_glob[entry], self.is_glob[loser]) {
-                (true, _) => false,
-                (false, true) => limit.quantity() == lost.quantity(),
-                (false, false) => {
-                    limit.is_like(lost) && narrowness(&entries[entry]) > narrowness(&entries[loser])
-                }
+        let overrides = |(entry, limit): (usize, &Limit), (loser, lost): (usize, &Limit)| match (
+            self.is_glob[entry],
+            self.is_glob[loser],
+        ) {
+            (true, _) => false,
+            (false, true) => limit.quantity() == lost.quantity(),
+            (false, false) => {
+                limit.is_like(lost) && narrowness(&entries[entry]) > narrowness(&entries[loser])
             }
         };
         all.clone().filter(|&limit| !all.clone().any(|other| overrides(other, limit))).collect()

@@ -20,9 +20,9 @@ pub use self::check::Check;
 pub use self::manifest::{Limit, Manifest, Tolerance};
 pub use self::problem::{Problem, ProblemKind};
 pub use self::update::Update;
+use crate::NameFilter;
 use crate::code_object::{CodeObject, Kernel, Source};
 use crate::lift::Program;
-use crate::NameFilter;
 
 /// What to measure.
 #[derive(Clone, Debug, Default)]
@@ -131,14 +131,19 @@ pub fn measure(object: &CodeObject<'_>, options: &SizeOptions) -> ObjectSizes {
     let kernels = if options.resources { object.kernels() } else { Vec::new() };
     let kernels: HashMap<&str, &Kernel> = kernels.iter().map(|it| (&*it.name, it)).collect();
     let (mut symbols, mut problems) = (Vec::new(), Vec::new());
-    for stored in object.function_symbols().iter().filter(|it| options.functions.matches(&it.name)) {
+    for stored in object.function_symbols().iter().filter(|it| options.functions.matches(&it.name))
+    {
         let symbol = Symbol {
             name: stored.name.to_string(),
             address: stored.address,
             size: consistency::size_of(&program, stored),
             is_kernel: stored.descriptor.is_some(),
             resources: kernels.get(&*stored.name).map(|&kernel| Box::new(kernel.clone())),
-            source: options.sources.then(|| object.source_line(stored.entry)).flatten().map(Box::new),
+            source: options
+                .sources
+                .then(|| object.source_line(stored.entry))
+                .flatten()
+                .map(Box::new),
         };
         let faults = consistency::faults(&program, stored);
         problems.extend(faults.map(|fault| fault.into_problem(object.target(), &symbol)));

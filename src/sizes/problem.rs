@@ -126,7 +126,12 @@ impl Problem {
     }
 
     /// An error about a symbol that exists.
-    pub(super) fn about(kind: ProblemKind, target: Target, symbol: &Symbol, message: String) -> Self {
+    pub(super) fn about(
+        kind: ProblemKind,
+        target: Target,
+        symbol: &Symbol,
+        message: String,
+    ) -> Self {
         Self {
             target: Some(target),
             address: Some(symbol.address),

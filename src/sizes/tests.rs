@@ -30,7 +30,8 @@ fn check(manifest: &str, objects: &[ObjectSizes]) -> Vec<ProblemKind> {
 
 /// Also checks that the result passes, and that a second update changes nothing.
 fn update(manifest: &str, objects: &[ObjectSizes]) -> String {
-    let once = |text| Manifest::parse(text).unwrap().update(objects, &Scope::default()).unwrap().text;
+    let once =
+        |text| Manifest::parse(text).unwrap().update(objects, &Scope::default()).unwrap().text;
     let text = once(manifest);
     assert_eq!(check(&text, objects), [], "{text}");
     assert_eq!(once(&text), text);
@@ -64,7 +65,10 @@ fn every_copy_must_pass() {
 fn an_exact_name_overrides_globs() {
     let manifest = "symbol = [{ name = '*', max = 10 }, { name = 'ns::big', size = 100 }]";
     assert_eq!(check(manifest, &[object("gfx900", &[("_ZN2ns3bigEv", 100), ("f", 8)])]), []);
-    assert_eq!(check(manifest, &[object("gfx900", &[("_ZN2ns3bigEv", 100), ("f", 12)])]), [OverBudget]);
+    assert_eq!(
+        check(manifest, &[object("gfx900", &[("_ZN2ns3bigEv", 100), ("f", 12)])]),
+        [OverBudget]
+    );
 }
 
 #[test]
@@ -78,14 +82,16 @@ fn each_variant_of_a_target_has_its_own_size() {
 
 #[test]
 fn an_unlisted_symbol_fails_only_a_complete_manifest() {
-    let (entry, objects) = ("symbol = [{ name = 'f', size = 8 }]", [object("gfx900", &[("f", 8), ("g", 4)])]);
+    let (entry, objects) =
+        ("symbol = [{ name = 'f', size = 8 }]", [object("gfx900", &[("f", 8), ("g", 4)])]);
     assert_eq!(check(entry, &objects), []);
     assert_eq!(check(&format!("complete = true\n{entry}"), &objects), [Unlisted]);
 }
 
 #[test]
 fn an_entry_that_matches_nothing_fails_unless_it_is_filtered_out() {
-    let manifest = "symbol = [{ name = 'f', size = 8 }, { name = 'f', target = 'gfx942', size = 4 }]";
+    let manifest =
+        "symbol = [{ name = 'f', size = 8 }, { name = 'f', target = 'gfx942', size = 4 }]";
     let objects = [object("gfx900", &[("f", 8)])];
     assert_eq!(check(manifest, &objects), [Vanished]);
     let scope = Scope { targets: vec!["gfx900".parse().unwrap()], ..Scope::default() };
@@ -166,5 +172,8 @@ max = 64
 # name = 'missed'
 # max = 4
 ";
-    assert_eq!(update(before, &[object("gfx900", &[("z", 16), ("helper_1", 40), ("a\n", 4)])]), after);
+    assert_eq!(
+        update(before, &[object("gfx900", &[("z", 16), ("helper_1", 40), ("a\n", 4)])]),
+        after
+    );
 }

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use toml_edit::{ArrayOfTables, Decor, DocumentMut, Item, RawString, Table, Value};
 use wavemend_decoder::Target;
 
+use super::ObjectSizes;
 use super::manifest::{Entry, Limit, Manifest};
 use super::matching::{Matcher, limits_size};
-use super::ObjectSizes;
 use crate::Scope;
 use crate::text_file::{FormatError, quoted};
 
@@ -38,8 +38,10 @@ impl Manifest {
     /// The manifest with the sizes of `objects`. Budgets, tolerances, globs and comments stay, and
     /// so do entries that `scope` excludes.
     pub fn update(&self, objects: &[ObjectSizes], scope: &Scope) -> Result<Update, FormatError> {
-        let mut document: DocumentMut =
-            self.text.parse().map_err(|error: toml_edit::TomlError| FormatError::new(error.message()))?;
+        let mut document: DocumentMut = self
+            .text
+            .parse()
+            .map_err(|error: toml_edit::TomlError| FormatError::new(error.message()))?;
         let stored = document.remove("symbol").and_then(|it| it.into_array_of_tables().ok());
         let mut stored: Vec<Table> = stored.into_iter().flatten().collect();
         let header = stored.first_mut().filter(|_| document.is_empty()).map(take_header);
@@ -52,7 +54,9 @@ impl Manifest {
         for (index, (mut table, sizes)) in stored.into_iter().zip(observed.old).enumerate() {
             let entry = &self.entries[index];
             match sizes {
-                Some(sizes) => update.changed += usize::from(resize(&mut table, entry, sizes, scope)),
+                Some(sizes) => {
+                    update.changed += usize::from(resize(&mut table, entry, sizes, scope))
+                }
                 // A glob that matches nothing is for its author to judge.
                 None if matcher.is_glob(index) || !entry.is_in(scope) => {}
                 None => {
@@ -76,7 +80,8 @@ impl Manifest {
     }
 
     fn observe<'a>(&self, matcher: &Matcher<'_>, objects: &'a [ObjectSizes]) -> Observed<'a> {
-        let mut by_target: Vec<Option<BTreeMap<(&str, Target), Sizes>>> = vec![None; self.entries.len()];
+        let mut by_target: Vec<Option<BTreeMap<(&str, Target), Sizes>>> =
+            vec![None; self.entries.len()];
         let mut new: BTreeMap<_, Sizes> = BTreeMap::new();
         for object in objects {
             for symbol in &object.symbols {
@@ -144,7 +149,11 @@ fn size_value(sizes: &Sizes) -> Value {
 fn new_table(name: &str, target: Target, sizes: &Sizes) -> Table {
     // toml_edit's own quoting would spread a name with a newline over two lines.
     let name = quoted(name).parse().unwrap_or_else(|_| Value::from(name));
-    Table::from_iter([("name", name), ("target", target.to_string().into()), ("size", size_value(sizes))])
+    Table::from_iter([
+        ("name", name),
+        ("target", target.to_string().into()),
+        ("size", size_value(sizes)),
+    ])
 }
 
 fn in_order(tables: impl Iterator<Item = Table>) -> Item {

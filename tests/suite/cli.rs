@@ -82,7 +82,10 @@ fn bad_input_gets_one_line_and_nothing_is_written() {
         ] {
             let outcome = scratch.wavemend(&format!("{command} {name}")).exits(2);
             let message = outcome.stderr.strip_prefix(&format!("error: {name}: "));
-            assert!(message.is_some_and(|it| it.contains(cause) && it.lines().count() == 1), "{outcome:?}");
+            assert!(
+                message.is_some_and(|it| it.contains(cause) && it.lines().count() == 1),
+                "{outcome:?}"
+            );
             assert_eq!((&*outcome.stdout, fs::read_dir(scratch.root()).unwrap().count()), ("", 5));
         }
     }
@@ -98,7 +101,10 @@ fn a_damaged_member_is_unanalysed() {
     scratch.wavemend("fix in -o out").exits(3);
     let report = scratch.wavemend("audit out --format json").exits(3).json();
     assert_eq!(report["objects"][0]["member"], "cut.co");
-    assert_eq!((&report["summary"]["unanalysed"], &report["summary"]["skipped_files"]), (&json!(1), &json!(1)));
+    assert_eq!(
+        (&report["summary"]["unanalysed"], &report["summary"]["skipped_files"]),
+        (&json!(1), &json!(1))
+    );
     scratch.wavemend("sizes out").exits(3);
     scratch.wavemend("info out").exits(3);
 }
@@ -124,7 +130,10 @@ fn a_finding_has_the_documented_fields() {
         (&finding["offset"], json!(8)),
         (&finding["instruction"], json!("v_not_b32_e32 v2, v1")),
         (&finding["register"], json!("v1")),
-        (&finding["producer"], json!({"address": address - 8, "instruction": "ds_read_b32 v1, v0"})),
+        (
+            &finding["producer"],
+            json!({"address": address - 8, "instruction": "ds_read_b32 v1, v0"}),
+        ),
     ] {
         assert_eq!(*actual, expected);
     }
@@ -150,7 +159,10 @@ fn repeats_are_grouped_and_still_counted() {
 fn fix_writes_where_it_is_told() {
     let scratch = with_objects();
     let faulty = scratch.read("faulty.co");
-    let dry = scratch.wavemend("fix faulty.co -o out.co --map map.json --dry-run --format json").exits(0).json();
+    let dry = scratch
+        .wavemend("fix faulty.co -o out.co --map map.json --dry-run --format json")
+        .exits(0)
+        .json();
     assert_eq!((&dry["summary"]["repaired"], &dry["output"]), (&json!(1), &json!(null)));
     scratch.wavemend("fix faulty.co -o out.co --map faulty.co").exits(2);
     scratch.wavemend("fix faulty.co -o out.co --map no/such/folder").exits(2);
@@ -170,7 +182,10 @@ fn control_characters_in_names_are_escaped_everywhere() {
     let (placeholder, name) = ("a_placeholder", "\x1b[31m\r\n\x7f\u{9b}\u{202e}");
     assert_eq!(placeholder.len(), name.len());
     let body = format!("{FAULT}s_endpgm");
-    let mut object = llvm::assemble("gfx900", &(kernel("gfx900", placeholder, &body) + &function("g", "s_endpgm")));
+    let mut object = llvm::assemble(
+        "gfx900",
+        &(kernel("gfx900", placeholder, &body) + &function("g", "s_endpgm")),
+    );
     while let Some(at) = memchr::memmem::find(&object, placeholder.as_bytes()) {
         object[at..at + name.len()].copy_from_slice(name.as_bytes());
     }
@@ -190,7 +205,11 @@ fn control_characters_in_names_are_escaped_everywhere() {
     );
     let output = output.exits(0);
     assert_eq!(output.stderr, "");
-    assert!(!output.stdout.contains(|it| it != '\n' && name.contains(it) && !it.is_ascii_graphic()));
+    assert!(
+        !output
+            .stdout
+            .contains(|it: char| it != '\n' && name.contains(it) && !it.is_ascii_graphic())
+    );
     assert!(output.stdout.lines().all(|line| !line.ends_with("[31m\\r")));
 }
 
@@ -198,7 +217,9 @@ fn control_characters_in_names_are_escaped_everywhere() {
 #[ignore = "needs vendor packages"]
 fn the_output_is_the_same_for_any_number_of_threads() {
     let (scratch, folder) = (Scratch::new(), vendor::package("libhsa-runtime64-1"));
-    for command in ["audit --level note --all", "audit --format sarif", "sizes", "info --format json"] {
+    for command in
+        ["audit --level note --all", "audit --format sarif", "sizes", "info --format json"]
+    {
         let with = |jobs| {
             let words = command.split(' ').chain([folder.to_str().unwrap(), "--jobs", jobs]);
             let outcome = scratch.wavemend_with(words);
@@ -246,8 +267,12 @@ fn explain_knows_every_rule_and_suggests_the_nearest() {
     assert_eq!(all["rules"].as_array().unwrap().len(), wavemend::Rule::all().len());
     let page = scratch.wavemend("explain load-raw").exits(0).stdout;
     assert!(["Targets:", "Bad (", "Good:", "Source:"].iter().all(|it| page.contains(it)), "{page}");
-    assert!(scratch.wavemend("explain load-rwa").exits(2).stderr.contains("did you mean load-raw?"));
-    let lists = |target| scratch.wavemend(&format!("explain --target {target}")).stdout.contains("valu-sgpr-smem");
+    assert!(
+        scratch.wavemend("explain load-rwa").exits(2).stderr.contains("did you mean load-raw?")
+    );
+    let lists = |target| {
+        scratch.wavemend(&format!("explain --target {target}")).stdout.contains("valu-sgpr-smem")
+    };
     assert!(lists("gfx600") && !lists("gfx700"));
 }
 

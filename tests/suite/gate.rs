@@ -49,7 +49,8 @@ fn recorded() -> (Scratch, String) {
 /// The `key` of each item in the `list` of each object.
 fn column(outcome: &Outcome, list: &str, key: &str) -> Vec<Value> {
     let report = outcome.json();
-    let items = report["objects"].as_array().unwrap().iter().flat_map(|it| it[list].as_array().unwrap());
+    let items =
+        report["objects"].as_array().unwrap().iter().flat_map(|it| it[list].as_array().unwrap());
     items.map(|item| item[key].clone()).collect()
 }
 
@@ -179,16 +180,24 @@ fn budgets_hold_at_what_info_shows() {
         asm volatile("" ::: "a7", "v20", "s30", "memory");
         *out = own[3] + shared[*out] + v;
     }"#;
-    let gfx90a_only = format!("{KERNELS}\n{}", hungry.replace("\"a7\", ", "\n#ifdef __gfx90a__\n\"a7\",\n#endif\n"));
+    let gfx90a_only = format!(
+        "{KERNELS}\n{}",
+        hungry.replace("\"a7\", ", "\n#ifdef __gfx90a__\n\"a7\",\n#endif\n")
+    );
     build(&scratch, &gfx90a_only);
-    let info = scratch.wavemend("info lib.so --target gfx90a --function hungry --format json").exits(0).json();
+    let info = scratch
+        .wavemend("info lib.so --target gfx90a --function hungry --format json")
+        .exits(0)
+        .json();
     let kernel = &info["objects"][0]["kernels"][0];
     assert_eq!((&kernel["agprs"], &kernel["lds_bytes"]), (&json!(8), &json!(256)));
 
-    let keys = [("vgprs", ""), ("agprs", ""), ("sgprs", ""), ("lds", "_bytes"), ("scratch", "_bytes")];
+    let keys =
+        [("vgprs", ""), ("agprs", ""), ("sgprs", ""), ("lds", "_bytes"), ("scratch", "_bytes")];
     for (key, unit) in keys {
         let used = kernel[format!("{key}{unit}")].as_u64().unwrap();
-        let budget = |most| format!("[[symbol]]\nname = 'h*'\ntarget = 'gfx90a'\nmax_{key} = {most}\n");
+        let budget =
+            |most| format!("[[symbol]]\nname = 'h*'\ntarget = 'gfx90a'\nmax_{key} = {most}\n");
         scratch.write("sizes.toml", budget(used));
         scratch.wavemend(CHECK).exits(0);
 
@@ -209,7 +218,8 @@ fn sarif_points_at_source_lines() {
         let log = scratch.wavemend(&format!("{command} --format sarif")).exits(1).json();
         let run = &log["runs"][0];
         for result in run["results"].as_array().unwrap() {
-            let rule = &run["tool"]["driver"]["rules"][result["ruleIndex"].as_u64().unwrap() as usize];
+            let rule =
+                &run["tool"]["driver"]["rules"][result["ruleIndex"].as_u64().unwrap() as usize];
             assert_eq!(rule["id"], result["ruleId"]);
         }
         run["results"].clone()

@@ -17,7 +17,9 @@ fn problems(object: &[u8]) -> Vec<(String, String, u64)> {
     outcome.exits((report["summary"]["errors"] != 0).into());
     let problems = report["objects"][0]["problems"].as_array().unwrap().iter();
     let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
-    problems.map(|it| (text(&it["rule"]), text(&it["severity"]), it["expected"].as_u64().unwrap())).collect()
+    problems
+        .map(|it| (text(&it["rule"]), text(&it["severity"]), it["expected"].as_u64().unwrap()))
+        .collect()
 }
 
 fn error(rule: &str, expected: u64) -> Vec<(String, String, u64)> {
@@ -77,7 +79,8 @@ fn a_tail_call_into_stripped_code_leaves_nothing_outside() {
 fn the_two_symbol_tables_must_agree() {
     let mut object = with_size(24, "");
     let elf = goblin::elf::Elf::parse(&object).unwrap();
-    let table = elf.section_headers.iter().find(|it| it.sh_type == goblin::elf::section_header::SHT_DYNSYM);
+    let table =
+        elf.section_headers.iter().find(|it| it.sh_type == goblin::elf::section_header::SHT_DYNSYM);
     let index = elf.dynsyms.iter().position(|symbol| symbol.is_function()).unwrap();
     let size_field = table.unwrap().sh_offset as usize + 24 * index + 16;
     object[size_field] = 20;
@@ -88,8 +91,13 @@ fn the_two_symbol_tables_must_agree() {
 #[ignore = "needs LLVM 22"]
 fn a_prefetch_must_stay_within_the_code() {
     let with_prefetch = |lines: u32, after: &str| {
-        let directives = format!(".amdhsa_next_free_vgpr 8\n.amdhsa_next_free_sgpr 8\n.amdhsa_inst_pref_size {lines}");
-        problems(&llvm::assemble("gfx1100", &(kernel_with("gfx1100", "k", BODY, &directives) + after)))
+        let directives = format!(
+            ".amdhsa_next_free_vgpr 8\n.amdhsa_next_free_sgpr 8\n.amdhsa_inst_pref_size {lines}"
+        );
+        problems(&llvm::assemble(
+            "gfx1100",
+            &(kernel_with("gfx1100", "k", BODY, &directives) + after),
+        ))
     };
     assert_eq!(with_prefetch(1, ""), []);
     assert_eq!(with_prefetch(2, ""), error("prefetch-past-code", 128));
@@ -112,7 +120,8 @@ fn a_manifest_holds_a_size_0_kernel_to_the_extent_of_its_code() {
 #[ignore = "needs LLVM 22"]
 fn the_table_is_demangled_sorted_and_totalled() {
     let scratch = Scratch::new();
-    let object = llvm::assemble("gfx900", &(function("_Z1bv", RETURN) + &kernel("gfx900", "c", BODY)));
+    let object =
+        llvm::assemble("gfx900", &(function("_Z1bv", RETURN) + &kernel("gfx900", "c", BODY)));
     scratch.write("dir/one.co", object);
     scratch.write("dir/two.co", llvm::assemble("gfx900", &function("_Z1bv", RETURN)));
     let table = scratch.wavemend("sizes dir").exits(0).stdout;

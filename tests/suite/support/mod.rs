@@ -86,7 +86,8 @@ impl Scratch {
 
     /// Copies a folder of the repository into this one, under its last name.
     pub(crate) fn copy_in(&self, folder: &str) {
-        self.run("cp", [OsStr::new("-R"), repository(folder).as_os_str(), OsStr::new(".")]).exits(0);
+        self.run("cp", [OsStr::new("-R"), repository(folder).as_os_str(), OsStr::new(".")])
+            .exits(0);
     }
 
     /// Runs a shell script that finds the binary under test as `wavemend`.

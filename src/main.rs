@@ -1,0 +1,5 @@
+//! The `wavemend` command.
+
+fn main() -> std::process::ExitCode {
+    wavemend::cli::run()
+}
