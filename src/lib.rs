@@ -1,15 +1,20 @@
 //! Audit, repair and patch compiled AMD GPU code.
 
 mod audit;
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
+mod baseline;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 #[allow(dead_code)]
 mod lift;
 mod repair;
+#[cfg(feature = "cli")]
+mod report;
 mod revision;
 mod rewrite;
 mod rules;
-#[allow(dead_code)]
 mod scope;
-#[allow(dead_code)]
 pub mod sizes;
 #[allow(dead_code, unused_imports)]
 mod code_object;
@@ -20,13 +25,13 @@ mod emit;
 mod map;
 mod verify;
 pub mod container;
-#[allow(dead_code)]
 mod names;
-#[allow(dead_code)]
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod text_file;
 
 pub use scope::Scope;
 pub use audit::{Audit, AuditOptions, Finding, Line, Unanalysed, audit};
+pub use baseline::Baseline;
 pub use repair::{Recompute, Saved};
 pub use rewrite::{FixOptions, Rewritten, apply_and_repair, fix};
 pub use rules::{Distance, Manual, Rule, Severity, UnknownSeverity};

@@ -34,7 +34,7 @@ pub(super) struct Fix {
     /// Wait for every memory operation at once, to see whether a bug is a missing wait
     #[arg(long)]
     force_waits: bool,
-    /// Put this many wait states between instructions, to see whether a bug is a hazard
+    /// Put this many wait states before each instruction, to see whether a bug is a hazard
     #[arg(long, value_name = "N")]
     force_nops: Option<u8>,
     /// Correct the symbol sizes that `wavemend sizes` finds at odds with the code

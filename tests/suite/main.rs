@@ -1,6 +1,10 @@
 //! The integration tests. They share one binary, so that they are linked once.
 
 mod cases;
+mod cli;
 mod code_object;
+mod gate;
+mod manual;
+mod sizes;
 #[allow(dead_code)]
 mod support;
