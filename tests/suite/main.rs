@@ -5,6 +5,7 @@ mod cli;
 mod code_object;
 mod gate;
 mod manual;
+mod quiet;
 mod sizes;
 #[allow(dead_code)]
 mod support;

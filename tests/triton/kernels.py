@@ -9,7 +9,7 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 
 WAVE64 = ["gfx908", "gfx90a", "gfx942", "gfx950"]
-WAVE32 = ["gfx1030", "gfx1100", "gfx1150", "gfx1200", "gfx1250"]
+WAVE32 = ["gfx1100", "gfx1150", "gfx1200", "gfx1250"]
 
 
 @triton.jit

@@ -1,5 +1,6 @@
 //! What the tests share: running programs, building code objects, and finding vendor packages.
 
+pub(crate) mod libclc;
 pub(crate) mod llvm;
 pub(crate) mod vendor;
 

@@ -1,0 +1,38 @@
+//! Debian's libclc as compiler output for any target.
+
+use std::fs;
+use std::sync::{LazyLock, Mutex};
+
+use super::{Scratch, is_full_campaign, llvm, random, repository};
+
+const LIBRARY: &str = "/usr/lib/clc/amdgcn-amd-amdhsa.bc";
+
+/// The whole library takes minutes for each target, so even a full campaign takes a sample.
+fn sample_size() -> usize {
+    if is_full_campaign() { 500 } else { 20 }
+}
+
+/// A seeded sample of its functions, with all that they call.
+static BITCODE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let scratch = Scratch::new();
+    let symbols = scratch.tool(&format!("llvm-nm-22 --defined-only --extern-only {LIBRARY}"));
+    let functions = symbols.lines().filter_map(|line| line.split_once(" T ").or(line.split_once(" W ")));
+    let mut options: Vec<String> = functions.map(|(_, name)| format!("--func={name}")).collect();
+    random(7).shuffle(&mut options);
+    options.truncate(sample_size());
+    scratch.tool(&format!("llvm-extract-22 --recursive {} {LIBRARY} -o sample", options.join(" ")));
+    scratch.read("sample")
+});
+
+/// The sample's assembly, with `options` for `llc-22` such as `-O0`. It is kept in `.cache`.
+pub(crate) fn assembly(target: &str, options: &str) -> String {
+    static COMPILING: Mutex<()> = Mutex::new(());
+    let _one_at_a_time = COMPILING.lock();
+    let path = repository(".cache/libclc").join(format!("{} {target} {options}.s", sample_size()));
+    fs::read_to_string(&path).unwrap_or_else(|_| {
+        let assembly = llvm::compile_ir(target, &BITCODE, options);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        wavemend::container::write_atomically(&path, assembly.as_bytes()).unwrap();
+        assembly
+    })
+}
