@@ -1,22 +1,103 @@
-//! Turns the text in `tables/` into static data.
+//! Turns the text in `tables/` into static data, so that a run sets nothing up.
 
+mod definition;
+mod index;
+mod lower;
+mod pool;
+mod rows;
+mod rules;
+#[allow(dead_code, reason = "the table generator uses the rest")]
 mod source;
 
-use std::fmt::Write;
-use std::{env, fs, path::Path};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::{env, fs};
+
+use source::Families;
+use source::processors::Processor;
+use source::table::Table;
+
+fn read(name: &str) -> String {
+    fs::read_to_string(format!("tables/{name}.txt"))
+        .unwrap_or_else(|error| panic!("tables/{name}.txt: {error}"))
+}
+
+fn write(name: &str, content: impl AsRef<[u8]>) {
+    let directory = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
+    fs::write(Path::new(&directory).join(name), content).expect("OUT_DIR is writable");
+}
 
 fn main() {
     println!("cargo::rerun-if-changed=tables");
-    let all = source::processors::parse(&fs::read_to_string("tables/processors.txt").unwrap());
-    let mut out = String::from("&[\n");
-    for p in &all {
-        let members: Vec<_> = p
+    let processors = source::processors::parse(&read("processors"));
+    write("processors.rs", descriptions(&processors));
+
+    let families = Families::of(&processors);
+    let (formats, rules) = (read("formats"), read("meanings") + &read("overrides"));
+    let mut arrays = lower::Arrays::default();
+    let mut tables = BTreeMap::new();
+    let mut rows = Vec::new();
+    for family in &families.0 {
+        let table = source::table::parse(&read(family), &tables);
+        let formats = source::formats::parse(&formats, &families, family);
+        let rules = rules::parse(&rules, &families, family);
+        let members: Vec<_> =
+            processors.iter().filter(|it| it.family == *family).map(|it| &*it.name).collect();
+        rows.push(rows::list(&table, &formats, &rules, &members, &mut arrays));
+        tables.insert(family.clone(), table);
+    }
+
+    let mut index = index::Index::default();
+    let vocabulary = |(family, rows): (&String, _)| vocabulary(&tables[family], index.add(rows));
+    let vocabularies: Vec<_> =
+        families.0.iter().zip(rows.iter().map(Vec::as_slice)).map(vocabulary).collect();
+    for (name, bytes) in index.files() {
+        write(name, bytes);
+    }
+    let statics = [
+        arrays.forms.to_static("FORMS", "Form"),
+        arrays.traits.to_static("TRAITS", "Traits"),
+        arrays.items.to_static("ITEMS", "Item"),
+        arrays.places.to_static("PLACES", "Place"),
+        format!("static LISTS: &[u16] = &{:?};\n", arrays.lists.elements),
+        format!("static VOCABULARIES: &[Vocabulary] = &[{}];\n", vocabularies.join(",\n")),
+    ];
+    write("tables.rs", statics.concat());
+}
+
+/// Names are kept as lines of text, since a pointer for each would need relocating at start-up.
+fn vocabulary(table: &Table, by_name: [usize; 2]) -> String {
+    let aliases: String =
+        table.aliases.iter().map(|(alias, name)| format!("{alias} {name}\n")).collect();
+    let symbols = |kind: &str| {
+        let symbols = table.symbols.get(kind).into_iter().flatten();
+        let lines: String = symbols.map(|(value, name)| format!("{value} {name}\n")).collect();
+        format!("{}: Symbols({lines:?})", kind.replace('-', "_"))
+    };
+    let symbols = ["hwreg", "message", "version", "buffer-format", "export-target"].map(symbols);
+    format!("Vocabulary {{ by_name: {by_name:?}, aliases: {aliases:?}, {} }}", symbols.join(", "))
+}
+
+fn descriptions(all: &[Processor]) -> String {
+    let description = |(index, processor): (usize, &Processor)| {
+        let position =
+            |name| all.iter().position(|it| it.name == name).expect("a member is a processor");
+        let members: Vec<_> = processor
             .value("members")
             .iter()
-            .flat_map(|m| m.split(','))
-            .map(|m| all.iter().position(|p| p.name == m).unwrap())
+            .flat_map(|names| names.split(','))
+            .map(position)
             .collect();
-        writeln!(out, "Description {{ name: {:?}, mach: {}, family: Family::G{}, xnack: {}, sramecc: {}, members: &{members:?} }},", p.name, p.mach, &p.family[1..], p.has("xnack"), p.has("sramecc")).unwrap();
-    }
-    fs::write(Path::new(&env::var("OUT_DIR").unwrap()).join("processors.rs"), out + "]").unwrap();
+        let place =
+            all[..index].iter().filter(|earlier| earlier.family == processor.family).count();
+        let flags = ["xnack", "sramecc", "unpacked-d16"]
+            .map(|flag| format!("{}: {}", flag.replace('-', "_"), processor.has(flag)));
+        let Processor { name, mach, family, .. } = processor;
+        format!(
+            "Description {{ name: {name:?}, mach: {mach}, family: Family::G{}, place: {place}, members: &{members:?}, {} }},\n",
+            &family[1..],
+            flags.join(", "),
+        )
+    };
+    format!("&[\n{}]", all.iter().enumerate().map(description).collect::<String>())
 }

@@ -113,4 +113,18 @@ pub enum Field {
     R128,
     /// Where an export goes.
     ExportTarget,
+    /// The 16-bit immediate of a SOPP or SOPK instruction.
+    Immediate,
+    /// A memory offset, in the encoding's own unit.
+    Offset,
+    /// The `offset1` of a DS instruction with two addresses.
+    SecondOffset,
+    /// An image's `dim`.
+    Dimension,
+    /// An image's address has 16-bit components.
+    A16,
+    /// An image's data has 16-bit components.
+    D16,
+    /// An image instruction returns a fault status too.
+    Tfe,
 }

@@ -107,6 +107,17 @@ impl Registers {
         (first < end).then(|| Registers { first, count: end - first })
     }
 
+    /// VGPRs moved to the bank that field `field` of `s_set_vgpr_msb msb` selects.
+    #[inline]
+    pub(crate) fn in_bank(self, field: u8, msb: u8) -> Registers {
+        let bank = u16::from(msb) >> (2 * field) & 3;
+        if bank == 0 || !self.overlaps(Registers::VGPRS) {
+            return self;
+        }
+        let first = Registers::VGPRS.first + 256 * bank + self.first % 256;
+        Registers { first, count: self.count.min(Registers::VGPRS.end() - first) }
+    }
+
     #[inline]
     pub(crate) const fn end(self) -> u16 {
         self.first + self.count

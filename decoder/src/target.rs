@@ -40,6 +40,11 @@ pub enum Family {
     Gfx125,
 }
 
+impl Family {
+    pub(crate) const LATEST: Family = Family::Gfx125;
+    pub(crate) const COUNT: usize = Family::LATEST as usize + 1;
+}
+
 /// The number of lanes in a wave.
 #[derive(Copy, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
 pub enum WaveSize {
@@ -56,6 +61,9 @@ struct Description {
     family: Family,
     xnack: bool,
     sramecc: bool,
+    unpacked_d16: bool,
+    /// Its place among its family's processors.
+    place: u8,
     members: &'static [u8],
 }
 
@@ -114,6 +122,14 @@ impl Processor {
     /// Whether it can protect its registers with error correction.
     pub fn supports_sramecc(self) -> bool {
         self.description().sramecc
+    }
+
+    pub(crate) fn has_unpacked_d16(self) -> bool {
+        self.description().unpacked_d16
+    }
+
+    pub(crate) fn place_in_family(self) -> u8 {
+        self.description().place
     }
 
     /// The wave size that compilers use unless told otherwise.

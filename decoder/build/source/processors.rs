@@ -14,6 +14,11 @@ impl Processor {
         self.features.iter().any(|f| f == feature)
     }
 
+    /// From gfx10, whose names have one more digit.
+    pub(crate) fn has_wave32(&self) -> bool {
+        self.family.starts_with("gfx1")
+    }
+
     pub(crate) fn value(&self, key: &str) -> Option<&str> {
         self.features.iter().find_map(|f| f.strip_prefix(key)?.strip_prefix('='))
     }

@@ -1,0 +1,126 @@
+//! Lists every encoding of a family's instructions.
+
+use std::collections::HashMap;
+
+use crate::definition::Definition;
+use crate::lower::Arrays;
+use crate::rules::Rule;
+use crate::source::formats::Format;
+use crate::source::table::Table;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Row {
+    /// The first two words have this value under this mask.
+    pub(crate) mask: u64,
+    pub(crate) value: u64,
+    pub(crate) mnemonic: String,
+    pub(crate) form: u16,
+    pub(crate) traits: u16,
+    /// A bit for each of the family's processors that has it.
+    pub(crate) processors: u16,
+    /// The place of its format in `formats.txt`.
+    pub(crate) precedence: usize,
+}
+
+/// One form of one instruction.
+struct Encoding<'a> {
+    name: &'a str,
+    precedence: usize,
+    opcode: u128,
+    processors: u16,
+    /// Its index among the distinct definitions.
+    definition: usize,
+}
+
+pub(crate) fn list(
+    table: &Table,
+    formats: &[Format],
+    rules: &[Rule],
+    members: &[&str],
+    arrays: &mut Arrays,
+) -> Vec<Row> {
+    let (encodings, definitions) = encodings(table, formats, rules, members);
+    let mut lowered = HashMap::new();
+    let mut rows = Vec::new();
+    for encoding in &encodings {
+        let (format, own) = (&formats[encoding.precedence], &definitions[encoding.definition]);
+        let partners = match format.half() {
+            None => vec![None],
+            Some(0) => encodings
+                .iter()
+                .filter(|other| other.precedence == encoding.precedence + 1)
+                .map(Some)
+                .collect(),
+            Some(_) => vec![],
+        };
+        for partner in partners {
+            let halves = || {
+                [encoding]
+                    .into_iter()
+                    .chain(partner)
+                    .map(|half| (&formats[half.precedence].opcode, half.opcode))
+            };
+            let mask = halves().fold(format.mask, |mask, (field, _)| mask | field.mask());
+            let opcode: u128 = halves().map(|(field, opcode)| field.place(opcode)).sum();
+            for value in format.values.iter().map(|value| value | opcode) {
+                let key = (encoding.definition, partner.map(|partner| partner.name), value >> 64);
+                let (form, traits) = *lowered.entry(key).or_insert_with(|| {
+                    let pair = partner
+                        .map(|partner| own.pair(partner.name, &definitions[partner.definition]));
+                    let definition = pair.as_ref().unwrap_or(own);
+                    (arrays.form(format, definition, mask, value), arrays.traits(definition))
+                });
+                rows.push(Row {
+                    mask: mask as u64,
+                    value: value as u64,
+                    mnemonic: format!("{}{}", encoding.name, own.suffix),
+                    form,
+                    traits,
+                    processors: encoding.processors
+                        & partner.map_or(u16::MAX, |partner| partner.processors),
+                    precedence: encoding.precedence,
+                });
+            }
+        }
+    }
+    rows
+}
+
+fn encodings<'a>(
+    table: &'a Table,
+    formats: &[Format],
+    rules: &[Rule],
+    members: &[&str],
+) -> (Vec<Encoding<'a>>, Vec<Definition>) {
+    let (mut encodings, mut definitions, mut known) = (Vec::new(), Vec::new(), HashMap::new());
+    for (name, entries) in &table.instructions {
+        let picked: Vec<_> = rules.iter().filter(|rule| rule.picks_name(name)).collect();
+        for entry in entries {
+            let has_it = |member: &str| {
+                entry.only.is_empty() || entry.only.iter().any(|only| only == member)
+            };
+            let processors = members
+                .iter()
+                .enumerate()
+                .map(|(place, member)| u16::from(has_it(member)) << place)
+                .sum();
+            for form in &entry.forms {
+                let precedence = formats.iter().position(|format| format.name == form.format);
+                let precedence =
+                    precedence.unwrap_or_else(|| panic!("there is no format {}", form.format));
+                let applied = picked.iter().filter(|rule| rule.picks_format(&form.format));
+                let facts: Vec<&str> =
+                    applied.flat_map(|rule| &rule.facts).map(String::as_str).collect();
+                let definition = *known.entry((precedence, &form.items, facts)).or_insert_with_key(
+                    |(_, items, facts)| {
+                        definitions.push(Definition::new(&formats[precedence], items, facts));
+                        definitions.len() - 1
+                    },
+                );
+                let opcode = (entry.opcode + form.opcode_offset) as u128;
+                encodings.push(Encoding { name, precedence, opcode, processors, definition });
+            }
+        }
+    }
+    (encodings, definitions)
+}

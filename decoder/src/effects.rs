@@ -1,0 +1,212 @@
+//! What an instruction reads, writes and counts.
+
+use std::fmt;
+
+use crate::place::Content;
+use crate::table::{Extent, Place};
+use crate::{Access, Class, Counter, Counters, Family, Field, Half, Instruction, Registers, Role};
+
+/// An image instruction may have 13 addresses, data that it reads and writes, two descriptors and EXEC.
+const MAX_ACCESSES: usize = 18;
+
+/// Every register that an instruction reads and writes, with its class and the counters that it raises.
+///
+/// ```
+/// use wavemend_decoder::{Counter, Isa, Registers, WaveSize};
+///
+/// let isa = Isa::new("gfx1100".parse()?, WaveSize::Wave32);
+/// let effects = isa.assemble("global_load_b64 v[2:3], v0, s[4:5]")?.effects();
+/// let written: Vec<_> = effects.writes().map(|access| access.registers).collect();
+/// assert_eq!(written, [Registers::vector(2, 2)]);
+/// assert!(effects.reads().any(|access| access.registers.overlaps(Registers::EXEC)));
+/// assert!(effects.counters().contains(Counter::Vm));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Copy, Clone)]
+pub struct Effects {
+    class: Class,
+    accesses: [Access; MAX_ACCESSES],
+    count: u8,
+    passes: u8,
+    family: Family,
+    raises: Option<Counter>,
+}
+
+const UNUSED: Access = Access {
+    registers: Registers::new(0, 0),
+    role: Role::Dst,
+    is_write: false,
+    half: Half::Whole,
+    bank: 0,
+};
+
+impl Instruction {
+    /// Works out its effects.
+    #[inline]
+    pub fn effects(&self) -> Effects {
+        let traits = self.row.traits();
+        let mut effects = Effects {
+            class: self.class(),
+            accesses: [UNUSED; MAX_ACCESSES],
+            count: 0,
+            passes: traits.passes,
+            family: self.isa.family,
+            raises: traits.raises,
+        };
+        for place in self.form().places() {
+            if !place.is_plain {
+                effects.add_dependent(self, place);
+            } else if let Content::Registers(registers, half) = self.plain_content(place) {
+                effects.add(place, registers, half);
+            }
+        }
+        effects
+    }
+}
+
+impl Effects {
+    #[inline]
+    fn push(&mut self, access: Access) {
+        self.accesses[usize::from(self.count)] = access;
+        self.count += 1;
+    }
+
+    #[inline]
+    fn add(&mut self, place: &Place, registers: Registers, half: Half) {
+        let access = |role, is_write| Access { registers, role, is_write, half, bank: place.bank };
+        if let Some(role) = place.write {
+            self.push(access(role, true));
+        }
+        if let Some(role) = place.read {
+            self.push(access(role, false));
+        }
+    }
+
+    /// Adds an operand that depends on other fields.
+    fn add_dependent(&mut self, instruction: &Instruction, place: &Place) {
+        let access = |registers, role, is_write, half| Access {
+            registers,
+            role,
+            is_write,
+            half,
+            bank: place.bank,
+        };
+        if let Extent::ImageAddress(address) = place.extent {
+            for (part, registers) in instruction.image_address(place, address).enumerate() {
+                self.add(place, registers, Half::Whole);
+                if address.returns_ray && matches!(part, 2 | 3) {
+                    self.push(access(registers, Role::CarryOut, true, Half::Whole));
+                }
+            }
+            return;
+        }
+        let Content::Registers(registers, half) = instruction.content(place) else { return };
+        if place.half != Half::Whole {
+            let other = if half == Half::Low { Half::High } else { Half::Low };
+            let [written, kept] =
+                if registers.count() == 1 { [half, other] } else { [Half::Whole; 2] };
+            self.push(access(registers, Role::Dst, true, written));
+            self.push(access(registers, Role::Kept, false, kept));
+            return;
+        }
+        self.add(place, registers, half);
+        if place.read.is_none() && instruction.words.has(place.keeps) {
+            self.push(access(registers, Role::Kept, false, half));
+        }
+        if place.read == Some(Role::Src0) && matches!(place.extent, Extent::MatrixFormat(_)) {
+            let is_8_bit = |field| instruction.field(field).is_some_and(|format| format < 2);
+            self.passes <<= u8::from(is_8_bit(Field::Cbsz) || is_8_bit(Field::Blgp));
+        }
+    }
+
+    /// The instruction's kind and properties.
+    #[inline]
+    pub fn class(&self) -> Class {
+        self.class
+    }
+
+    /// The accesses in the order of the operands, with the implicit ones last.
+    #[inline]
+    pub fn accesses(&self) -> &[Access] {
+        &self.accesses[..self.count.into()]
+    }
+
+    /// The reads among the accesses.
+    #[inline]
+    pub fn reads(&self) -> impl Iterator<Item = Access> {
+        self.accesses().iter().copied().filter(|access| !access.is_write)
+    }
+
+    /// The writes among the accesses.
+    #[inline]
+    pub fn writes(&self) -> impl Iterator<Item = Access> {
+        self.accesses().iter().copied().filter(|access| access.is_write)
+    }
+
+    /// The memory counters that it raises, without [`Counter::X`] and the dependency counters.
+    ///
+    /// A cache invalidation is taken to raise the load counter.
+    pub fn counters(&self) -> Counters {
+        let is = |class| self.class.intersects(class);
+        let is_split = self.family >= Family::Gfx120;
+        let counters: &[Counter] = if is(Class::TENSOR) {
+            &[Counter::Tensor]
+        } else if is(Class::ASYNC) {
+            &[Counter::Async]
+        } else if is(Class::PREFETCH) {
+            &[]
+        } else if is(Class::SMEM | Class::MESSAGE) {
+            &[if is_split { Counter::Km } else { Counter::Lgkm }]
+        } else if is(Class::GDS) {
+            &[Counter::Lgkm, Counter::Exp]
+        } else if is(Class::DS) {
+            &[Counter::Lgkm]
+        } else if is(Class::EXPORT | Class::LDS_DIRECT) {
+            &[Counter::Exp]
+        } else if is(Class::FLAT) {
+            &[self.vector_memory_counter(), Counter::Lgkm]
+        } else if is(Class::VMEM) && is(Class::STORE) && self.family == Family::Gfx6 {
+            &[Counter::Vm, Counter::Exp]
+        } else if is(Class::VMEM) {
+            &[self.vector_memory_counter()]
+        } else {
+            self.raises.as_slice()
+        };
+        Counters::of(counters)
+    }
+
+    fn vector_memory_counter(&self) -> Counter {
+        let is = |class| self.class.intersects(class);
+        match self.family {
+            family if family < Family::Gfx101 => Counter::Vm,
+            _ if is(Class::STORE | Class::WRITEBACK) && !is(Class::LOAD) => Counter::Store,
+            Family::Gfx120 if is(Class::SAMPLER) => Counter::Sample,
+            Family::Gfx120 if is(Class::BVH) => Counter::Bvh,
+            _ => Counter::Vm,
+        }
+    }
+
+    /// How many passes an MFMA takes; 0 for any other instruction.
+    #[inline]
+    pub fn passes(&self) -> u8 {
+        self.passes
+    }
+
+    /// The effects under `s_set_vgpr_msb msb`, which supplies bits 9:8 of VGPR numbers on gfx12.5.
+    #[must_use]
+    pub fn with_vgpr_banks(mut self, msb: u8) -> Effects {
+        for access in &mut self.accesses[..self.count.into()] {
+            access.registers = access.registers.in_bank(access.bank, msb);
+        }
+        self
+    }
+}
+
+impl fmt::Debug for Effects {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Effects")
+            .field("class", &self.class)
+            .field("accesses", &self.accesses())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,125 @@
+//! Works out which registers or constant an operand names.
+
+use crate::codes::{self, LITERAL, LITERAL64, NULL, V0, ZERO};
+use crate::table::{Constants, Extent, Place};
+use crate::{Family, Half, Instruction, Operand, Registers};
+
+/// What an operand names.
+#[derive(Copy, Clone)]
+pub(crate) enum Content {
+    Registers(Registers, Half),
+    /// The source code of a constant or a literal.
+    Constant(u16),
+    Null,
+    Off,
+}
+
+/// A run of scalar registers starts at a multiple of this.
+#[inline]
+pub(crate) fn scalar_alignment(count: u16) -> u16 {
+    if count > 2 { 4 } else { count.max(1) }
+}
+
+impl Instruction {
+    #[inline]
+    fn code(&self, place: &Place) -> u16 {
+        (self.words.get(place.field) as u16) << place.shift | place.base
+    }
+
+    /// The content of a place that `is_plain`.
+    #[inline]
+    pub(crate) fn plain_content(&self, place: &Place) -> Content {
+        let (code, count) = (self.code(place), place.count[self.isa.wave_size() as usize].into());
+        if code >= V0 || place.field.count == 0 {
+            return Content::Registers(Registers::new(code, count), Half::Whole);
+        }
+        self.scalar_content(code, count)
+    }
+
+    #[inline]
+    fn scalar_content(&self, code: u16, count: u16) -> Content {
+        let registers = match codes::swap_m0(self.isa.family, code) {
+            NULL => return Content::Null,
+            // Hardware ignores the low bits of a misaligned run.
+            code @ ..ZERO => {
+                let first = code & !(scalar_alignment(count) - 1);
+                Registers::new(first, count.min(ZERO - first))
+            }
+            LITERAL64 if self.isa.family >= Family::Gfx125 => return Content::Constant(code),
+            230..=239 | 251..=254 => Registers::new(code, 1),
+            _ => return Content::Constant(code),
+        };
+        Content::Registers(registers, Half::Whole)
+    }
+
+    /// For an image address, the content of its first field.
+    pub(crate) fn content(&self, place: &Place) -> Content {
+        if place.is_plain {
+            return self.plain_content(place);
+        }
+        let words = &self.words;
+        let (mut code, count) = (self.code(place), self.count(place));
+        if count == 0 || place.enable.is_some() && !words.has(place.enable) {
+            return Content::Off;
+        }
+        if code < V0 || words.has(place.scalar) {
+            return self.scalar_content(code % V0, count);
+        }
+        let mut half = place.half;
+        if let Some(bit) = place.high {
+            half = if words.has(place.high) { Half::High } else { Half::Low };
+            if place.field.contains(bit) {
+                code &= !0x80;
+            }
+        }
+        code |= u16::from(place.opposite.is_some() && !words.has(place.opposite));
+        if place.is_agpr || words.has(place.acc) {
+            code += Registers::AGPRS.first() - V0;
+        }
+        Content::Registers(Registers::new(code, count), half)
+    }
+
+    /// How many registers the place has, given the instruction's other fields.
+    pub(crate) fn count(&self, place: &Place) -> u16 {
+        let count = place.count[self.isa.wave_size() as usize].into();
+        match place.extent {
+            Extent::Fixed => count,
+            Extent::Plus(bits) => {
+                count + bits.iter().filter(|&&bit| self.words.has(Some(bit))).count() as u16
+            }
+            Extent::MatrixFormat(bits) => match bits.get(&self.words) {
+                2 | 3 => count / 8 * 6,
+                4 => count / 8 * 4,
+                _ => count,
+            },
+            Extent::ImageData { components } => self.image_data_count(components),
+            Extent::ImageAddress(address) => {
+                self.image_address(place, address).next().map_or(1, Registers::count)
+            }
+        }
+    }
+
+    pub(crate) fn value_of(&self, place: &Place) -> Operand {
+        let constants = place.constants.unwrap_or(Constants::B32);
+        match self.content(place) {
+            Content::Registers(registers, _) => Operand::Registers(registers),
+            Content::Constant(LITERAL | LITERAL64) => {
+                Operand::Constant(self.extended_literal(constants, place.is_signed))
+            }
+            Content::Constant(code) => {
+                constants.inline_value(code).map_or(Operand::Other, Operand::Constant)
+            }
+            Content::Null | Content::Off => Operand::Other,
+        }
+    }
+
+    pub(crate) fn extended_literal(&self, constants: Constants, is_signed: bool) -> i64 {
+        let literal = self.literal().unwrap_or(0) as i64;
+        match constants {
+            _ if self.literal_words == 2 && constants.is_64_bit() => literal,
+            Constants::F64 => literal << 32,
+            Constants::I64 if !is_signed => literal,
+            _ => (literal as i32).into(),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Prints registers and constants.
+
+use super::text::Text;
+use crate::codes::{self, FIRST_FLOAT, FLOATS, INVERSE_TWO_PI, LITERAL, LITERAL64, M0};
+use crate::place::Content;
+use crate::table::{Constants, Extent, Place};
+use crate::{Class, Family, Half, Instruction, Registers};
+
+pub(super) fn write_registers(family: Family, registers: Registers, out: &mut String) {
+    let (first, count) = (registers.first(), registers.count());
+    let (file, base) = match first {
+        _ if first >= Registers::AGPRS.first() => ("a", Registers::AGPRS.first()),
+        _ if first >= Registers::VGPRS.first() => ("v", Registers::VGPRS.first()),
+        _ if first < codes::sgpr_count(family) => ("s", 0),
+        _ if (codes::first_ttmp(family)..M0).contains(&first) => {
+            ("ttmp", codes::first_ttmp(family))
+        }
+        _ => match special_name(family, registers) {
+            Some(parts) => return out.extend(parts),
+            None => ("s", 0),
+        },
+    };
+    match count {
+        0 | 1 => out.text(file).decimal(first - base),
+        _ => out
+            .text(file)
+            .text("[")
+            .decimal(first - base)
+            .text(":")
+            .decimal(first - base + count - 1)
+            .text("]"),
+    };
+}
+
+fn special_name(family: Family, registers: Registers) -> Option<[&'static str; 2]> {
+    codes::specials(family).find_map(|special| {
+        let suffix = match (
+            special.is_pair,
+            registers.first().checked_sub(special.code)?,
+            registers.count(),
+        ) {
+            (false, 0, 1) | (true, 0, 2) => "",
+            (true, 0, 1) => "_lo",
+            (true, 1, 1) => "_hi",
+            _ => return None,
+        };
+        Some([special.name, suffix])
+    })
+}
+
+impl Instruction {
+    pub(super) fn write_place(&self, place: &Place, msb: u8, out: &mut String) {
+        if let Extent::ImageAddress(address) = place.extent {
+            let is_list = self.image_address(place, address).nth(1).is_some();
+            for (index, registers) in self.image_address(place, address).enumerate() {
+                out.text(if index > 0 {
+                    ", "
+                } else if is_list {
+                    "["
+                } else {
+                    ""
+                });
+                write_registers(self.isa.family, registers, out);
+            }
+            out.text(if is_list { "]" } else { "" });
+            return;
+        }
+
+        let content = self.content(place);
+        let [neg, abs, sext] = [place.neg, place.abs, place.sext].map(|bit| self.words.has(bit));
+        if !(neg || abs || sext) {
+            return self.write_content(place, content, msb, out);
+        }
+        let (before, after) = match (neg, abs) {
+            (true, true) => ("-|", "|"),
+            (false, true) => ("|", "|"),
+            // `-1` would be another constant.
+            (true, false) if matches!(content, Content::Constant(_)) => ("neg(", ")"),
+            (true, false) => ("-", ""),
+            (false, false) => ("sext(", ")"),
+        };
+        self.write_content(place, content, msb, out.text(before));
+        out.text(after);
+    }
+
+    #[inline]
+    fn write_content(&self, place: &Place, content: Content, msb: u8, out: &mut String) {
+        let constants = place.constants.unwrap_or(Constants::B32);
+        match content {
+            Content::Registers(registers, half) => {
+                write_registers(self.isa.family, registers.in_bank(place.bank, msb), out);
+                if place.high.is_some() && half != Half::Whole {
+                    out.text(if half == Half::High { ".h" } else { ".l" });
+                }
+            }
+            Content::Constant(LITERAL | LITERAL64) => self.write_literal(constants, out),
+            Content::Constant(code) => write_inline(constants, code, out),
+            Content::Null => out.push_str("null"),
+            Content::Off => out.push_str("off"),
+        }
+    }
+
+    /// A literal that an assembler would encode more briefly is wrapped in `lit()` or `lit64()`.
+    fn write_literal(&self, constants: Constants, out: &mut String) {
+        let literal = self.literal().unwrap_or(0);
+        let shown = if constants.is_16_bit() { literal & 0xffff } else { literal };
+        let value = self.extended_literal(constants, false);
+        let wrapper = if self.literal_words == 2 {
+            let is_short =
+                if constants == Constants::F64 { literal as u32 == 0 } else { literal >> 31 == 0 };
+            (is_short || constants.inline_code(value, self.isa.family).is_some())
+                .then_some("lit64(")
+        } else {
+            let value = if constants.is_16_bit() && (-16..0).contains(&(shown as i16)) {
+                (shown as i16).into()
+            } else if constants.is_16_bit() {
+                shown as i64
+            } else {
+                value
+            };
+            constants.inline_code(value, self.isa.family).map(|_| "lit(")
+        };
+        match wrapper {
+            Some(wrapper) => out.text(wrapper).hex(shown).text(")"),
+            None => out.hex(shown),
+        };
+    }
+
+    pub(super) fn write_fixed_literal(&self, constants: Constants, out: &mut String) {
+        if constants.is_64_bit() {
+            return self.write_literal(constants, out);
+        }
+        match constants.inline_code(self.extended_literal(constants, false), self.isa.family) {
+            Some(code) if self.class().contains(Class::SETREG) => {
+                write_inline(constants, code, out)
+            }
+            _ => drop(out.hex(self.literal().unwrap_or(0))),
+        }
+    }
+}
+
+fn write_inline(constants: Constants, code: u16, out: &mut String) {
+    match (code, constants.inline_value(code)) {
+        (_, None) => out.text("reserved(").decimal(code).text(")"),
+        (INVERSE_TWO_PI, _) if constants.is_64_bit() => out.text("0.15915494309189532"),
+        (FIRST_FLOAT.., _) => out.text(FLOATS[usize::from(code - FIRST_FLOAT)].0),
+        (_, Some(value)) => out.decimal(value),
+    };
+}

@@ -1,0 +1,155 @@
+//! The instruction tables, and the ways to look a row up. `build/index.rs` writes the bytes read here.
+
+mod layout;
+
+pub(crate) use layout::*;
+
+use crate::{Class, Counter, Family, Field, Half, Operation, Role};
+
+include!(concat!(env!("OUT_DIR"), "/tables.rs"));
+
+macro_rules! records {
+    ($file:literal) => {
+        include_bytes!(concat!(env!("OUT_DIR"), "/", $file)).as_chunks().0
+    };
+}
+
+static MNEMONICS: &str = include_str!(concat!(env!("OUT_DIR"), "/mnemonics"));
+static ROWS: &[[u8; 26]] = records!("rows");
+static BUCKETS: &[[u8; 4]] = records!("buckets");
+static DISPATCH: &[[u8; 4]] = records!("dispatch");
+static BY_NAME: &[[u8; 2]] = records!("by-name");
+
+/// One encoding of one instruction.
+#[derive(Copy, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Row(u16);
+
+impl Row {
+    /// The rows that may match a first word, the most specific first.
+    #[inline]
+    pub(crate) fn candidates(family: Family, word: u32) -> impl Iterator<Item = Row> {
+        let [low, high, shift, mask] = DISPATCH[(family as usize) << 9 | word as usize >> 23];
+        let bucket = usize::from(u16::from_le_bytes([low, high]))
+            + (word >> shift & u32::from(mask)) as usize;
+        let bounds = u32::from_le_bytes(BUCKETS[bucket]);
+        (bounds as u16..(bounds >> 16) as u16).map(Row)
+    }
+
+    /// Every row of a family, by mnemonic.
+    pub(crate) fn all(family: Family) -> impl Iterator<Item = Row> {
+        Row::by_name(family).iter().map(Row::from_bytes)
+    }
+
+    /// The rows that print this mnemonic, suffix included.
+    pub(crate) fn named(family: Family, mnemonic: &str) -> impl Iterator<Item = Row> {
+        let all = Row::by_name(family);
+        let first = all.partition_point(|row| Row::from_bytes(row).mnemonic() < mnemonic);
+        all[first..].iter().map(Row::from_bytes).take_while(move |row| row.mnemonic() == mnemonic)
+    }
+
+    fn by_name(family: Family) -> &'static [[u8; 2]] {
+        let [start, end] = Vocabulary::of(family).by_name;
+        &BY_NAME[start..end]
+    }
+
+    fn from_bytes(bytes: &[u8; 2]) -> Row {
+        Row(u16::from_le_bytes(*bytes))
+    }
+
+    #[inline]
+    fn bytes<const START: usize, const COUNT: usize>(self) -> [u8; COUNT] {
+        let record = &ROWS[usize::from(self.0)];
+        std::array::from_fn(|index| record[START + index])
+    }
+
+    #[inline]
+    fn mask(self) -> u64 {
+        u64::from_le_bytes(self.bytes::<0, 8>())
+    }
+
+    #[inline]
+    fn value(self) -> u64 {
+        u64::from_le_bytes(self.bytes::<8, 8>())
+    }
+
+    pub(crate) fn mnemonic(self) -> &'static str {
+        let span = u32::from_le_bytes(self.bytes::<16, 4>()) as usize;
+        &MNEMONICS[span >> 8..][..span & 0xff]
+    }
+
+    #[inline]
+    pub(crate) fn form(self) -> &'static Form {
+        &FORMS[usize::from(u16::from_le_bytes(self.bytes::<20, 2>()))]
+    }
+
+    #[inline]
+    pub(crate) fn traits(self) -> &'static Traits {
+        &TRAITS[usize::from(u16::from_le_bytes(self.bytes::<22, 2>()))]
+    }
+
+    /// Whether the processor at this place in its family has the instruction.
+    #[inline]
+    pub(crate) fn is_on(self, place: u8) -> bool {
+        u16::from_le_bytes(self.bytes::<24, 2>()) >> place & 1 != 0
+    }
+
+    #[inline]
+    pub(crate) fn matches(self, words: &Words) -> bool {
+        words.pair(0) & self.mask() == self.value()
+            && words.pair(1) & self.form().upper_mask == self.form().upper_value
+    }
+
+    /// Its words with every operand and modifier zero.
+    pub(crate) fn blank(self) -> Words {
+        let Form { upper_value, fill, .. } = self.form();
+        let fixed = u128::from(*upper_value) << 64 | u128::from(self.value());
+        Words(std::array::from_fn(|index| {
+            fill.get(index).map_or(0, |fill| fill | (fixed >> (32 * index)) as u32)
+        }))
+    }
+}
+
+#[inline]
+fn list([start, end]: [u16; 2]) -> &'static [u16] {
+    &LISTS[usize::from(start)..usize::from(end)]
+}
+
+impl Form {
+    /// The pieces of its text, in order.
+    pub(crate) fn items(&self) -> impl Iterator<Item = &'static Item> + Clone + use<> {
+        list(self.items).iter().map(|&index| &ITEMS[usize::from(index)])
+    }
+
+    /// Its register operands, and then its implicit registers.
+    #[inline]
+    pub(crate) fn places(&self) -> impl Iterator<Item = &'static Place> + use<> {
+        list(self.places).iter().map(|&index| Place::at(index))
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = &'static Value> + use<> {
+        self.items()
+            .filter_map(|item| if let Item::Value(value) = item { Some(value) } else { None })
+    }
+
+    pub(crate) fn value(&self, field: Field) -> Option<&'static Value> {
+        self.values().find(|value| value.field == Some(field))
+    }
+}
+
+impl Place {
+    #[inline]
+    pub(crate) fn at(index: u16) -> &'static Place {
+        &PLACES[usize::from(index)]
+    }
+}
+
+impl Vocabulary {
+    pub(crate) fn of(family: Family) -> &'static Vocabulary {
+        &VOCABULARIES[family as usize]
+    }
+
+    /// The mnemonic that another name stands for.
+    pub(crate) fn resolve_alias(&self, alias: &str) -> Option<&'static str> {
+        self.aliases.lines().find_map(|line| line.strip_prefix(alias)?.strip_prefix(' '))
+    }
+}

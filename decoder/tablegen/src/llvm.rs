@@ -1,0 +1,220 @@
+//! Asks LLVM 22 about machine words and assembly text.
+
+use std::fmt::Write as _;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::source::processors::Processor;
+
+/// An operand of LLVM's form of an instruction.
+#[derive(Clone, PartialEq, Debug)]
+pub struct Operand {
+    /// Whether it is written.
+    pub is_def: bool,
+    /// A value of LLVM's `AMDGPU::OperandType`.
+    pub operand_type: u8,
+    /// A register's name, or a number.
+    pub value: String,
+}
+
+/// What LLVM makes of some words.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    /// The length in bytes.
+    pub size: usize,
+    /// The assembly text.
+    pub text: String,
+    /// LLVM's name for the opcode.
+    pub opcode: String,
+    /// The explicit operands.
+    pub operands: Vec<Operand>,
+    /// The implicit registers.
+    pub implicit: Vec<Operand>,
+    /// The bytes that LLVM's encoder gives for it.
+    pub canonical: Vec<u8>,
+    /// LLVM's `SIInstrFlags`.
+    pub flags: u64,
+    /// The scheduling model's latency, or 0.
+    pub latency: u16,
+}
+
+impl Answer {
+    fn parse(line: &str) -> Option<Answer> {
+        let operands = |field: &str| -> Option<Vec<Operand>> {
+            let operand = |text: &str| {
+                let (operand_type, value) = text[1..].split_once(':')?;
+                let (is_def, value) = (text.starts_with('d'), value.to_owned());
+                Some(Operand { is_def, operand_type: operand_type.parse().ok()?, value })
+            };
+            field.split_whitespace().map(operand).collect()
+        };
+        let mut fields = line.trim_end().split('\t');
+        Some(Answer {
+            size: fields.next()?.parse().ok()?,
+            text: fields.next()?.to_owned(),
+            opcode: fields.next()?.to_owned(),
+            operands: operands(fields.next()?)?,
+            implicit: operands(fields.next()?)?,
+            canonical: fields.next()?.as_bytes().chunks(2).map(hex_byte).collect::<Option<_>>()?,
+            flags: fields.next()?.parse().ok()?,
+            latency: fields.next()?.parse().ok()?,
+        })
+    }
+
+    /// LLVM decodes some impossible operands, and says so in a comment.
+    pub fn is_clean(&self) -> bool {
+        !self.text.contains("/*")
+    }
+}
+
+fn hex_byte(digits: &[u8]) -> Option<u8> {
+    u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+}
+
+/// A processor and a wave size, as LLVM names them.
+#[derive(Clone)]
+pub struct Subtarget {
+    /// The value of `-mcpu`.
+    pub cpu: String,
+    /// The value of `-mattr`.
+    pub features: String,
+}
+
+impl Subtarget {
+    /// 16-bit operands are always named by their half, where the processor can address it.
+    pub fn new(cpu: &str, is_wave64: bool) -> Subtarget {
+        let has_halves = cpu.starts_with("gfx11") || cpu.starts_with("gfx12");
+        let halves = if has_halves { ",+real-true16" } else { "" };
+        let lanes = if is_wave64 { 64 } else { 32 };
+        Subtarget { cpu: cpu.to_owned(), features: format!("+wavefrontsize{lanes}{halves}") }
+    }
+
+    /// The processor in its usual wave size.
+    pub(crate) fn of(processor: &Processor) -> Subtarget {
+        Subtarget::new(processor.value("like").unwrap_or(&processor.name), !processor.has_wave32())
+    }
+
+    /// The bytes that `llvm-mc` gives for each line, or its complaint.
+    pub fn assemble(&self, lines: &[&str]) -> Result<Vec<Result<Vec<u8>, String>>> {
+        let mut child = Command::new("llvm-mc-22")
+            .args(["-triple=amdgcn-amd-amdhsa", "-show-encoding"])
+            .args([format!("-mcpu={}", self.cpu), format!("-mattr={}", self.features)])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .context("cannot run llvm-mc-22")?;
+        // A label before each line keeps the answers in step, whatever an error swallows.
+        let mut source = String::new();
+        for (index, line) in lines.iter().enumerate() {
+            writeln!(source, "line{index}:\n{line}\n")?;
+        }
+        child.stdin.take().context("no pipe")?.write_all(source.as_bytes())?;
+        let output = child.wait_with_output()?;
+        ensure!(output.status.code().is_some(), "llvm-mc-22 crashed");
+
+        let mut results = vec![Err(String::new()); lines.len()];
+        let mut index = 0;
+        for line in String::from_utf8_lossy(&output.stdout).lines() {
+            if let Some(label) = line.strip_prefix("line") {
+                index = label.trim_end_matches(':').parse()?;
+            } else if let Some((_, list)) = line.split_once("encoding: [") {
+                let byte = |text: &str| hex_byte(text.as_bytes().get(2..4)?);
+                results[index] =
+                    list.split(',').map(byte).collect::<Option<_>>().ok_or_else(String::new);
+            }
+        }
+        for line in String::from_utf8_lossy(&output.stderr).lines() {
+            if let ["<stdin>", number, _, " error", cause] =
+                line.splitn(5, ':').collect::<Vec<_>>()[..]
+            {
+                results[(number.parse::<usize>()? - 1) / 3] = Err(cause.trim().to_owned());
+            }
+        }
+        Ok(results)
+    }
+}
+
+/// A running copy of `probe/probe.cpp`.
+pub struct Probe {
+    child: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Probe {
+    /// Starts the probe, compiling it first if need be.
+    pub fn start(subtarget: &Subtarget) -> Result<Probe> {
+        let mut child = Command::new(compiled_probe()?)
+            .args([&subtarget.cpu, &subtarget.features])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let answers = BufReader::new(child.stdout.take().context("no pipe")?);
+        Ok(Probe { child, answers })
+    }
+
+    /// Disassembles the first instruction of each byte string.
+    pub fn ask(&mut self, questions: &[Vec<u8>]) -> Result<Vec<Option<Answer>>> {
+        let mut batch = Vec::new();
+        for bytes in questions {
+            let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+            batch.extend(digits.map(|digit| b"0123456789abcdef"[usize::from(digit)]));
+            batch.push(b'\n');
+        }
+        batch.push(b'\n');
+        self.child.stdin.as_mut().context("no pipe")?.write_all(&batch)?;
+        let mut line = String::new();
+        let answer = |_| {
+            line.clear();
+            ensure!(self.answers.read_line(&mut line)? > 0, "the probe died");
+            Ok(Answer::parse(&line))
+        };
+        questions.iter().map(answer).collect()
+    }
+}
+
+impl Drop for Probe {
+    fn drop(&mut self) {
+        // Waiting closes its input, which ends it.
+        let _ = self.child.wait();
+    }
+}
+
+/// The probe is kept beside this program, under a name that changes with its source.
+fn compiled_probe() -> Result<PathBuf> {
+    static COMPILING: Mutex<()> = Mutex::new(());
+    let _guard = COMPILING.lock();
+    let mut hasher = DefaultHasher::new();
+    [include_str!("../probe/probe.cpp"), include_str!("../probe/inverse_encoder.h")]
+        .hash(&mut hasher);
+    let program = std::env::current_exe()?;
+    let directory = program.ancestors().skip(1).find(|path| !path.ends_with("deps"));
+    let path = directory.context("no directory")?.join(format!("llvm-probe-{:x}", hasher.finish()));
+    if path.exists() {
+        return Ok(path);
+    }
+
+    let flags = |wanted: &[&str]| -> Result<Vec<String>> {
+        let output = Command::new("llvm-config-22").args(wanted).output();
+        let output = output.context("cannot run llvm-config-22: install llvm-22-dev")?;
+        Ok(String::from_utf8(output.stdout)?.split_whitespace().map(str::to_owned).collect())
+    };
+    let unfinished = path.with_extension(std::process::id().to_string());
+    let status = Command::new("c++")
+        .args(flags(&["--cxxflags"])?)
+        .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("probe/probe.cpp"))
+        .args(["-O1", "-o"])
+        .arg(&unfinished)
+        .args(flags(&["--ldflags", "--libs"])?)
+        .status()
+        .context("cannot run c++")?;
+    ensure!(status.success(), "the probe does not compile: install llvm-22-dev");
+    std::fs::rename(unfinished, &path)?;
+    Ok(path)
+}
