@@ -40,6 +40,8 @@ pub(crate) struct Inserted {
     /// The old address of the instruction that it belongs to.
     pub anchor: u64,
     pub position: Position,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detour: Option<Detour>,
     #[serde(flatten, with = "stored_instruction")]
     pub instruction: Instruction,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -53,9 +55,15 @@ pub(crate) enum Position {
     /// Before it, or in its place.
     Before,
     After,
-    /// After it: a branch that only passes another branch on, and that nothing runs into.
+}
+
+/// Code that layout adds so that a branch can reach its target.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Detour {
+    /// It passes a branch on. Execution never runs into it from above.
     Island,
-    /// After it: a branch over islands.
+    /// It jumps over the islands that follow.
     Bypass,
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::edits::Edits;
-use crate::emit::RewriteError;
+use crate::emit::{RewriteError, emit};
 use crate::lift::Program;
 use crate::map::Map;
 
@@ -23,8 +23,9 @@ impl<'a> Revision<'a> {
     }
 
     /// `program` must have been lifted from [`Self::bytes`].
-    pub(crate) fn apply(&self, _: &Program<'_>, _: &Edits) -> Result<Self, RewriteError> {
-        Err(RewriteError::Unsettled)
+    pub(crate) fn apply(&self, program: &Program<'_>, edits: &Edits) -> Result<Self, RewriteError> {
+        let (bytes, map) = emit(program, edits, self.map.as_ref())?;
+        Ok(Self { bytes: Cow::Owned(bytes), map: Some(map) })
     }
 
     /// `None` for inserted code.

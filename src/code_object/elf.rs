@@ -90,6 +90,7 @@ pub(crate) struct Note<'a> {
     pub section: usize,
     /// Its bytes in the section, header and padding included.
     pub range: Range<usize>,
+    pub data_offset: usize,
 }
 
 impl<'a> Elf<'a> {
@@ -263,6 +264,7 @@ fn note(data: &[u8], section: usize, offset: usize) -> Option<Note<'_>> {
         owner: owner.strip_suffix(b"\0").unwrap_or(owner),
         kind: header.n_type.get(LE).0,
         data: contents,
+        data_offset: data_at,
         section,
         range: offset..(data_at + contents.len()).next_multiple_of(4).min(data.len()),
     })

@@ -1,0 +1,233 @@
+//! What code is made of while it is being laid out.
+
+use std::ops::Range;
+
+use wavemend_decoder::Instruction;
+
+use crate::edits::{Label, Part, Place};
+use crate::emit::RewriteError;
+use crate::map::{Detour, Position};
+
+/// A function, or data among the code. Padding may only change between two of these.
+pub(in crate::emit) struct Stretch<'a> {
+    pub name: &'a str,
+    pub old: Range<u64>,
+    /// Its addresses, were its section to stay where it is.
+    pub new: Range<u64>,
+    /// Sorted by [`Item::order`].
+    pub items: Vec<Item>,
+    /// The old addresses of the instructions that are gone from their place.
+    pub deleted: Vec<u64>,
+    /// For each relocation that is relative to an `s_getpc`: its place, and that instruction.
+    pub relocated: Vec<(u64, Range<u64>)>,
+    /// An instruction that may hold a distance which we cannot see, so that nothing may move.
+    pub pin: Option<(u64, String)>,
+}
+
+impl<'a> Stretch<'a> {
+    pub(super) fn empty(name: &'a str, old: Range<u64>) -> Self {
+        let (items, deleted, relocated) = Default::default();
+        Self { name, new: old.clone(), old, items, deleted, relocated, pin: None }
+    }
+
+    pub(in crate::emit) fn refuse(&self, address: u64, cause: impl ToString) -> RewriteError {
+        RewriteError::Code { function: self.name.to_owned(), address, cause: cause.to_string() }
+    }
+
+    /// The new address of the byte at `old`, if it is still in its place, and otherwise where a
+    /// branch to `old` lands.
+    fn find(&self, old: u64) -> (Option<u64>, u64) {
+        let next = self.items.partition_point(|item| item.order < Order::before(old));
+        let holder = self.items[..next].last().and_then(|item| item.new_address_of(old));
+        if let Some(new) = holder {
+            return (Some(new), new);
+        }
+        let mut here = self.items[next..].iter().take_while(|it| it.order == Order::before(old));
+        let landing = self.items.get(next).map_or(self.new.end, |item| item.address);
+        (here.find_map(|item| item.new_address_of(old)), landing)
+    }
+
+    /// Where a branch to `old` lands.
+    pub(super) fn landing(&self, old: u64) -> u64 {
+        self.find(old).1
+    }
+
+    /// The new address of the very byte that was at `old`.
+    pub(super) fn kept(&self, old: u64) -> Option<u64> {
+        self.find(old).0.or_else(|| {
+            self.items.iter().find_map(|item| {
+                let offset = old.checked_sub(item.moved_from()?)?;
+                (offset < item.size()).then(|| item.address + offset)
+            })
+        })
+    }
+}
+
+/// Sorts what follows one instruction ahead of what precedes the next.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Order(u64);
+
+impl Order {
+    /// Of the instruction at `address`, and of what is inserted before it.
+    pub(super) fn before(address: u64) -> Self {
+        Self(2 * address + 1)
+    }
+
+    /// Of what is inserted after the instruction that ends at `end`.
+    pub(super) fn after(end: u64) -> Self {
+        Self(2 * end)
+    }
+}
+
+pub(in crate::emit) struct Item {
+    pub(super) order: Order,
+    /// The old address of the instruction that it is, or belongs to; the last one, if it is several.
+    pub anchor: u64,
+    /// Its new address, were its section to stay where it is.
+    pub address: u64,
+    pub content: Content,
+    pub fixup: Option<Box<Fixup>>,
+    /// Whether islands may follow it.
+    pub(super) site: Option<Site>,
+}
+
+pub(in crate::emit) enum Content {
+    /// These old bytes.
+    Copy(Range<u64>),
+    /// The instruction that had these old bytes, in its place. Layout may have adjusted it.
+    Kept(Instruction, Range<u64>),
+    New { instruction: Instruction, position: Position, origin: Origin },
+    Label(Label, Position),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::emit) enum Origin {
+    Added,
+    Moved(u64),
+    Detour(Detour),
+}
+
+/// What an instruction has to be told once addresses are known.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::emit) enum Fixup {
+    Branch {
+        target: Place,
+        /// The island that it goes through, if the target is out of reach.
+        via: Option<Label>,
+    },
+    Distance(Distance),
+}
+
+/// The instruction holds `sign * (target - base) + bias`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::emit) struct Distance {
+    pub part: Part,
+    pub base: Place,
+    pub target: Place,
+    pub sign: i64,
+    pub bias: i64,
+}
+
+impl Distance {
+    pub(super) fn plain(part: Part, base: Place, target: Place) -> Self {
+        Self { part, base, target, sign: 1, bias: 0 }
+    }
+
+    pub(super) fn value(&self, base: u64, target: u64) -> i64 {
+        let distance = target.wrapping_sub(base) as i64;
+        let value = distance.wrapping_mul(self.sign).wrapping_add(self.bias);
+        match self.part {
+            Part::Low => (value as i32).into(),
+            Part::High => value >> 32,
+            Part::Whole | Part::MemoryOffset => value,
+        }
+    }
+}
+
+/// How good a place for islands the point after an item is; the best comes last.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Site {
+    /// In straight-line code, which has to jump over them.
+    Anywhere,
+    /// After a conditional branch. One more branch there can start no hazard.
+    AfterBranch,
+    /// Execution never runs on to here.
+    Dead,
+}
+
+impl Item {
+    pub(super) fn new(order: Order, anchor: u64, content: Content) -> Self {
+        Self { order, anchor, address: 0, content, fixup: None, site: None }
+    }
+
+    pub(super) fn copy(old: Range<u64>) -> Self {
+        Self::new(Order::before(old.start), old.start, Content::Copy(old))
+    }
+
+    /// An item that comes straight after this one, and belongs to the same instruction.
+    pub(super) fn follower(&self, content: impl FnOnce(Position) -> Content) -> Self {
+        let (order, position) = match &self.content {
+            Content::Copy(old) | Content::Kept(_, old) => (Order::after(old.end), Position::After),
+            Content::New { position, .. } | Content::Label(_, position) => (self.order, *position),
+        };
+        Self::new(order, self.anchor, content(position))
+    }
+
+    pub(super) fn following_instruction(&self, instruction: Instruction, origin: Origin) -> Self {
+        self.follower(|position| Content::New { instruction, position, origin })
+    }
+
+    pub(super) fn with_fixup(self, fixup: Option<Fixup>) -> Self {
+        Self { fixup: fixup.map(Box::new), ..self }
+    }
+
+    pub(in crate::emit) fn instruction(&self) -> Option<Instruction> {
+        match self.content {
+            Content::Kept(instruction, _) | Content::New { instruction, .. } => Some(instruction),
+            Content::Copy(_) | Content::Label(..) => None,
+        }
+    }
+
+    pub(super) fn set_instruction(&mut self, new: Instruction) {
+        if let Content::Kept(old, _) | Content::New { instruction: old, .. } = &mut self.content {
+            *old = new;
+        }
+    }
+
+    /// The old bytes that it stands for in their place.
+    pub(in crate::emit) fn old(&self) -> Option<&Range<u64>> {
+        match &self.content {
+            Content::Copy(old) | Content::Kept(_, old) => Some(old),
+            Content::New { .. } | Content::Label(..) => None,
+        }
+    }
+
+    pub(super) fn origin(&self) -> Option<Origin> {
+        match self.content {
+            Content::New { origin, .. } => Some(origin),
+            _ => None,
+        }
+    }
+
+    pub(in crate::emit) fn moved_from(&self) -> Option<u64> {
+        match self.origin()? {
+            Origin::Moved(old) => Some(old),
+            Origin::Added | Origin::Detour(_) => None,
+        }
+    }
+
+    fn new_address_of(&self, old: u64) -> Option<u64> {
+        self.old().filter(|range| range.contains(&old)).map(|it| self.address + (old - it.start))
+    }
+
+    pub(in crate::emit) fn size(&self) -> u64 {
+        match &self.content {
+            Content::Copy(old) => old.end - old.start,
+            _ => self.instruction().map_or(0, |instruction| instruction.size() as u64),
+        }
+    }
+
+    pub(super) fn end(&self) -> u64 {
+        self.address + self.size()
+    }
+}

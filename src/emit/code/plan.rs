@@ -1,0 +1,328 @@
+//! Turns one function and the edits to it into items.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use wavemend_decoder::{Class, Instruction, Operation};
+
+use super::item::{Content, Distance, Fixup, Item, Order, Origin, Site, Stretch};
+use super::{clauses, delays, preload};
+use crate::code_object::CodeObject;
+use crate::edits::{Change, Edits, Part, Piece, Place};
+use crate::emit::RewriteError;
+use crate::lift::{Addend, Extent, Function, Program, Reason, Reference, Step};
+use crate::map::Position;
+
+/// Unchanged instructions become one item of up to this many bytes. Islands go between items.
+const LONGEST_COPY: u64 = 1024;
+
+/// A scalar instruction is one word, and its literal follows.
+const LITERAL_OFFSET: u64 = 4;
+
+pub(super) fn plan<'a>(
+    program: &Program<'_>,
+    extent: &'a Extent<'_>,
+    edits: &Edits,
+) -> Result<Stretch<'a>, RewriteError> {
+    let function = program.lift(extent);
+    let mut planner = Planner {
+        object: program.object(),
+        function: &function,
+        changes: edits.changes_in(extent.start..extent.end).collect(),
+        distances: BTreeMap::new(),
+        moved: BTreeMap::new(),
+        stretch: Stretch::empty(&extent.name, extent.symbol..extent.end),
+    };
+    planner.check_changes()?;
+    for reference in &function.references {
+        planner.add_reference(reference)?;
+    }
+    planner.add_items();
+
+    let Planner { mut stretch, changes, .. } = planner;
+    stretch.pin = pin(extent, &function);
+    if !changes.is_empty() {
+        clauses::adjust(&function, &mut stretch);
+        delays::adjust(&function, &mut stretch);
+        preload::keep_second_entry(extent, &function, &mut stretch)?;
+        check_rigid(&function, &stretch)?;
+        stretch.items = coalesce(stretch.items);
+        stretch.deleted.sort_unstable();
+    }
+    Ok(stretch)
+}
+
+struct Planner<'p, 'a> {
+    object: &'p CodeObject<'p>,
+    function: &'p Function,
+    /// Sorted by address.
+    changes: Vec<(u64, &'p Change)>,
+    /// By the address of the instruction that holds it.
+    distances: BTreeMap<u64, Distance>,
+    /// The instructions that turn up elsewhere, by their old address.
+    moved: BTreeMap<u64, &'p Step>,
+    stretch: Stretch<'a>,
+}
+
+fn pieces(change: &Change) -> impl Iterator<Item = &Piece> {
+    change.before.iter().chain(change.replacement.iter().flatten()).chain(&change.after)
+}
+
+impl<'p> Planner<'p, '_> {
+    fn step(&self, address: u64) -> Option<&'p Step> {
+        Some(&self.function.steps[self.function.step_at(address)?])
+    }
+
+    fn replacement(&self, address: u64) -> Option<&'p [Piece]> {
+        let position = self.changes.binary_search_by_key(&address, |change| change.0).ok()?;
+        self.changes[position].1.replacement.as_deref()
+    }
+
+    fn survives(&self, address: u64) -> bool {
+        self.replacement(address).is_none() || self.moved.contains_key(&address)
+    }
+
+    fn check_changes(&mut self) -> Result<(), RewriteError> {
+        let mut steps = self.function.steps.iter();
+        for &(address, change) in &self.changes {
+            let bad = |cause: &str| Err(RewriteError::BadEdit { address, cause: cause.to_owned() });
+            if !steps.any(|step| step.address == address) {
+                return bad("no instruction starts there");
+            }
+            for piece in pieces(change) {
+                match *piece {
+                    Piece::Moved(from) => {
+                        let step = self.step(from).filter(|_| self.replacement(from).is_some());
+                        if step.is_none_or(|step| self.moved.insert(from, step).is_some()) {
+                            return bad("an instruction moves once, and only within its function");
+                        }
+                    }
+                    Piece::Branch(branch, _) if branch.branch_offset().is_none() => {
+                        return bad("a target is given to an instruction that takes none");
+                    }
+                    Piece::Instruction(new)
+                    | Piece::Branch(new, _)
+                    | Piece::Distance { instruction: new, .. }
+                        if new.isa().processor() != self.function.isa.processor() =>
+                    {
+                        return bad("the new code is for another processor");
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_reference(&mut self, reference: &Reference) -> Result<(), RewriteError> {
+        let steps = &self.function.steps;
+        let reader = &steps[steps.partition_point(|step| step.end() < reference.base)];
+        let holders = self.holders(reference, reader);
+        if !holders.iter().any(|&(address, _)| self.survives(address)) {
+            return Ok(());
+        }
+        let is_restated = |address| {
+            let pieces = self.replacement(address).unwrap_or_default();
+            pieces.iter().any(|piece| matches!(piece, Piece::Distance { .. }))
+        };
+        let parts = holders.iter().map(|holder| holder.0).filter(|&address| !is_restated(address));
+        if let Some(gone) = parts.chain([reader.address]).find(|&address| !self.survives(address)) {
+            let cause = "the edit removes one part of a PC-relative address and leaves another";
+            return Err(self.stretch.refuse(gone, cause));
+        }
+
+        for (address, distance) in holders {
+            if self.object.relocation_at(address + LITERAL_OFFSET).is_some() {
+                let reader = reader.address..reader.end();
+                self.stretch.relocated.push((address + LITERAL_OFFSET, reader));
+            }
+            let Some(distance) = distance else { continue };
+            if self.distances.insert(address, distance).is_some_and(|other| other != distance) {
+                return Err(self.stretch.refuse(address, "one constant leads to two addresses"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The instructions that hold the addend, and what each holds unless the linker fills it in.
+    fn holders(&self, reference: &Reference, reader: &Step) -> Vec<(u64, Option<Distance>)> {
+        let (base, target) = (Place::After(reader.address), Place::Address(reference.target));
+        let holding = |part, is_negated: bool| Distance {
+            sign: if is_negated { -1 } else { 1 },
+            ..Distance::plain(part, base, target)
+        };
+        match reference.addend {
+            Addend::Pair { low, high, subtracted } => vec![
+                (low, Some(holding(Part::Low, subtracted))),
+                (high, Some(holding(Part::High, subtracted))),
+            ],
+            Addend::Temporary { constant, negated } => {
+                let literal = self.step(constant).and_then(|step| step.instruction.literal());
+                let plain = holding(Part::Low, negated);
+                let bias = literal.unwrap_or(0) as i64 - plain.value(reference.base, reference.target);
+                vec![(constant, Some(Distance { bias: (bias as i32).into(), ..plain }))]
+            }
+            Addend::Wide { add } => vec![(add, Some(holding(Part::Whole, false)))],
+            Addend::MemoryOffset { access } => {
+                vec![(access, Some(holding(Part::MemoryOffset, false)))]
+            }
+            Addend::Relocated { low, high } => {
+                [Some(low), high].into_iter().flatten().map(|address| (address, None)).collect()
+            }
+        }
+    }
+
+    fn fixup_of(&self, step: &Step) -> Option<Fixup> {
+        if !step.is(Class::SALU | Class::SMEM) {
+            return None;
+        }
+        let Some(target) = step.branch_target() else {
+            return self.distances.get(&step.address).copied().map(Fixup::Distance);
+        };
+        let is_inside = (self.stretch.old.start..=self.stretch.old.end).contains(&target);
+        let is_carried_along = self.changes.is_empty() && self.stretch.old.contains(&target);
+        // A word that looks like a branch to nowhere is data.
+        let leads_nowhere = !is_inside && !self.object.is_code(target);
+        let is_relocated = || self.object.code_relocation(step.address).is_some();
+        let is_left_alone = is_carried_along || leads_nowhere || is_relocated();
+        (!is_left_alone).then_some(Fixup::Branch { target: Place::Address(target), via: None })
+    }
+
+    /// In an edited function every instruction is an item, for now. In another, only those are
+    /// that refer to something outside it.
+    fn add_items(&mut self) {
+        let capacity = if self.changes.is_empty() { 1 } else { self.function.steps.len() };
+        let mut items = Vec::with_capacity(capacity + self.changes.len());
+        let mut changes = self.changes.iter().peekable();
+        let mut copied = self.stretch.old.start;
+        let unchanged = Change::default();
+        for step in &self.function.steps {
+            let fixup = self.fixup_of(step);
+            if self.changes.is_empty() && fixup.is_none() {
+                continue;
+            }
+            items.extend((copied < step.address).then(|| Item::copy(copied..step.address)));
+            copied = step.end();
+
+            let change = changes.next_if(|it| it.0 == step.address).map_or(&unchanged, |it| it.1);
+            let before = change.before.iter().chain(change.replacement.iter().flatten());
+            items.extend(before.map(|piece| self.item(piece, step, Position::Before)));
+            if change.replacement.is_some() {
+                self.stretch.deleted.push(step.address);
+            } else {
+                let content = Content::Kept(step.instruction, step.address..step.end());
+                let item = Item::new(Order::before(step.address), step.address, content);
+                items.push(item.with_fixup(fixup));
+            }
+            items.extend(change.after.iter().map(|piece| self.item(piece, step, Position::After)));
+        }
+        let end = self.stretch.old.end;
+        items.extend((copied < end).then(|| Item::copy(copied..end)));
+        self.stretch.items = items;
+    }
+
+    fn item(&self, piece: &Piece, anchor: &Step, position: Position) -> Item {
+        let new = |instruction, origin| Content::New { instruction, position, origin };
+        let (content, fixup) = match *piece {
+            Piece::Label(label) => (Content::Label(label, position), None),
+            Piece::Instruction(instruction) => (new(instruction, Origin::Added), None),
+            Piece::Branch(instruction, target) => {
+                (new(instruction, Origin::Added), Some(Fixup::Branch { target, via: None }))
+            }
+            Piece::Distance { instruction, part, base, target } => {
+                let distance = Distance::plain(part, base, target);
+                (new(instruction, Origin::Added), Some(Fixup::Distance(distance)))
+            }
+            Piece::Moved(from) => {
+                let step = self.moved[&from];
+                (new(step.instruction, Origin::Moved(from)), self.fixup_of(step))
+            }
+        };
+        let order = match position {
+            Position::Before => Order::before(anchor.address),
+            Position::After => Order::after(anchor.end()),
+        };
+        Item::new(order, anchor.address, content).with_fixup(fixup)
+    }
+}
+
+/// Something in the function that may hold a distance to anywhere.
+fn pin(extent: &Extent<'_>, function: &Function) -> Option<(u64, String)> {
+    let mut obstacles = function.unanalysed.iter();
+    if let Some(escape) = obstacles.find(|obstacle| obstacle.reason == Reason::EscapedPc) {
+        return Some((escape.address, escape.reason.to_string()));
+    }
+    // After an unknown instruction, an `s_getpc` may have been taken for part of another.
+    let lost = function.unanalysed.iter().find(|obstacle| obstacle.reason.hides_address())?;
+    let is_hidden_read = |&address: &u64| {
+        let instruction = function.isa.decode(&extent.bytes[(address - extent.start) as usize..]);
+        instruction.is_ok_and(|instruction| instruction.operation() == Operation::GetPc)
+            && function.step_at(address).is_none()
+    };
+    let address = (lost.address..extent.end).step_by(4).find(is_hidden_read)?;
+    Some((address, "what could not be decoded may read the program counter".to_owned()))
+}
+
+/// Code that could not be followed may hide a branch, so nothing in its function may shift.
+fn check_rigid(function: &Function, stretch: &Stretch<'_>) -> Result<(), RewriteError> {
+    let mut obstacles = function.unanalysed.iter();
+    let Some(obstacle) = obstacles.find(|it| it.reason.hides_address()) else { return Ok(()) };
+    let mut address = stretch.old.start;
+    for item in &stretch.items {
+        if item.old().is_some_and(|old| old.start != address) {
+            return Err(stretch.refuse(obstacle.address, obstacle.reason));
+        }
+        address += item.size();
+    }
+    Ok(())
+}
+
+/// Marks the sites for islands, and joins runs of instructions that need no more attention.
+fn coalesce(items: Vec<Item>) -> Vec<Item> {
+    let mut joined: Vec<Item> = Vec::with_capacity(items.len());
+    let mut left_in_clause = 0u16;
+    for mut item in items {
+        if let Some(instruction) = item.instruction() {
+            left_in_clause = clauses::length(&instruction).unwrap_or(left_in_clause.saturating_sub(1));
+            item.site = site_after(&instruction).filter(|_| left_in_clause == 0);
+        }
+        let is_plain = |instruction: &Instruction| {
+            item.fixup.is_none() && !is_hint(instruction.operation())
+        };
+        let old: Range<u64> = match &item.content {
+            Content::Kept(instruction, old) if is_plain(instruction) => old.clone(),
+            _ => {
+                joined.push(item);
+                continue;
+            }
+        };
+        match joined.last_mut() {
+            Some(Item { content: Content::Copy(run), anchor, site, .. })
+                if run.end == old.start
+                    && *site != Some(Site::Dead)
+                    && (site.is_none() || run.end - run.start < LONGEST_COPY) =>
+            {
+                (run.end, *anchor, *site) = (old.end, item.anchor, item.site);
+            }
+            _ => joined.push(Item { content: Content::Copy(old), ..item }),
+        }
+    }
+    joined.shrink_to_fit();
+    joined
+}
+
+fn is_hint(operation: Operation) -> bool {
+    matches!(operation, Operation::Clause | Operation::DelayAlu)
+}
+
+fn site_after(instruction: &Instruction) -> Option<Site> {
+    use Operation::*;
+    match instruction.operation() {
+        Branch | End | SetPc => Some(Site::Dead),
+        // These act on the very next instruction, or take its address.
+        DelayAlu | GetPc | SetVgprMsb | Call | SwapPc => None,
+        _ if instruction.class().intersects(Class::SETREG) => None,
+        _ if instruction.class().intersects(Class::BRANCH) => Some(Site::AfterBranch),
+        _ => Some(Site::Anywhere),
+    }
+}

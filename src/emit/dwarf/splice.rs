@@ -1,0 +1,186 @@
+//! Changes some bytes of a section, keeps the rest, and says where each old offset went.
+
+use std::ops::Range;
+
+use gimli::leb128::write::Leb128;
+use gimli::{EndianSlice, LittleEndian, Reader as _};
+
+use crate::code_object::elf::{read_number, write_number};
+
+pub(super) type Reader<'a> = EndianSlice<'a, LittleEndian>;
+
+/// Why debug data could not be rewritten.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Problem {
+    #[error("{0}")]
+    Unreadable(#[from] gimli::Error),
+    #[error("{0}")]
+    Unsupported(&'static str),
+}
+
+pub(super) type Result<T> = std::result::Result<T, Problem>;
+
+/// A number, and the bytes of the section that hold it.
+#[derive(Clone)]
+pub(super) struct Field {
+    pub value: u64,
+    pub bytes: Range<usize>,
+    pub is_leb128: bool,
+}
+
+/// Reads fields, and knows where they are.
+pub(super) struct Cursor<'a> {
+    section: &'a [u8],
+    pub offset: usize,
+}
+
+impl<'a> Cursor<'a> {
+    pub(super) fn new(section: &'a [u8], offset: usize) -> Self {
+        Self { section, offset }
+    }
+
+    fn rest(&self) -> Reader<'a> {
+        Reader::new(self.section.get(self.offset..).unwrap_or_default(), LittleEndian)
+    }
+
+    pub(super) fn is_at_end(&self) -> bool {
+        self.offset >= self.section.len()
+    }
+
+    pub(super) fn take(&mut self, length: u64) -> Result<&'a [u8]> {
+        let bytes = self.rest().split(length as usize)?.slice();
+        self.offset += bytes.len();
+        Ok(bytes)
+    }
+
+    /// A number of at most eight bytes.
+    pub(super) fn fixed(&mut self, width: usize) -> Result<Field> {
+        if width > 8 {
+            return Err(Problem::Unsupported("a number has more than 64 bits"));
+        }
+        let start = self.offset;
+        let value = read_number(self.take(width as u64)?);
+        Ok(Field { value, bytes: start..self.offset, is_leb128: false })
+    }
+
+    pub(super) fn byte(&mut self) -> Result<u8> {
+        Ok(self.fixed(1)?.value as u8)
+    }
+
+    pub(super) fn leb128(&mut self) -> Result<Field> {
+        let (start, mut rest) = (self.offset, self.rest());
+        let value = rest.read_uleb128()?;
+        self.offset = self.section.len() - rest.len();
+        Ok(Field { value, bytes: start..self.offset, is_leb128: true })
+    }
+
+    /// Passes a number that may be signed.
+    pub(super) fn skip_leb128(&mut self) -> Result<()> {
+        while self.byte()? >= 0x80 {}
+        Ok(())
+    }
+
+    /// The length that starts a unit. Its width is that of the unit's offsets.
+    pub(super) fn unit_length(&mut self) -> Result<Field> {
+        let short = self.fixed(4)?;
+        let length = if short.value == u32::MAX.into() { self.fixed(8)? } else { short };
+        self.rest().skip(length.value as usize)?;
+        Ok(length)
+    }
+}
+
+impl Field {
+    /// Where the unit ends whose length this is.
+    pub(super) fn unit_end(&self) -> usize {
+        self.bytes.end + self.value as usize
+    }
+}
+
+pub(super) struct Splicer<'a> {
+    old: &'a [u8],
+    /// Old bytes, and the bytes of `pool` that replace them.
+    splices: Vec<(Range<usize>, Range<usize>)>,
+    pool: Vec<u8>,
+}
+
+impl<'a> Splicer<'a> {
+    pub(super) fn new(old: &'a [u8]) -> Self {
+        Self { old, splices: Vec::new(), pool: Vec::new() }
+    }
+
+    pub(super) fn cursor(&self, offset: usize) -> Cursor<'a> {
+        Cursor::new(self.old, offset)
+    }
+
+    pub(super) fn replace(&mut self, old: Range<usize>, new: &[u8]) {
+        self.splices.push((old, self.pool.len()..self.pool.len() + new.len()));
+        self.pool.extend_from_slice(new);
+    }
+
+    /// Gives the field a new value. A LEB128 number takes as many bytes as that needs.
+    pub(super) fn set(&mut self, field: &Field, value: u64) -> Result<()> {
+        if value == field.value {
+            return Ok(());
+        }
+        let (bytes, width) = (value.to_le_bytes(), field.bytes.len());
+        if field.is_leb128 {
+            self.replace(field.bytes.clone(), Leb128::unsigned(value).bytes());
+        } else if read_number(&bytes[..width]) == value {
+            self.replace(field.bytes.clone(), &bytes[..width]);
+        } else {
+            return Err(Problem::Unsupported("a length has outgrown its field"));
+        }
+        Ok(())
+    }
+
+    /// Bytes that two lists share are met twice, and changed once.
+    pub(super) fn finish(mut self) -> Spliced {
+        self.splices.sort_by_key(|(old, _)| (old.start, old.end));
+        let mut spliced = Spliced { bytes: Vec::with_capacity(self.old.len()), shifts: Vec::new() };
+        let mut copied = 0;
+        for (old, new) in self.splices {
+            if old.start < copied {
+                continue;
+            }
+            spliced.bytes.extend_from_slice(&self.old[copied..old.start]);
+            spliced.bytes.extend_from_slice(&self.pool[new.clone()]);
+            copied = old.end;
+            if old.len() != new.len() {
+                spliced.shifts.push((old.end, spliced.bytes.len()));
+            }
+        }
+        spliced.bytes.extend_from_slice(&self.old[copied..]);
+        spliced
+    }
+}
+
+pub(in crate::emit) struct Spliced {
+    pub(super) bytes: Vec<u8>,
+    /// The old and the new offset just after each change of size.
+    shifts: Vec<(usize, usize)>,
+}
+
+impl Spliced {
+    pub(in crate::emit) fn offset(&self, old: usize) -> usize {
+        let before = &self.shifts[..self.shifts.partition_point(|shift| shift.0 <= old)];
+        before.last().map_or(old, |&(from, to)| to.saturating_add(old - from))
+    }
+
+    /// Gives a fixed-size field of the old section a new value, wherever it now is.
+    pub(super) fn set(&mut self, field: &Field, value: u64) {
+        let start = self.offset(field.bytes.start);
+        if let Some(bytes) = self.bytes.get_mut(start..start + field.bytes.len()) {
+            write_number(bytes, value);
+        }
+    }
+
+    /// Corrects a field that holds the distance from the old offset `base` to another.
+    pub(super) fn set_distance(&mut self, field: &Field, base: usize) {
+        let target = self.offset(base.saturating_add(field.value as usize));
+        self.set(field, target.wrapping_sub(self.offset(base)) as u64);
+    }
+
+    pub(super) fn set_unit_length(&mut self, length: &Field) {
+        self.set_distance(length, length.bytes.end);
+    }
+}
