@@ -60,7 +60,9 @@ impl<'a> AddressMap<'a> {
     pub(super) fn pointer(&self, old: u64) -> u64 {
         let distance = |&index: &usize| {
             let section = &self.elf.sections[index];
-            (section.address.wrapping_sub(old) as i64).unsigned_abs().min(section.end().abs_diff(old))
+            (section.address.wrapping_sub(old) as i64)
+                .unsigned_abs()
+                .min(section.end().abs_diff(old))
         };
         let nearest = || self.elf.loaded.iter().copied().min_by_key(distance);
         self.elf.section_at(old).or_else(nearest).map_or(old, |section| self.start_in(section, old))

@@ -13,21 +13,28 @@ pub(super) fn bytes_of<'c>(
     contents: &'c mut Contents<'_>,
 ) -> Option<&'c mut [u8]> {
     let section = addresses.elf().section_at(descriptor.address())?;
-    let offset = addresses.kept_in(section, descriptor.address())? - addresses.placement.addresses[section];
+    let offset =
+        addresses.kept_in(section, descriptor.address())? - addresses.placement.addresses[section];
     contents[section].to_mut().get_mut(offset as usize..)?.get_mut(..descriptor.size())
 }
 
-pub(super) fn rewrite(program: &Program<'_>, addresses: &AddressMap<'_>, contents: &mut Contents<'_>) {
+pub(super) fn rewrite(
+    program: &Program<'_>,
+    addresses: &AddressMap<'_>,
+    contents: &mut Contents<'_>,
+) {
     let object = program.object();
     for (descriptor, entry) in object.descriptors() {
         let Some(bytes) = bytes_of(descriptor, addresses, contents) else { continue };
         let field = descriptor.address() + KernelDescriptor::ENTRY_OFFSET as u64;
         if object.code_relocation(field).is_none() {
-            let offset = addresses.address(*entry).wrapping_sub(addresses.address(descriptor.address()));
+            let offset =
+                addresses.address(*entry).wrapping_sub(addresses.address(descriptor.address()));
             write_number(&mut bytes[KernelDescriptor::ENTRY_OFFSET..][..8], offset);
         }
 
-        let field = BitField::prefetch_lines(descriptor.processor()).filter(|_| !descriptor.is_v2());
+        let field =
+            BitField::prefetch_lines(descriptor.processor()).filter(|_| !descriptor.is_v2());
         let old = program.extent_at(*entry).map(|extent| *entry..extent.end);
         let new = old.clone().and_then(|old| addresses.code_range(old));
         if let (Some(field), Some(old), Some(new)) = (field, old, new) {

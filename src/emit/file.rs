@@ -97,7 +97,9 @@ fn parts(elf: &Elf<'_>) -> Vec<(u64, u64, Part)> {
         parts.push((elf.header.e_phoff.get(LE), size, Part::ProgramHeaders));
     }
     let sections = elf.sections.iter().enumerate().filter(|(_, it)| it.kind() != elf::SHT_NULL);
-    parts.extend(sections.map(|(index, it)| (it.offset(), it.data.len() as u64, Part::Section(index))));
+    parts.extend(
+        sections.map(|(index, it)| (it.offset(), it.data.len() as u64, Part::Section(index))),
+    );
     parts.sort_unstable();
     parts
 }
@@ -118,7 +120,8 @@ fn offsets(addresses: &AddressMap<'_>, contents: &Contents<'_>) -> Offsets {
             Part::ProgramHeaders => (&mut offsets.program_headers, aligned(8), old_size),
             Part::SectionHeaders => (&mut offsets.section_headers, aligned(8), old_size),
             Part::Section(index) => {
-                let (section, address) = (&elf.sections[index], addresses.placement.addresses[index]);
+                let (section, address) =
+                    (&elf.sections[index], addresses.placement.addresses[index]);
                 let offset = match placement::segment_of(elf, section).map(|it| (it, biases[it])) {
                     None => aligned(section.alignment()),
                     Some((_, Some(_))) if section.kind() == elf::SHT_NOBITS => aligned(1),
@@ -149,7 +152,11 @@ fn offsets(addresses: &AddressMap<'_>, contents: &Contents<'_>) -> Offsets {
 }
 
 /// A segment's start goes with its first section, and its ends with its last.
-fn moved_segment(old: &ProgramHeader, addresses: &AddressMap<'_>, offsets: &Offsets) -> ProgramHeader {
+fn moved_segment(
+    old: &ProgramHeader,
+    addresses: &AddressMap<'_>,
+    offsets: &Offsets,
+) -> ProgramHeader {
     let (elf, placement) = (addresses.elf(), &addresses.placement);
     let is_member = |&index: &usize| {
         let section = &elf.sections[index];
@@ -166,7 +173,8 @@ fn moved_segment(old: &ProgramHeader, addresses: &AddressMap<'_>, offsets: &Offs
     let (Some(&first), Some(&last)) = (members.first(), members.last()) else { return *old };
 
     let mut new = *old;
-    let add = |field: &mut object::U64<_>, amount: u64| field.set(LE, field.get(LE).wrapping_add(amount));
+    let add =
+        |field: &mut object::U64<_>, amount: u64| field.set(LE, field.get(LE).wrapping_add(amount));
     let growth = |index: usize| {
         let moved = placement.end(index).wrapping_sub(elf.sections[index].end());
         moved.wrapping_sub(addresses.shift(first))

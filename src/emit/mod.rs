@@ -79,8 +79,9 @@ fn place<'a>(
 ) -> Result<AddressMap<'a>, RewriteError> {
     let elf = object.elf();
     let sections = elf.sections.iter().zip(contents);
-    let mut sizes: Vec<u64> =
-        sections.map(|(old, new)| if new.is_empty() { old.size } else { new.len() as u64 }).collect();
+    let mut sizes: Vec<u64> = sections
+        .map(|(old, new)| if new.is_empty() { old.size } else { new.len() as u64 })
+        .collect();
     for layout in layouts {
         sizes[layout.section.index] = layout.size();
     }

@@ -51,12 +51,15 @@ impl Placement {
             let wanted = previous.map_or(first.address, |previous| {
                 let ends = (elf.sections[previous].end(), placement.end(previous));
                 match segments[block[0]].filter(|&it| Some(it) != segments[previous]) {
-                    Some(segment) => in_next_segment(first, ends, page_size(&elf.segments[segment])),
+                    Some(segment) => {
+                        in_next_segment(first, ends, page_size(&elf.segments[segment]))
+                    }
                     None => in_same_segment(first, ends),
                 }
             });
             let alignment = block.iter().map(|&it| alignment(&elf.sections[it])).max().unwrap_or(1);
-            let shift = wanted.wrapping_sub(first.address).wrapping_add(alignment - 1) & !(alignment - 1);
+            let shift =
+                wanted.wrapping_sub(first.address).wrapping_add(alignment - 1) & !(alignment - 1);
             for &index in block {
                 let section = &elf.sections[index];
                 let address = section.address.wrapping_add(shift);
@@ -89,7 +92,8 @@ fn in_same_segment(section: &Section<'_>, (old_end, new_end): (u64, u64)) -> u64
 /// LLD starts a segment on the next page, at the offset where the one before ends, so that the file
 /// needs no padding. In any other layout the segment stays, unless its pages are needed.
 fn in_next_segment(section: &Section<'_>, (old_end, new_end): (u64, u64), page: u64) -> u64 {
-    let after = |end: u64| (end.next_multiple_of(page) + end % page).next_multiple_of(section.alignment());
+    let after =
+        |end: u64| (end.next_multiple_of(page) + end % page).next_multiple_of(section.alignment());
     if section.address == after(old_end) {
         return after(new_end);
     }

@@ -17,7 +17,8 @@ pub(super) fn record(addresses: &AddressMap<'_>, edits: &Edits) -> Result<Map, R
         let Some(layout) = addresses.layout(index) else {
             let section = &elf.sections[index];
             let size = section.size.min(placement.sizes[index]);
-            Run { old: section.address, new: placement.addresses[index], size }.append_to(&mut map.ranges);
+            Run { old: section.address, new: placement.addresses[index], size }
+                .append_to(&mut map.ranges);
             continue;
         };
         for stretch in &layout.stretches {
@@ -25,7 +26,8 @@ pub(super) fn record(addresses: &AddressMap<'_>, edits: &Edits) -> Result<Map, R
             for item in &stretch.items {
                 let new = item.address.wrapping_add(addresses.shift(index));
                 match item.old() {
-                    Some(old) => Run { old: old.start, new, size: old.end - old.start }.append_to(&mut map.ranges),
+                    Some(old) => Run { old: old.start, new, size: old.end - old.start }
+                        .append_to(&mut map.ranges),
                     None => map.inserted.extend(inserted(layout, stretch, item, addresses)?),
                 }
             }
@@ -81,13 +83,16 @@ pub(super) fn compose<'b>(
 
     // Layout may have adjusted an instruction that holds a distance or counts others.
     let carried = |old: &Inserted, address: u64| {
-        let is_hint = matches!(old.instruction.operation(), Operation::Clause | Operation::DelayAlu);
-        let adjusted = (old.link.is_some() || is_hint).then(|| old.instruction.isa().decode(code(address)));
+        let is_hint =
+            matches!(old.instruction.operation(), Operation::Clause | Operation::DelayAlu);
+        let adjusted =
+            (old.link.is_some() || is_hint).then(|| old.instruction.isa().decode(code(address)));
         let instruction = adjusted.and_then(Result::ok).unwrap_or(old.instruction);
         let link = old.link.as_deref().map(|&link| Box::new(moved_link(link, addresses)));
         Inserted { address, instruction, link, ..old.clone() }
     };
-    for old in first.inserted.iter().filter(|it| second.deleted.binary_search(&it.address).is_err()) {
+    for old in first.inserted.iter().filter(|it| second.deleted.binary_search(&it.address).is_err())
+    {
         map.inserted.extend(second.new_address(old.address).map(|address| carried(old, address)));
     }
     for mut new in second.inserted {
@@ -134,7 +139,11 @@ fn compose_runs(first: &[Run], second: &[Run]) -> Vec<Run> {
         let (start, end) = (a.new.max(b.old), a_end.min(b_end));
         let (old, new) = (a.old + (start - a.new), b.new + (start - b.old));
         Run { old, new, size: end.saturating_sub(start) }.append_to(&mut runs);
-        if a_end <= b_end { first.next() } else { second.next() };
+        if a_end <= b_end {
+            first.next()
+        } else {
+            second.next()
+        };
     }
     runs
 }

@@ -22,7 +22,10 @@ pub(super) struct Raised {
 /// By the kernel's name. A linked object may have several local kernels of one name.
 pub(super) type Plan<'e> = HashMap<&'e str, Vec<Raised>>;
 
-pub(super) fn plan<'e>(object: &CodeObject<'_>, edits: &'e Edits) -> Result<Plan<'e>, RewriteError> {
+pub(super) fn plan<'e>(
+    object: &CodeObject<'_>,
+    edits: &'e Edits,
+) -> Result<Plan<'e>, RewriteError> {
     let mut plan = Plan::new();
     if edits.registers().is_empty() {
         return Ok(plan);
@@ -31,7 +34,8 @@ pub(super) fn plan<'e>(object: &CodeObject<'_>, edits: &'e Edits) -> Result<Plan
     let descriptors = object.function_symbols().iter().filter_map(|symbol| symbol.descriptor);
     for (kernel, descriptor) in object.kernels().iter().zip(descriptors) {
         if let Some((name, &counts)) = edits.registers().get_key_value(&kernel.name) {
-            let raised = raise(object, kernel, descriptor, counts).map_err(|it| refuse(name, it))?;
+            let raised =
+                raise(object, kernel, descriptor, counts).map_err(|it| refuse(name, it))?;
             plan.entry(name).or_default().push(raised);
         }
     }
@@ -105,9 +109,11 @@ fn raise(
     raised.apply(&mut bytes);
     let new = KernelDescriptor::new(descriptor.address(), descriptor.processor(), &bytes);
     match kernel.max_workgroup_size {
-        Some(size) if workgroup_fits(&descriptor, size) && !workgroup_fits(&new, size) => Err(format!(
-            "with {vgprs} vector registers, its workgroup of {size} work-items could not be launched"
-        )),
+        Some(size) if workgroup_fits(&descriptor, size) && !workgroup_fits(&new, size) => {
+            Err(format!(
+                "with {vgprs} vector registers, its workgroup of {size} work-items could not be launched"
+            ))
+        }
         _ => Ok(raised),
     }
 }
@@ -120,7 +126,11 @@ impl Raised {
     }
 }
 
-pub(super) fn rewrite_descriptors(plan: &Plan<'_>, addresses: &AddressMap<'_>, contents: &mut Contents<'_>) {
+pub(super) fn rewrite_descriptors(
+    plan: &Plan<'_>,
+    addresses: &AddressMap<'_>,
+    contents: &mut Contents<'_>,
+) {
     for raised in plan.values().flatten() {
         if let Some(bytes) = descriptors::bytes_of(&raised.descriptor, addresses, contents) {
             raised.apply(bytes);

@@ -29,7 +29,8 @@ pub(super) fn rewrite(
     let mover = Mover { object, addresses, rebuilt, readers };
     for relocation in object.relocations() {
         let table = &elf.sections[relocation.table];
-        let refuse = |cause: String| RewriteError::Section { section: table.name.to_string(), cause };
+        let refuse =
+            |cause: String| RewriteError::Section { section: table.name.to_string(), cause };
         if table.kind() != elf::SHT_RELA {
             return Err(refuse("its relocations have no addends".to_owned()));
         }
@@ -37,7 +38,8 @@ pub(super) fn rewrite(
             return Err(refuse(format!("relocation type {} is unknown", relocation.kind.0)));
         }
         let moved = mover.moved(relocation);
-        let bytes = &mut contents[relocation.table].to_mut()[relocation.index * size_of::<Entry>()..];
+        let bytes =
+            &mut contents[relocation.table].to_mut()[relocation.index * size_of::<Entry>()..];
         let Ok((entry, _)) = pod::from_bytes_mut::<Entry>(bytes) else { continue };
         let Some((place, addend)) = moved else {
             // Its instruction is gone. An entry of zeros does nothing.
@@ -55,7 +57,10 @@ pub(super) fn rewrite(
             let slot = contents[relocation.section].to_mut().get_mut(offset as usize..);
             let slot = slot.and_then(|rest| rest.get_mut(..8)).filter(|it| read_number(it) == old);
             if let Some(slot) = slot {
-                write_number(slot, addresses.symbol(&relocation.symbol).wrapping_add_signed(addend));
+                write_number(
+                    slot,
+                    addresses.symbol(&relocation.symbol).wrapping_add_signed(addend),
+                );
             }
         }
     }
@@ -93,8 +98,12 @@ impl Mover<'_> {
         let offset = relocation.addend.wrapping_sub(old_bias);
         let old_target = relocation.symbol.address.wrapping_add_signed(offset);
         let new_target = match relocation.symbol.section {
-            _ if relocation.kind == RelocationKind::RELATIVE64 => self.addresses.pointer(old_target),
-            Some(section) if !relocation.kind.is_got() => self.addresses.start_in(section, old_target),
+            _ if relocation.kind == RelocationKind::RELATIVE64 => {
+                self.addresses.pointer(old_target)
+            }
+            Some(section) if !relocation.kind.is_got() => {
+                self.addresses.start_in(section, old_target)
+            }
             _ => symbol.wrapping_add_signed(offset),
         };
         Some((place, (new_target.wrapping_sub(symbol) as i64).wrapping_add(new_bias)))
@@ -113,7 +122,8 @@ impl Mover<'_> {
         }
         let field = KernelDescriptor::ENTRY_OFFSET as u64;
         let descriptor = relocation.place.wrapping_sub(field);
-        let found = self.object.descriptors().binary_search_by_key(&descriptor, |it| it.0.address());
+        let found =
+            self.object.descriptors().binary_search_by_key(&descriptor, |it| it.0.address());
         Some(if found.is_ok() { (field as i64, field as i64) } else { (0, 0) })
     }
 }

@@ -18,8 +18,10 @@ pub(super) fn rewrite(
     check_sizes(object, edits)?;
     let elf = object.elf();
     for (table, count) in elf.symbol_tables() {
-        let entries = pod::slice_from_bytes_mut::<elf::Sym64<LittleEndian>>(contents[table].to_mut(), count);
-        let (entries, _) = entries.map_err(|()| ObjectError::damaged("a symbol table is cut off"))?;
+        let entries =
+            pod::slice_from_bytes_mut::<elf::Sym64<LittleEndian>>(contents[table].to_mut(), count);
+        let (entries, _) =
+            entries.map_err(|()| ObjectError::damaged("a symbol table is cut off"))?;
         for (index, entry) in entries.iter_mut().enumerate() {
             let symbol = elf.symbol(table, index)?;
             let Some(section) = symbol.section.filter(|&it| elf.sections[it].is_loaded()) else {
@@ -31,7 +33,8 @@ pub(super) fn rewrite(
             let size = asked.map_or(symbol.size, |(_, &size)| size);
 
             let new = addresses.range_in(section, symbol.address..symbol.address + size);
-            let base = if elf.is_relocatable() { addresses.placement.addresses[section] } else { 0 };
+            let base =
+                if elf.is_relocatable() { addresses.placement.addresses[section] } else { 0 };
             entry.st_value.set(LE, new.start.wrapping_sub(base));
             entry.st_size.set(LE, new.end - new.start);
         }

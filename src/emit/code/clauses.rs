@@ -29,9 +29,11 @@ pub(super) fn adjust(function: &Function, stretch: &mut Stretch<'_>) {
         let address = item.anchor;
         let Some(first) = function.step_at(address).map(|index| index + 1) else { continue };
         let members = &function.steps[first..function.steps.len().min(first + old_length as usize)];
-        let is_untouched = members.iter().zip(&stretch.items[next..]).all(|(member, item)| {
-            item.old().is_some_and(|old| old.start == member.address)
-        }) && members.len() <= stretch.items.len() - next;
+        let is_untouched = members
+            .iter()
+            .zip(&stretch.items[next..])
+            .all(|(member, item)| item.old().is_some_and(|old| old.start == member.address))
+            && members.len() <= stretch.items.len() - next;
         let Some(last) = members.last().filter(|_| !is_untouched) else { continue };
 
         let inside = stretch.items[next..].iter().take_while(|item| {
@@ -51,7 +53,8 @@ pub(super) fn adjust(function: &Function, stretch: &mut Stretch<'_>) {
         }
         // The first instruction gives a clause its kind, so the `s_clause` slides down to it.
         stretch.deleted.push(address);
-        let slid = stretch.items[at + skipped].following_instruction(adjusted, Origin::Moved(address));
+        let slid =
+            stretch.items[at + skipped].following_instruction(adjusted, Origin::Moved(address));
         stretch.items[at] = slid;
         stretch.items[at..=at + skipped].rotate_left(1);
     }

@@ -21,7 +21,8 @@ pub(super) fn store(instruction: Instruction, part: Part, value: i64) -> Option<
         if instruction.immediate().is_some() {
             return instruction.with_immediate(i16::try_from(value).ok()? as u16);
         }
-        let code = if value < 0 { MINUS_ONE + !value as u8 as u32 } else { ZERO + value as u8 as u32 };
+        let code =
+            if value < 0 { MINUS_ONE + !value as u8 as u32 } else { ZERO + value as u8 as u32 };
         return with_source(instruction, INLINE.contains(&value).then_some(code)?);
     }
     if part != Part::Whole {

@@ -29,12 +29,11 @@ const HORIZON: usize = 32;
 
 pub(super) fn adjust(function: &Function, stretch: &mut Stretch<'_>) {
     let is_vector = |class: Class| class.intersects(Class::VALU);
-    let adds_vector = |item: &Item| {
-        matches!(item.content, Content::New { instruction, .. } if is_vector(instruction.class()))
-    };
+    let adds_vector = |item: &Item| matches!(item.content, Content::New { instruction, .. } if is_vector(instruction.class()));
     let was_vector =
         |&old: &u64| function.step_at(old).is_some_and(|at| is_vector(function.steps[at].class));
-    let must_recount = stretch.items.iter().any(adds_vector) || stretch.deleted.iter().any(was_vector);
+    let must_recount =
+        stretch.items.iter().any(adds_vector) || stretch.deleted.iter().any(was_vector);
 
     let mut steps = function.steps.iter().enumerate();
     for at in 0..stretch.items.len() {
@@ -49,7 +48,8 @@ pub(super) fn adjust(function: &Function, stretch: &mut Stretch<'_>) {
             let anchor = function.steps.get(consumer)?.address;
             let later = stretch.items[at + 1..].iter().take_while(|item| item.anchor <= anchor);
             let distance = later.into_iter().position(|item| is(item, anchor))?;
-            let (earlier, items) = (&function.steps[..consumer], &stretch.items[..at + 1 + distance]);
+            let (earlier, items) =
+                (&function.steps[..consumer], &stretch.items[..at + 1 + distance]);
             let delay = if must_recount { recount(delay, earlier, items) } else { delay };
             let between = items[at + 1..].iter().filter(|item| item.instruction().is_some());
             Some((delay, between.count()))

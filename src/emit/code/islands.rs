@@ -40,7 +40,8 @@ pub(super) fn add(layout: &mut Layout<'_>) -> Result<bool, RewriteError> {
         let Some(&Fixup::Branch { target, .. }) = item.fixup.as_deref() else { continue };
         let Some(destination) = layout.resolve(target) else { continue };
         let via = route(&mut pools, item.address, target, destination).ok_or_else(|| {
-            let cause = "a branch no longer reaches its target, and there is no place for an island";
+            let cause =
+                "a branch no longer reaches its target, and there is no place for an island";
             layout.stretches[outer].refuse(item.anchor, cause)
         })?;
         let fixup = Fixup::Branch { target, via: Some(via) };
@@ -64,7 +65,10 @@ fn pools(layout: &Layout<'_>) -> Vec<Pool> {
         let Some(site) = site.filter(|_| is_past_header) else { continue };
         let pool = Pool { after, address: item.end(), site, islands: BTreeMap::new() };
         match pools.last_mut() {
-            Some(last) if last.after.0 == after.0 && last.address / SITE_SPACING == pool.address / SITE_SPACING => {
+            Some(last)
+                if last.after.0 == after.0
+                    && last.address / SITE_SPACING == pool.address / SITE_SPACING =>
+            {
                 if pool.site > last.site {
                     *last = pool;
                 }

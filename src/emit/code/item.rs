@@ -96,7 +96,11 @@ pub(in crate::emit) enum Content {
     Copy(Range<u64>),
     /// The instruction that had these old bytes, in its place. Layout may have adjusted it.
     Kept(Instruction, Range<u64>),
-    New { instruction: Instruction, position: Position, origin: Origin },
+    New {
+        instruction: Instruction,
+        position: Position,
+        origin: Origin,
+    },
     Label(Label, Position),
 }
 

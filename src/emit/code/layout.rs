@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use wavemend_decoder::{Family, Isa, Operation};
 
+use super::constant;
 use super::islands::{self, Additions};
 use super::item::{Content, Fixup, Item, Origin, Stretch};
 use super::padding::{self, Fill};
-use super::constant;
 use crate::code_object::{CodeObject, CodeSection};
 use crate::edits::{Label, Part, Place};
 use crate::emit::RewriteError;
@@ -43,7 +43,10 @@ impl<'a> Layout<'a> {
         let mut layout = Self { section, stretches, gaps, isa, labels: HashMap::new(), end: 0 };
         for _ in 0..MOST_ROUNDS {
             layout.assign_addresses()?;
-            if !(layout.widen_constants() || islands::add(&mut layout)? || layout.avoid_bad_offset()) {
+            if !(layout.widen_constants()
+                || islands::add(&mut layout)?
+                || layout.avoid_bad_offset())
+            {
                 return Ok(layout);
             }
         }
@@ -190,7 +193,9 @@ impl<'a> Layout<'a> {
             let items = &mut self.stretches[outer].items;
             for (inner, item) in std::mem::take(items).into_iter().enumerate() {
                 items.push(item);
-                items.extend(additions.next_if(|it| it.0 == (outer, inner)).into_iter().flat_map(|it| it.1));
+                items.extend(
+                    additions.next_if(|it| it.0 == (outer, inner)).into_iter().flat_map(|it| it.1),
+                );
             }
         }
         is_changed

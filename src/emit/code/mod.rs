@@ -29,7 +29,8 @@ pub(super) fn lay_out<'a>(
     let extents = program.extents();
     let starts = [0].into_iter().chain(extents.iter().map(|extent| extent.end));
     let ends = extents.iter().map(|extent| extent.start).chain([u64::MAX]);
-    let mut strays = starts.zip(ends).flat_map(|(start, end)| edits.changes_in(start..end.max(start)));
+    let mut strays =
+        starts.zip(ends).flat_map(|(start, end)| edits.changes_in(start..end.max(start)));
     if let Some((address, _)) = strays.next() {
         let cause = "no function has an instruction there".to_owned();
         return Err(RewriteError::BadEdit { address, cause });

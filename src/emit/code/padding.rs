@@ -99,10 +99,12 @@ impl<'a> Gap<'a> {
             Next::Callee
         };
         let line = if processor.family() >= Family::Gfx110 { 128 } else { 64 };
-        let mut gap = Self { section, guard: old.start..old.start, padding: old.clone(), line, next };
+        let mut gap =
+            Self { section, guard: old.start..old.start, padding: old.clone(), line, next };
 
         let first = gap.word(old.start).filter(|_| old.start.is_multiple_of(4));
-        let run = old.clone().step_by(4).take_while(|&at| at + 4 <= old.end && gap.word(at) == first);
+        let run =
+            old.clone().step_by(4).take_while(|&at| at + 4 <= old.end && gap.word(at) == first);
         let length = 4 * run.count() as u64;
         let isa = Isa::new(processor, processor.default_wave_size());
         let is_code_end = |word: u32| {

@@ -159,7 +159,8 @@ impl<'p> Planner<'p, '_> {
             Addend::Temporary { constant, negated } => {
                 let literal = self.step(constant).and_then(|step| step.instruction.literal());
                 let plain = holding(Part::Low, negated);
-                let bias = literal.unwrap_or(0) as i64 - plain.value(reference.base, reference.target);
+                let bias =
+                    literal.unwrap_or(0) as i64 - plain.value(reference.base, reference.target);
                 vec![(constant, Some(Distance { bias: (bias as i32).into(), ..plain }))]
             }
             Addend::Wide { add } => vec![(add, Some(holding(Part::Whole, false)))],
@@ -283,12 +284,12 @@ fn coalesce(items: Vec<Item>) -> Vec<Item> {
     let mut left_in_clause = 0u16;
     for mut item in items {
         if let Some(instruction) = item.instruction() {
-            left_in_clause = clauses::length(&instruction).unwrap_or(left_in_clause.saturating_sub(1));
+            left_in_clause =
+                clauses::length(&instruction).unwrap_or(left_in_clause.saturating_sub(1));
             item.site = site_after(&instruction).filter(|_| left_in_clause == 0);
         }
-        let is_plain = |instruction: &Instruction| {
-            item.fixup.is_none() && !is_hint(instruction.operation())
-        };
+        let is_plain =
+            |instruction: &Instruction| item.fixup.is_none() && !is_hint(instruction.operation());
         let old: Range<u64> = match &item.content {
             Content::Kept(instruction, old) if is_plain(instruction) => old.clone(),
             _ => {

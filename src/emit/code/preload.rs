@@ -24,7 +24,10 @@ pub(super) fn keep_second_entry(
     let mut kept = end;
     while size > KernelDescriptor::PRELOAD_ENTRY {
         let item = &stretch.items[kept - 1];
-        if !item.instruction().is_some_and(|it| it.class().intersects(Class::NOP) || it.words() == [0]) {
+        if !item
+            .instruction()
+            .is_some_and(|it| it.class().intersects(Class::NOP) || it.words() == [0])
+        {
             let cause = "the code before the kernel's preload entry would outgrow its 256 bytes";
             return Err(stretch.refuse(extent.start, cause));
         }

@@ -18,8 +18,11 @@ const OPERANDS: [(&[u8], &str); 6] = [
 ];
 
 /// The instructions that advance by an operand, and its width.
-const ADVANCES: [(DwCfa, usize); 3] =
-    [(gimli::DW_CFA_advance_loc1, 1), (gimli::DW_CFA_advance_loc2, 2), (gimli::DW_CFA_advance_loc4, 4)];
+const ADVANCES: [(DwCfa, usize); 3] = [
+    (gimli::DW_CFA_advance_loc1, 1),
+    (gimli::DW_CFA_advance_loc2, 2),
+    (gimli::DW_CFA_advance_loc4, 4),
+];
 
 /// Three instructions keep an operand in these bits of their opcode.
 const PACKED_OPERAND: u8 = 0x3f;
@@ -42,7 +45,8 @@ pub(super) fn rewrite(old: &[u8], section: usize, addresses: &AddressMap<'_>) ->
         spliced.set_unit_length(&head.length);
         let common = spliced.offset(entry.cie().offset());
         let pointer_at = spliced.offset(head.common.bytes.start);
-        spliced.set(&head.common, if is_eh { pointer_at.wrapping_sub(common) } else { common } as u64);
+        spliced
+            .set(&head.common, if is_eh { pointer_at.wrapping_sub(common) } else { common } as u64);
 
         let encoding = entry.cie().fde_address_encoding();
         let mut start = addresses.address(entry.initial_address());

@@ -72,7 +72,10 @@ impl<'a> Rewriter<'_, '_, 'a> {
                 (SectionId::DebugLocLists, &mut links.location_lists),
             )
         } else {
-            ((SectionId::DebugRanges, &mut links.ranges), (SectionId::DebugLoc, &mut links.locations))
+            (
+                (SectionId::DebugRanges, &mut links.ranges),
+                (SectionId::DebugLoc, &mut links.locations),
+            )
         };
         let section = match attribute.value() {
             AttributeValue::Addr(old) => {
@@ -113,7 +116,12 @@ impl<'a> Rewriter<'_, '_, 'a> {
     }
 
     /// It is an address, an index into `.debug_addr`, or a length.
-    fn high_pc(&mut self, low: u64, high: &Attribute<Reader<'a>>, bytes: Range<usize>) -> Result<()> {
+    fn high_pc(
+        &mut self,
+        low: u64,
+        high: &Attribute<Reader<'a>>,
+        bytes: Range<usize>,
+    ) -> Result<()> {
         if let AttributeValue::Addr(old) = high.value() {
             let new = self.addresses.code_range(low..old).map_or(old, |new| new.end);
             return self.splicer.set(&self.field(bytes)?, new);
@@ -124,9 +132,10 @@ impl<'a> Rewriter<'_, '_, 'a> {
             return Ok(());
         };
         match high.form() {
-            gimli::DW_FORM_data1 | gimli::DW_FORM_data2 | gimli::DW_FORM_data4 | gimli::DW_FORM_data8 => {
-                self.splicer.set(&self.field(bytes)?, new)
-            }
+            gimli::DW_FORM_data1
+            | gimli::DW_FORM_data2
+            | gimli::DW_FORM_data4
+            | gimli::DW_FORM_data8 => self.splicer.set(&self.field(bytes)?, new),
             _ => Err(Problem::Unsupported("the length of some code is not of a fixed width")),
         }
     }

@@ -38,7 +38,8 @@ pub(super) fn rewrite_pairs(
                 continue;
             }
             // Two zeros would end the list, so a range that has become empty there moves on.
-            let new = list.moved_pair(&start, &end).map(|new| if new == (0, 0) { (1, 1) } else { new });
+            let new =
+                list.moved_pair(&start, &end).map(|new| if new == (0, 0) { (1, 1) } else { new });
             list.set_pair(&start, &end, new)?;
             if kind == Kind::Locations {
                 let length = list.cursor.fixed(2)?.value;

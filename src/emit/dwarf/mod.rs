@@ -135,7 +135,9 @@ impl Sections<'_> {
         }
 
         let has_headers = units.iter().any(|unit| unit.header.version() >= 5);
-        self.rewrite(SectionId::DebugAddr, |old, _| tables::rewrite_addr(old, has_headers, addresses))?;
+        self.rewrite(SectionId::DebugAddr, |old, _| {
+            tables::rewrite_addr(old, has_headers, addresses)
+        })?;
         for (id, kind, uses) in [
             (SectionId::DebugRanges, Kind::Ranges, &links.ranges),
             (SectionId::DebugLoc, Kind::Locations, &links.locations),
@@ -151,7 +153,9 @@ impl Sections<'_> {
         self.rewrite(SectionId::DebugMacro, |old, _| {
             for &offset in &links.macros {
                 let field = line_offset_of_macros(Cursor::new(old, offset))?;
-                links.offsets.extend(field.map(|it| (SectionId::DebugMacro, it, SectionId::DebugLine)));
+                links
+                    .offsets
+                    .extend(field.map(|it| (SectionId::DebugMacro, it, SectionId::DebugLine)));
             }
             Ok(Splicer::new(old).finish())
         })?;

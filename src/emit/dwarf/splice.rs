@@ -83,7 +83,7 @@ impl<'a> Cursor<'a> {
     /// The length that starts a unit. Its width is that of the unit's offsets.
     pub(super) fn unit_length(&mut self) -> Result<Field> {
         let short = self.fixed(4)?;
-        let length = if short.value == u32::MAX.into() { self.fixed(8)? } else { short };
+        let length = if short.value == u64::from(u32::MAX) { self.fixed(8)? } else { short };
         self.rest().skip(length.value as usize)?;
         Ok(length)
     }

@@ -4,7 +4,11 @@ use super::splice::{Problem, Result, Spliced, Splicer};
 use crate::emit::addresses::AddressMap;
 
 /// Before DWARF 5 the section has no headers.
-pub(super) fn rewrite_addr(old: &[u8], has_headers: bool, addresses: &AddressMap<'_>) -> Result<Spliced> {
+pub(super) fn rewrite_addr(
+    old: &[u8],
+    has_headers: bool,
+    addresses: &AddressMap<'_>,
+) -> Result<Spliced> {
     let mut splicer = Splicer::new(old);
     let mut cursor = splicer.cursor(0);
     while !cursor.is_at_end() {
@@ -33,7 +37,8 @@ pub(super) fn rewrite_aranges(old: &[u8], addresses: &AddressMap<'_>) -> Result<
         while cursor.offset + 2 * width <= length.unit_end() {
             let (address, size) = (cursor.fixed(width)?, cursor.fixed(width)?);
             if let Some(section) = addresses.elf().section_at(address.value) {
-                let new = addresses.range_in(section, address.value..address.value.wrapping_add(size.value));
+                let new = addresses
+                    .range_in(section, address.value..address.value.wrapping_add(size.value));
                 splicer.set(&address, new.start)?;
                 splicer.set(&size, new.end - new.start)?;
             }
@@ -52,7 +57,9 @@ pub(super) fn rewrite_frame_index(
 ) -> Result<Spliced> {
     /// Version 1; a 32-bit offset to the frames; a 32-bit count; 32-bit offsets from this section.
     const USUAL_HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
-    let starts = |index: usize| (addresses.elf().sections[index].address, addresses.placement.addresses[index]);
+    let starts = |index: usize| {
+        (addresses.elf().sections[index].address, addresses.placement.addresses[index])
+    };
     let ((old_start, new_start), (old_frames, new_frames)) = (starts(section), starts(frames.0));
     let mut splicer = Splicer::new(old);
     let mut cursor = splicer.cursor(0);

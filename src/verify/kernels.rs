@@ -1,0 +1,238 @@
+//! Checks kernel descriptors and the metadata note.
+
+use std::collections::HashMap;
+
+use rmpv::Value;
+use wavemend_decoder::Family;
+
+use super::code::Expected;
+use super::image::{Image, Symbol, V2_HEADER_SIZE, number};
+use super::places::Places;
+use super::{Files, Result, VerifyError, ensure};
+use crate::edits::RegisterCounts;
+
+// Offsets in a descriptor, which a v2 header shares but for the third resource word.
+const ENTRY: usize = 16;
+const RESOURCES_3: usize = 44;
+const RESOURCES_1: usize = 48;
+const PROPERTIES: usize = 56;
+const V2_COUNTS: usize = 84;
+
+/// Everything in pairs is the old one and the new one.
+pub(super) struct Kernel<'a> {
+    pub name: &'a [u8],
+    pub descriptors: [u64; 2],
+    pub size: usize,
+    /// The addresses of its symbol.
+    pub starts: [u64; 2],
+    entries: [u64; 2],
+}
+
+/// Sorted by the old address of the descriptor.
+pub(super) fn find<'a>(old: &Image<'a>, new: &Image<'a>) -> Vec<Kernel<'a>> {
+    let relocated = [old, new].map(|image| -> HashMap<u64, _> {
+        let in_data = image.relocations.iter().filter(|it| {
+            let section = &image.sections[it.section];
+            image.is_relocatable() && section.header.is_alloc() && it.kind == 5
+        });
+        in_data.map(|it| (it.place, it)).collect()
+    });
+    let entry = |side: usize, symbol: &Symbol<'_>| {
+        let image = [old, new][side];
+        let Some(relocation) = relocated[side].get(&symbol.address.wrapping_add(ENTRY as u64))
+        else {
+            return image.entry(symbol.address);
+        };
+        image.symbols.get(relocation.symbol?)?.section?;
+        Some(image.sum(relocation).wrapping_sub(ENTRY as u64))
+    };
+    let kernel = |(before, after): (&Symbol<'a>, &Symbol<'a>)| {
+        before.section.filter(|&section| old.sections[section].header.is_alloc())?;
+        let is_v2 = before.is_v2_kernel();
+        let name = if is_v2 { before.name } else { before.name.strip_suffix(b".kd")? };
+        let descriptors = [before.address, after.address];
+        let entries = [entry(0, before)?, entry(1, after).unwrap_or(u64::MAX)];
+        let (size, starts) =
+            if is_v2 { (V2_HEADER_SIZE as usize, descriptors) } else { (64, entries) };
+        Some(Kernel { name, descriptors, size, starts, entries })
+    };
+    let mut kernels: Vec<_> = old.symbols.iter().zip(&new.symbols).filter_map(kernel).collect();
+    kernels.sort_by_key(|kernel| kernel.descriptors[0]);
+    kernels.dedup_by(|a, b| (a.descriptors, a.name) == (b.descriptors, b.name));
+    kernels
+}
+
+pub(super) fn check(places: &Places<'_, '_>, kernel: &Kernel<'_>) -> Result<()> {
+    let files = places.files;
+    let name = String::from_utf8_lossy(kernel.name);
+    let wanted = files.map.and_then(|map| map.registers.get(&*name));
+    let name = name.escape_debug();
+    let [old_entry, new_entry] = kernel.entries;
+    ensure!(
+        places.starts(old_entry).contains(&new_entry),
+        "the descriptor of {name} has the wrong entry"
+    );
+    ensure!(old_entry % 256 == new_entry % 256, "the entry of {name} is misaligned");
+
+    let bytes = |side: usize| {
+        [&files.old, &files.new][side].bytes_at(kernel.descriptors[side]).get(..kernel.size)
+    };
+    let (Some(old), Some(new)) = (bytes(0), bytes(1)) else {
+        return Err(VerifyError(format!("the descriptor of {name} is incomplete")));
+    };
+    let family = files.isa.processor().family();
+    let mut fields =
+        Fields { old, new, excused: vec![0; kernel.size], family, is_v2: kernel.size > 64 };
+    fields.excused[ENTRY..][..8].fill(0xff);
+
+    if fields.is_unified() && fields.read(PROPERTIES, 16, 7)[0] != 0 {
+        let [old, new] = kernel.entries.map(|entry| entry.wrapping_add(256));
+        let is_in_kernel = places.counterpart(old).is_some() || files.map.is_none();
+        let is_right = !is_in_kernel || places.leads_as_expected(Expected::Target(old), new);
+        ensure!(is_right, "the preload entry of {name} has moved");
+    }
+    if family >= Family::Gfx110 && !fields.is_v2 {
+        let width = if family >= Family::Gfx120 { 8 } else { 6 };
+        let [old_lines, new_lines] = fields.excuse(RESOURCES_3, 4, width);
+        let region = places.spans.binary_search_by_key(&old_entry, |it| it[0].addresses.start);
+        let is_right = region.is_ok_and(|region| {
+            let spans = &places.spans[region];
+            let lines = |side: usize, end: u64| {
+                (end - spans[side].addresses.start).div_ceil(128).min((1 << width) - 1)
+            };
+            let room = lines(1, spans[1].sized_end.unwrap_or(spans[1].addresses.end));
+            let was_too_long = old_lines > lines(0, places.walked[region].body_end);
+            new_lines <= room || was_too_long && new_lines <= old_lines
+        });
+        ensure!(
+            is_right && (old_lines == 0) == (new_lines == 0) || old_lines + new_lines == 0,
+            "{name} prefetches the wrong amount of code"
+        );
+    }
+    if let Some(&wanted) = wanted {
+        ensure!(fields.has_registers(wanted), "{name} has fewer registers than it needs");
+    }
+    let mut bytes = old.iter().zip(new).zip(&fields.excused);
+    ensure!(
+        bytes.all(|((old, new), excused)| (old ^ new) & !excused == 0),
+        "the descriptor of {name} has changed"
+    );
+    Ok(())
+}
+
+struct Fields<'f> {
+    old: &'f [u8],
+    new: &'f [u8],
+    /// The bits that may differ.
+    excused: Vec<u8>,
+    family: Family,
+    is_v2: bool,
+}
+
+impl Fields<'_> {
+    fn is_unified(&self) -> bool {
+        !self.is_v2 && (Family::Gfx90a..=Family::Gfx950).contains(&self.family)
+    }
+
+    fn read(&self, word: usize, shift: u32, width: u32) -> [u64; 2] {
+        [self.old, self.new]
+            .map(|bytes| number(bytes, word, 4).unwrap_or(0) >> shift & ((1 << width) - 1))
+    }
+
+    fn excuse(&mut self, word: usize, shift: u32, width: u32) -> [u64; 2] {
+        let mask = ((1u32 << width) - 1) << shift;
+        self.excused[word..]
+            .iter_mut()
+            .zip(mask.to_le_bytes())
+            .for_each(|(byte, bits)| *byte |= bits);
+        self.read(word, shift, width)
+    }
+
+    /// Counts may only rise.
+    fn has_registers(&mut self, wanted: RegisterCounts) -> bool {
+        let [vgprs, agprs, sgprs] = [wanted.vgprs, wanted.agprs, wanted.sgprs].map(u64::from);
+        let is_wave32 = self.family >= Family::Gfx101 && self.read(PROPERTIES, 10, 1)[1] == 1;
+        let block = match self.family {
+            Family::Gfx125 => 16,
+            _ if is_wave32 || self.is_unified() => 8,
+            _ => 4,
+        };
+        // Each count as (word, shift, width), its unit, and how many it must cover.
+        let mut counts = vec![((RESOURCES_1, 0, 6), block, vgprs.max(agprs))];
+        if self.is_unified() {
+            let offset = 4 * (self.read(RESOURCES_3, 0, 6)[1] + 1);
+            counts.push(((RESOURCES_3, 0, 6), 4, vgprs));
+            counts.extend((agprs > 0).then_some(((RESOURCES_1, 0, 6), block, offset + agprs)));
+        }
+        if self.family < Family::Gfx101 {
+            counts.push(((RESOURCES_1, 6, 4), 8, sgprs));
+        }
+        if self.is_v2 {
+            counts.extend([((V2_COUNTS, 0, 16), 1, sgprs), ((V2_COUNTS, 16, 16), 1, vgprs)]);
+        }
+        counts.into_iter().all(|((word, shift, width), unit, least)| {
+            let [old, new] = self.excuse(word, shift, width);
+            new >= old && (new + 1) * unit >= least
+        })
+    }
+}
+
+/// Whether two note sections differ in nothing but register counts that the map raises.
+pub(super) fn is_same_metadata(files: &Files<'_>, mut old: &[u8], mut new: &[u8]) -> bool {
+    if files.map.is_none_or(|map| map.registers.is_empty()) {
+        return old == new;
+    }
+    loop {
+        let (Some(before), Some(after)) = (take_note(&mut old), take_note(&mut new)) else {
+            return old == new;
+        };
+        let parse = |mut bytes: &[u8]| rmpv::decode::read_value_with_max_depth(&mut bytes, 64).ok();
+        let is_same = match (before.0, parse(before.1).zip(parse(after.1))) {
+            (32, Some((before, after))) => is_same_value(files, &before, &after),
+            (10, _) => {
+                let is_count = |line: &&[u8]| {
+                    [b"NumVGPRs", b"NumSGPRs"].iter().any(|it| line.trim_ascii().starts_with(*it))
+                };
+                let [before, after] = [before.1, after.1].map(|it| it.split(|&byte| byte == b'\n'));
+                before.filter(|it| !is_count(it)).eq(after.filter(|it| !is_count(it)))
+            }
+            _ => before == after,
+        };
+        if before.0 != after.0 || !is_same {
+            return false;
+        }
+    }
+}
+
+/// The type and the contents of the first note.
+fn take_note<'n>(notes: &mut &'n [u8]) -> Option<(u64, &'n [u8])> {
+    let [name_size, size, kind] = [0, 4, 8].map(|offset| number(notes, offset, 4));
+    let start = 12 + name_size?.next_multiple_of(4) as usize;
+    let contents = notes.get(start..)?.get(..size? as usize)?;
+    *notes = notes.get(start + contents.len().next_multiple_of(4)..).unwrap_or_default();
+    Some((kind?, contents))
+}
+
+fn is_same_value(files: &Files<'_>, old: &Value, new: &Value) -> bool {
+    let (Value::Map(before), Value::Map(after)) = (old, new) else {
+        return match (old, new) {
+            (Value::Array(old), Value::Array(new)) => {
+                old.len() == new.len()
+                    && old.iter().zip(new).all(|(old, new)| is_same_value(files, old, new))
+            }
+            _ => old == new,
+        };
+    };
+    let kernel = old[".symbol"].as_str().and_then(|symbol| symbol.strip_suffix(".kd"));
+    let wanted = kernel.and_then(|kernel| files.map?.registers.get(kernel));
+    let is_same_entry = |((key, old), (new_key, new)): (&(Value, Value), &(Value, Value))| {
+        let least = match (key.as_str(), wanted) {
+            (Some(".vgpr_count"), Some(wanted)) => wanted.vgprs,
+            (Some(".agpr_count"), Some(wanted)) => wanted.agprs,
+            (Some(".sgpr_count"), Some(wanted)) => wanted.sgprs,
+            _ => return key == new_key && is_same_value(files, old, new),
+        };
+        key == new_key && new.as_u64() >= old.as_u64().max(Some(least.into()))
+    };
+    before.len() == after.len() && before.iter().zip(after).all(is_same_entry)
+}

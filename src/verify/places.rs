@@ -1,0 +1,234 @@
+//! Which new addresses mean what an old one did, as far as the walk over the code has shown.
+
+use std::ops::{Range, RangeInclusive};
+
+use wavemend_decoder::Operation;
+
+use super::code::{Claim, Expected, Walked};
+use super::regions::Span;
+use super::units::Unit;
+use super::{Files, Result, ensure};
+use crate::map::Detour;
+
+/// Unconditional branches that follow each other more often than this are taken for a loop.
+const MOST_HOPS: usize = 4096;
+
+pub(super) struct Places<'p, 'a> {
+    pub files: &'p Files<'a>,
+    pub spans: &'p [[Span; 2]],
+    pub walked: &'p [Walked],
+}
+
+impl Places<'_, '_> {
+    fn region_at(&self, old: u64) -> Option<usize> {
+        let region =
+            self.spans.partition_point(|it| it[0].addresses.start <= old).checked_sub(1)?;
+        (old <= self.spans[region][0].addresses.end && self.files.old.is_code(old))
+            .then_some(region)
+    }
+
+    /// The base that the instruction at `address` adds its constant to; `side` is 0 for old.
+    pub(super) fn base(&self, side: usize, address: u64) -> Option<u64> {
+        let region =
+            self.spans.partition_point(|it| it[side].addresses.start <= address).checked_sub(1)?;
+        self.walked[region].bases[side].get(&address).copied()
+    }
+
+    /// The new address of the very byte of code at `old`.
+    pub(super) fn counterpart(&self, old: u64) -> Option<u64> {
+        let runs = &self.walked[self.region_at(old)?].runs;
+        let run = runs[..runs.partition_point(|run| run.old <= old)].last()?;
+        (old - run.old < run.size).then(|| run.new + (old - run.old))
+    }
+
+    /// The new addresses between what preceded `old` and what followed it.
+    fn window(&self, region: usize, old: u64) -> RangeInclusive<u64> {
+        let (Walked { runs, body_end, .. }, span) =
+            (&self.walked[region], &self.spans[region][1].addresses);
+        let next = runs.partition_point(|run| run.old < old);
+        let mut low = span.start;
+        if let Some(run) = runs[..next].last() {
+            if old - run.old < run.size {
+                return run.new + (old - run.old)..=run.new + (old - run.old);
+            }
+            low = run.new + run.size;
+        }
+        let mut high = runs.get(next).map_or(span.end, |run| run.new);
+        let Some(map) = self.files.map else { return low..=high };
+
+        let inserted = &map.inserted[map.inserted.partition_point(|it| it.address < low)..];
+        let inserted = &inserted[..inserted.partition_point(|it| it.address < high)];
+        let (earlier, later) = inserted.split_at(inserted.partition_point(|it| it.anchor < old));
+        low = earlier.last().map_or(low, |it| it.address + it.instruction.size() as u64);
+        high = later.first().map_or(high, |it| it.address);
+        // Inside a function the map leaves no doubt, but an instruction may have gained a literal.
+        let is_exact = old <= *body_end && old > self.spans[region][0].addresses.start;
+        if !is_exact {
+            low..=high
+        } else if old < *body_end {
+            high..=high
+        } else {
+            low..=low
+        }
+    }
+
+    /// Where something that started at `old` may start now.
+    pub(super) fn starts(&self, old: u64) -> RangeInclusive<u64> {
+        let Some(region) = self.region_at(old) else { return self.data(old)..=self.data(old) };
+        let [before, after] = self.spans[region].each_ref().map(|span| &span.addresses);
+        if old == before.start {
+            after.start..=after.start
+        } else if old == before.end {
+            after.end..=after.end
+        } else {
+            self.window(region, old)
+        }
+    }
+
+    /// Whether `new` covers what `old` did.
+    pub(super) fn is_range(&self, old: &Range<u64>, new: &Range<u64>) -> bool {
+        self.starts(old.start).contains(&new.start) && self.is_end(old, new)
+    }
+
+    pub(super) fn is_end(&self, old: &Range<u64>, new: &Range<u64>) -> bool {
+        let last = self.region_at(old.start).filter(|_| !old.is_empty()).and_then(|first| {
+            let section_end =
+                self.files.old.sections[self.files.old.section_at(old.start)?].addresses.end;
+            Some((self.region_at(old.end.min(section_end) - 1).unwrap_or(first), section_end))
+        });
+        let Some((region, section_end)) = last else {
+            return old.end.wrapping_sub(old.start) == new.end.wrapping_sub(new.start);
+        };
+        // A size may reach past its section, and then does so by as much as before.
+        let end = new.end.wrapping_sub(old.end.saturating_sub(section_end));
+        let old_end = old.end.min(section_end);
+        let is_in_padding = old_end > self.walked[region].body_end || old.end > section_end;
+        self.window(region, old_end).contains(&end)
+            || is_in_padding && self.starts(old_end).contains(&end)
+    }
+
+    /// An address outside the code keeps its distance from the nearest section.
+    fn data(&self, old: u64) -> u64 {
+        let (before, after) = (&self.files.old, &self.files.new);
+        let gap = |&section: &usize| {
+            let Range { start, end } = before.sections[section].addresses;
+            (start.wrapping_sub(old) as i64).unsigned_abs().min(old.abs_diff(end))
+        };
+        let section =
+            before.section_at(old).or_else(|| before.loaded.iter().copied().min_by_key(gap));
+        section.map_or(old, |section| {
+            let (from, to) =
+                (&before.sections[section].addresses, &after.sections[section].addresses);
+            if before.sections[section].is_code() && (old.wrapping_sub(from.end) as i64) > 0 {
+                to.end.wrapping_add(old.wrapping_sub(from.end))
+            } else {
+                to.start.wrapping_add(old.wrapping_sub(from.start))
+            }
+        })
+    }
+
+    fn unit(&self, side: usize, address: u64) -> Unit<'_> {
+        let image = [&self.files.old, &self.files.new][side];
+        let bytes = if image.is_code(address) { image.bytes_at(address) } else { &[] };
+        Unit::decode(self.files.isa, address, bytes)
+    }
+
+    /// The addresses that execution passes from `start` on, for as long as it meets only `is_passed`.
+    fn path(
+        &self,
+        side: usize,
+        start: u64,
+        is_passed: impl Fn(&Unit<'_>) -> bool,
+    ) -> impl Iterator<Item = u64> {
+        let mut hops = 0;
+        std::iter::successors(Some(start), move |&address| {
+            let unit = Some(self.unit(side, address))
+                .filter(|it| it.instruction.is_some() && is_passed(it))?;
+            if unit.operation != Operation::Branch {
+                return Some(unit.end());
+            }
+            hops += 1;
+            unit.branch_target().filter(|_| hops < MOST_HOPS)
+        })
+    }
+
+    pub(super) fn leads_as_expected(&self, expected: Expected, new: u64) -> bool {
+        if let Some(map) = self.files.map {
+            let wanted = match expected {
+                Expected::Target(old) | Expected::Flow(old) => self.starts(old),
+                Expected::Listed(new) => new..=new,
+            };
+            let is_island = |unit: &Unit<'_>| {
+                map.inserted_at(unit.address).is_some_and(|it| it.detour == Some(Detour::Island))
+            };
+            return self.path(1, new, is_island).any(|address| wanted.contains(&address));
+        }
+
+        let (Expected::Target(old) | Expected::Flow(old) | Expected::Listed(old)) = expected;
+        let starts_region =
+            |old| self.region_at(old).is_some_and(|it| self.spans[it][0].addresses.start == old);
+        let is_entry = |address| {
+            starts_region(address) && (address != old || matches!(expected, Expected::Target(_)))
+        };
+        let is_passed = |unit: &Unit<'_>| unit.is_filler() && !is_entry(unit.address);
+        let goal = self.path(0, old, is_passed).last().unwrap_or(old);
+        let mut path = self.path(1, new, |unit| unit.is_filler() || unit.is_idle());
+        if is_passed(&self.unit(0, goal)) {
+            // The old code loops for ever here, and so must the new.
+            return path
+                .last()
+                .is_some_and(|last| self.unit(1, last).operation == Operation::Branch);
+        }
+        let wanted = match self.counterpart(goal).filter(|_| !is_entry(goal)) {
+            Some(exact) => exact..=exact,
+            None => self.starts(goal),
+        };
+        path.any(|address| wanted.contains(&address))
+    }
+
+    pub(super) fn check_claim(&self, claim: &Claim) -> Result<()> {
+        let Files { old, new, .. } = self.files;
+        ensure!(
+            self.leads_as_expected(claim.expected, claim.new),
+            "the code from {} now leads to {}, which is not {}",
+            old.describe(claim.site),
+            new.describe(claim.new),
+            match claim.expected {
+                Expected::Target(it) | Expected::Flow(it) =>
+                    format!("what was at {}", old.describe(it)),
+                Expected::Listed(it) => new.describe(it),
+            }
+        );
+        Ok(())
+    }
+
+    /// Whether any code or section has another address.
+    pub(super) fn has_moved(&self) -> bool {
+        let Files { old, new, .. } = self.files;
+        let mut sections = old.sections.iter().zip(&new.sections);
+        sections.any(|(old, new)| old.addresses.start != new.addresses.start)
+            || self.walked.iter().flat_map(|it| &it.runs).any(|run| run.old != run.new)
+    }
+
+    /// The addresses that a map gives must be those that the walk has found.
+    pub(super) fn check_map(&self) -> Result<()> {
+        let Some(map) = self.files.map else { return Ok(()) };
+        let met: usize = self.walked.iter().map(|walked| walked.listed).sum();
+        ensure!(
+            met == map.deleted.len() + map.inserted.len(),
+            "the map lists edits that were not made"
+        );
+        for run in &map.ranges {
+            let found = match self.region_at(run.old) {
+                Some(_) => self.counterpart(run.old),
+                None => Some(self.data(run.old)),
+            };
+            ensure!(
+                found.is_none_or(|found| found == run.new),
+                "the map has the wrong new address for {}",
+                self.files.old.describe(run.old)
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,118 @@
+//! Code as a sequence of instructions and data, with no idea of what can run.
+
+use std::ops::Range;
+
+use wavemend_decoder::{Class, Instruction, Isa, Operand, Operation, Role};
+
+use super::image::Image;
+
+/// An instruction, a word that is none, or a piece of declared data.
+#[derive(Clone, Copy)]
+pub(super) struct Unit<'a> {
+    pub address: u64,
+    pub bytes: &'a [u8],
+    pub instruction: Option<Instruction>,
+    pub operation: Operation,
+}
+
+pub(super) fn decode<'a>(image: &Image<'a>, isa: Isa, addresses: Range<u64>) -> Vec<Unit<'a>> {
+    let mut rest = image.bytes_at(addresses.start);
+    rest = &rest[..rest.len().min(addresses.end.saturating_sub(addresses.start) as usize)];
+    let data = &image.data_in_code;
+    let mut data = data[data.partition_point(|it| it.end <= addresses.start)..].iter().peekable();
+    let mut units = Vec::with_capacity(rest.len() / 5);
+    let mut address = addresses.start;
+    while !rest.is_empty() {
+        let up_to = |end: u64| &rest[..rest.len().min(end.saturating_sub(address) as usize)];
+        let unit = match data.next_if(|data| data.start <= address) {
+            Some(data) => Unit::opaque(address, up_to(data.end)),
+            None => Unit::decode(isa, address, data.peek().map_or(rest, |data| up_to(data.start))),
+        };
+        (address, rest) = (unit.end(), &rest[unit.bytes.len()..]);
+        units.push(unit);
+    }
+    units
+}
+
+impl<'a> Unit<'a> {
+    fn opaque(address: u64, bytes: &'a [u8]) -> Self {
+        Self { address, bytes, instruction: None, operation: Operation::Other }
+    }
+
+    /// Zeros would decode, but are padding. After data of an odd size they restore the alignment.
+    pub(super) fn decode(isa: Isa, address: u64, bytes: &'a [u8]) -> Self {
+        let word = &bytes[..bytes.len().min(4 - address as usize % 4)];
+        let decoded = (word.len() == 4 && word != [0; 4]).then(|| isa.decode(bytes).ok()).flatten();
+        let Some(instruction) = decoded else { return Self::opaque(address, word) };
+        let (bytes, operation) = (&bytes[..instruction.size()], instruction.operation());
+        Self { address, bytes, instruction: decoded, operation }
+    }
+
+    pub(super) fn end(&self) -> u64 {
+        self.address + self.bytes.len() as u64
+    }
+
+    pub(super) fn is(&self, class: Class) -> bool {
+        self.instruction.is_some_and(|instruction| instruction.class().intersects(class))
+    }
+
+    pub(super) fn branch_target(&self) -> Option<u64> {
+        Some(self.end().wrapping_add_signed(self.instruction?.branch_offset()?.into()))
+    }
+
+    pub(super) fn runs_on(&self) -> bool {
+        !matches!(self.operation, Operation::Branch | Operation::End | Operation::SetPc)
+    }
+
+    /// Whether assemblers and linkers put such a thing between functions.
+    pub(super) fn is_padding(&self) -> bool {
+        match self.instruction {
+            Some(_) => self.operation == Operation::CodeEnd || self.is(Class::NOP),
+            None => self.bytes.len() <= 4 && self.bytes.iter().all(|&byte| byte == 0),
+        }
+    }
+
+    pub(super) fn is_hint(&self) -> bool {
+        matches!(self.operation, Operation::Clause | Operation::DelayAlu)
+    }
+
+    /// Whether it only decides when the next instruction runs, or where that is.
+    pub(super) fn is_filler(&self) -> bool {
+        self.is_hint()
+            || self.operation == Operation::Branch
+            || self.is(Class::WAIT | Class::DEPCTR | Class::NOP | Class::V_NOP)
+    }
+
+    /// Whether adding it changes no value: some hazards are ended by a move that does nothing.
+    pub(super) fn is_idle(&self) -> bool {
+        let moves_nothing = self.instruction.is_some_and(|it| {
+            let written = it.operand(Role::Dst);
+            written == it.operand(Role::Src0) || written == Some(Operand::Other)
+        });
+        self.operation == Operation::Move && moves_nothing || self.is(Class::SCALAR_WRITEBACK)
+    }
+
+    /// For a message.
+    pub(super) fn text(&self) -> String {
+        match self.instruction {
+            Some(instruction) => format!("`{instruction}`"),
+            None => format!("{} bytes of data", self.bytes.len()),
+        }
+    }
+}
+
+/// How many `s_clause` cover something that a clause cannot hold.
+pub(super) fn unsound_clauses(units: &[Unit<'_>]) -> usize {
+    let kind = |unit: &Unit<'_>| {
+        let kinds = Class::VMEM | Class::SMEM | Class::DS | Class::VALU;
+        unit.instruction.map_or(Class::empty(), |instruction| instruction.class() & kinds)
+    };
+    let is_unsound = |&(at, clause): &(usize, &Unit<'_>)| {
+        let length = clause.instruction.and_then(|it| it.immediate()).map_or(0, |it| (it & 63) + 1);
+        let covered = units[at + 1..].iter().take(length.into());
+        let mut kinds = covered.filter(|it| !it.is(Class::NOP) && !it.is_hint()).map(kind);
+        kinds.next().is_some_and(|first| first.is_empty() || kinds.any(|it| !it.intersects(first)))
+    };
+    let clauses = units.iter().enumerate().filter(|(_, it)| it.operation == Operation::Clause);
+    clauses.filter(is_unsound).count()
+}
