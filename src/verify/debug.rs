@@ -194,7 +194,7 @@ fn address_ranges<'a>(dwarf: &gimli::Dwarf<Reader<'a>>) -> Result<Facts<'a>> {
     Ok(facts)
 }
 
-fn with_length(start: u64, length: u64) -> Fact<'static> {
+fn with_length<'a>(start: u64, length: u64) -> Fact<'a> {
     Fact::Range(start..start.wrapping_add(length))
 }
 
@@ -262,11 +262,11 @@ fn add_attribute<'a>(
     Ok(())
 }
 
-fn range_of(
+fn range_of<'a>(
     unit: UnitRef<'_, Reader<'_>>,
     base: &mut u64,
     entry: RawRngListEntry<usize>,
-) -> Result<Option<Fact<'static>>> {
+) -> Result<Option<Fact<'a>>> {
     use RawRngListEntry::*;
     Ok(Some(match entry {
         BaseAddress { addr } => {
