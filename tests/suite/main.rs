@@ -7,5 +7,6 @@ mod gate;
 mod manual;
 mod quiet;
 mod sizes;
+mod containers;
 #[allow(dead_code)]
 mod support;

@@ -102,7 +102,7 @@ impl Placement {
         let old = stored_range(&file.sections[index]);
         let page = loads(file.segments).map(|it| it.p_align(LE) as usize).fold(PAGE, usize::max);
         let cut = self.cut_out(file, &old, load, page);
-        let displaced = displaced_by_segment_table(file, self.segments.len() + 1)?;
+        let displaced = displaced_by_segment_table(file, &old, self.segments.len() + 1)?;
         if displaced.end > old.start {
             return Err(Cause::refused("its segment table is not at the front"));
         }
@@ -173,7 +173,10 @@ impl Placement {
         page: usize,
     ) -> usize {
         let overlapping = file.segments.iter().filter(|it| overlaps(&stored(it), old)).count();
-        let cut = old.len() / page * page;
+        let table_end =
+            file.header.e_phoff(LE) as usize + (file.segments.len() + 2) * size_of::<Segment>();
+        let hole = old.start.max(table_end)..old.end;
+        let cut = hole.len() / page * page;
         let whole = file.segments[load];
         if cut == 0 || overlapping > 1 || whole.p_filesz(LE) != whole.p_memsz(LE) {
             return 0;
@@ -186,7 +189,7 @@ impl Placement {
                 .filter(|it| contains(&range, it) && !it.is_empty())
         };
         let resume = others().map(|it| it.start).filter(|&start| start >= old.end).min();
-        let halves = [range.start..old.start, resume.unwrap_or(range.end)..range.end];
+        let halves = [range.start..hole.start, resume.unwrap_or(range.end)..range.end];
         let halves = halves.into_iter().filter(|half| !half.is_empty()).map(|half| {
             let mut segment = whole;
             let address = whole.p_vaddr(LE) + (half.start - range.start) as u64;
@@ -271,14 +274,19 @@ fn check_headers(file: &HostFile<'_>) -> Result<(), Cause> {
 }
 
 /// The bytes that have to make way for a table of `count` segments: whole sections, and whole segments of them.
-fn displaced_by_segment_table(file: &HostFile<'_>, count: usize) -> Result<Range<usize>, Cause> {
+/// The section at `leaving` is not among them.
+fn displaced_by_segment_table(
+    file: &HostFile<'_>,
+    leaving: &Range<usize>,
+    count: usize,
+) -> Result<Range<usize>, Cause> {
     let no_room = || Cause::refused("there is no room for another segment after its segment table");
     let table_start = file.header.e_phoff(LE) as usize;
     let table = table_start..table_start + count * size_of::<Segment>();
     let is_table = |it: &&Segment| matches!(it.p_type(LE), elf::PT_LOAD | elf::PT_PHDR);
     let segments = file.segments.iter().filter(|it| !is_table(it)).map(stored);
     let mut units: Vec<_> = file.sections.iter().map(stored_range).chain(segments).collect();
-    units.retain(|unit| !unit.is_empty() && unit.end > table.start);
+    units.retain(|unit| !unit.is_empty() && unit.end > table.start && unit != leaving);
     units.sort_by_key(|unit| unit.start);
     let start = units.first().map(|unit| unit.start).filter(|&start| start < table.end);
     let Some(start) = start else {

@@ -22,6 +22,17 @@ const RELATIVE: [(elf::Machine, elf::RelocationType); 5] = [
     (elf::EM_LOONGARCH, elf::R_LARCH_RELATIVE),
 ];
 
+/// The dynamic tags of the tables that may make way for the segment table.
+const TABLE_TAGS: [elf::DynamicTag; 7] = [
+    elf::DT_HASH,
+    elf::DT_GNU_HASH,
+    elf::DT_SYMTAB,
+    elf::DT_STRTAB,
+    elf::DT_VERSYM,
+    elf::DT_VERNEED,
+    elf::DT_VERDEF,
+];
+
 /// Where in a record the pointer to its bundle is.
 const RECORD_POINTER: u64 = 8;
 
@@ -154,8 +165,9 @@ impl<'a> Update<'a> {
         let moves: HashMap<_, _> = stored.filter(|(old, new)| old != new).collect();
         for (_, table) in self.sections_of_type(&[elf::SHT_DYNAMIC]).into_iter().take(1) {
             for (offset, entry) in self.file.entries::<Dyn64<LE>>(table) {
-                let address =
-                    moves.get(&entry.d_val.get(LE)).filter(|_| entry.d_tag.get(LE).is_address());
+                let address = moves
+                    .get(&entry.d_val.get(LE))
+                    .filter(|_| TABLE_TAGS.contains(&entry.d_tag.get(LE)));
                 let moved =
                     address.map(|&address| Dyn64 { d_val: U64::new(LE, address), ..*entry });
                 self.patches.extend(moved.map(|entry| patch(offset, &entry)));
