@@ -1,0 +1,130 @@
+//! `wavemend disasm`.
+
+use std::convert::Infallible;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::inputs::{self, Inputs};
+use super::options::Filter;
+use super::{Status, Terminal};
+use crate::listing::{Printer, Style};
+use crate::report::Origin;
+use crate::report::finding::unanalysed_json;
+use crate::text_file::{SCHEMA, to_json};
+use crate::{CodeObject, Severity};
+
+/// The text of a larger object is not held in memory while it waits for its turn.
+const LARGEST_PRINTED_AHEAD: usize = 512 << 10;
+
+/// Print code as a listing that `patch --asm` reads back
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  wavemend disasm kernel.co --source
+  wavemend disasm libkernels.so --target gfx942 --function 'gemm*' > gemm.s
+  wavemend disasm kernel.co --function reduce --format dot | dot -Tsvg > reduce.svg")]
+pub(super) struct Disasm {
+    /// Code objects, bundles, host binaries, archives, wheels or directories
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Give the source file and line, where there is debug data
+    #[arg(long, short = 'l', visible_alias = "lines")]
+    source: bool,
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t)]
+    format: Style,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+enum Prepared {
+    Printed(Vec<String>),
+    /// The object's bytes.
+    Deferred(Vec<u8>),
+}
+
+impl Disasm {
+    pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
+        let functions = self.filter.functions();
+        let printer = Printer { style: self.format, has_sources: self.source, functions: &functions };
+        let prepare = |origin: &Origin, object: &CodeObject<'_>| {
+            let code: usize = object.code_sections().iter().map(|it| it.bytes.len()).sum();
+            if code > LARGEST_PRINTED_AHEAD && functions.is_unrestricted() {
+                return Prepared::Deferred(object.bytes().to_vec());
+            }
+            let mut pieces = Vec::new();
+            let Ok(()) = printer.print(object, origin.member.as_deref(), |piece| {
+                pieces.push(piece);
+                Ok::<_, Infallible>(())
+            });
+            Prepared::Printed(pieces)
+        };
+
+        let mut frame = Frame { is_json: self.format == Style::Json, objects: 0 };
+        let (mut has_matched, mut has_unopened) = (false, false);
+        let inputs = Inputs::new(&self.paths, &self.filter.objects);
+        let visited = inputs.visit_with_origin(terminal, prepare, |terminal, origin, prepared| {
+            let is_empty = matches!(&prepared, Ok(Prepared::Printed(pieces)) if pieces.is_empty());
+            if is_empty && !functions.is_unrestricted() {
+                return Ok(());
+            }
+            has_matched = true;
+            frame.open_object(terminal, &origin)?;
+            let mut write = |piece: String| terminal.write_all(piece.as_bytes());
+            match prepared {
+                Ok(Prepared::Printed(pieces)) => pieces.into_iter().try_for_each(write)?,
+                Ok(Prepared::Deferred(bytes)) => {
+                    printer.print(&CodeObject::parse(&bytes)?, origin.member.as_deref(), &mut write)?;
+                }
+                Err(reason) => {
+                    has_unopened = true;
+                    terminal.complain(Severity::Warning, format_args!("{origin}: {reason}"));
+                    return Ok(frame.close_object(terminal, Some(reason))?);
+                }
+            }
+            Ok(frame.close_object(terminal, None)?)
+        })?;
+        frame.close(terminal)?;
+        if !visited.is_complete {
+            return Ok(Status::Error);
+        }
+        self.filter.require_match(has_matched)?;
+        Ok(Status::of(false, has_unopened))
+    }
+}
+
+/// What stands around the functions of each object. Only JSON has anything there.
+struct Frame {
+    is_json: bool,
+    objects: usize,
+}
+
+impl Frame {
+    fn open_object(&mut self, out: &mut Terminal, origin: &Origin) -> io::Result<()> {
+        if !self.is_json {
+            return Ok(());
+        }
+        match self.objects {
+            0 => writeln!(out, "{{\"schema\":{SCHEMA},\"objects\":[")?,
+            _ => writeln!(out, ",")?,
+        }
+        self.objects += 1;
+        let origin = to_json(origin)?;
+        write!(out, "{},\"functions\":[", origin.strip_suffix('}').unwrap_or(&origin))
+    }
+
+    fn close_object(&self, out: &mut Terminal, unopened: Option<String>) -> io::Result<()> {
+        match unopened.map(inputs::unopened) {
+            _ if !self.is_json => Ok(()),
+            Some(code) => write!(out, "],\"unanalysed\":{}}}", to_json(&unanalysed_json(&[code]))?),
+            None => write!(out, "]}}"),
+        }
+    }
+
+    fn close(self, out: &mut Terminal) -> io::Result<()> {
+        if self.objects > 0 { writeln!(out, "\n]}}") } else { Ok(()) }
+    }
+}

@@ -1,0 +1,68 @@
+//! A function's control flow, as a Graphviz graph.
+
+use std::fmt::Write as _;
+
+use super::{Listing, Row};
+use crate::lift::Exit;
+use crate::names::{demangle, printable};
+
+/// Graphviz refuses a longer string, but joins several with `+`.
+const LONGEST_STRING: usize = 4096;
+
+pub(super) fn write(listing: &Listing<'_>, out: &mut String) {
+    let function = &listing.function;
+    let title = format!("{} ({})", demangle(&listing.extent.name), listing.program.object().target());
+    _ = writeln!(out, "digraph {} {{", string([&*listing.extent.name], ""));
+    _ = writeln!(out, "  label={}; labelloc=t;", string([&*title], ""));
+    out.push_str("  node [shape=box, fontname=monospace];\n");
+
+    let live = function.live_blocks();
+    for (index, block) in function.blocks.iter().enumerate() {
+        let address = function.address_of(index);
+        let label = listing.label_at(address).map(|label| label.name() + " ").unwrap_or_default();
+        let mut lines = vec![format!("{label}{address:#x}:")];
+        lines.extend(block.steps.clone().map(|step| {
+            let mut line = "  ".to_owned();
+            listing.write_symbolic(Row::Step(step), &mut line);
+            line
+        }));
+        let style = match block.exit {
+            Exit::Lost => ", color=red",
+            _ if live.binary_search(&index).is_err() => ", style=dashed",
+            _ if function.entries.contains(&index) => ", style=bold",
+            _ => "",
+        };
+        let text = string(lines.iter().map(String::as_str), "\\l");
+        _ = writeln!(out, "  b{index} [label={text}{style}];");
+
+        let successors = function.successors(index);
+        let taken = function.steps[block.steps.end - 1].branch_target();
+        for &successor in successors {
+            let is_taken = successors.len() > 1 && taken == Some(function.address_of(successor));
+            let label = if is_taken { " [label=taken]" } else { "" };
+            _ = writeln!(out, "  b{index} -> b{successor}{label};");
+        }
+    }
+    out.push_str("}\n");
+}
+
+/// A string literal of `lines`, each followed by `ending`.
+fn string<'a>(lines: impl IntoIterator<Item = &'a str>, ending: &str) -> String {
+    let mut literal = String::from('"');
+    let mut piece_start = 0;
+    for line in lines {
+        for character in printable(line).chars() {
+            if literal.len() - piece_start > LONGEST_STRING {
+                literal.push_str("\" + \"");
+                piece_start = literal.len();
+            }
+            match character {
+                '"' | '\\' => literal.extend(['\\', character]),
+                '&' => literal.push_str("&amp;"),
+                _ => literal.push(character),
+            }
+        }
+        literal.push_str(ending);
+    }
+    literal + "\""
+}

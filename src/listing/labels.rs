@@ -1,0 +1,112 @@
+//! Names for the addresses inside a function.
+
+use std::collections::HashSet;
+use std::fmt::Write as _;
+
+use wavemend_decoder::Operation;
+
+use super::{Form, Link, syntax};
+use crate::code_object::{CodeObject, KernelDescriptor};
+use crate::lift::{Extent, Function};
+
+/// The start of an instruction, or the end of the function.
+pub(crate) struct Label<'a> {
+    pub address: u64,
+    name: Name<'a>,
+    /// What leads here that a patch cannot point elsewhere.
+    pub pinned_by: Option<&'static str>,
+}
+
+enum Name<'a> {
+    Symbol(&'a str),
+    /// Counted from 1 in each function, so that moving the function changes no name.
+    Number(usize),
+}
+
+impl Label<'_> {
+    pub(crate) fn write_name(&self, out: &mut String) {
+        match self.name {
+            Name::Symbol(name) => out.push_str(name),
+            Name::Number(number) => _ = write!(out, ".L{number}"),
+        }
+    }
+
+    pub(crate) fn name(&self) -> String {
+        let mut name = String::new();
+        self.write_name(&mut name);
+        name
+    }
+}
+
+/// Whether a link is written with a label, if its target can have one.
+pub(super) fn is_local(extent: &Extent<'_>, link: Link) -> bool {
+    match link.form {
+        Form::Relocation => false,
+        Form::Branch => (extent.start..=extent.end).contains(&link.target),
+        Form::Distance(_) | Form::Derived => (extent.start + 1..extent.end).contains(&link.target),
+    }
+}
+
+pub(super) fn find<'a>(
+    object: &'a CodeObject<'a>,
+    extent: &Extent<'_>,
+    function: &Function,
+    links: &[Link],
+) -> Vec<Label<'a>> {
+    let mut labels = Vec::new();
+    let mut add = |address: u64, pinned_by| {
+        if address == extent.end || function.step_at(address).is_some() {
+            labels.push(Label { address, name: Name::Number(0), pinned_by });
+        }
+    };
+
+    let last_steps = function.blocks.iter().map(|block| &function.steps[block.steps.end - 1]);
+    // A call to the function that follows must not look like a jump to this one's end.
+    let calls_next = |step: &&crate::lift::Step| {
+        step.operation == Operation::Call && step.branch_target() == Some(extent.end)
+    };
+    let branches = last_steps.filter(|step| !calls_next(step)).filter_map(Link::of_branch);
+    for link in branches.chain(links.iter().copied()).filter(|&link| is_local(extent, link)) {
+        add(link.target, (link.form == Form::Derived).then_some("a derived distance"));
+    }
+    for link in links.iter().filter(|it| it.form == Form::Relocation && it.target != it.base) {
+        if (extent.start + 1..extent.end).contains(&link.target) {
+            add(link.target, Some("a relocation"));
+        }
+    }
+    if function.descriptor().is_some_and(|kernel| kernel.has_preload_entry()) {
+        add(extent.start + KernelDescriptor::PRELOAD_ENTRY, Some("the kernarg preload entry"));
+    }
+    for &pointer in inside(object.code_pointers(), extent, |&pointer| pointer) {
+        add(pointer, Some("a pointer in data"));
+    }
+    let symbols = inside(object.labels(), extent, |symbol| symbol.address);
+    symbols.iter().for_each(|symbol| add(symbol.address, None));
+
+    labels.sort_unstable_by_key(|label| (label.address, label.pinned_by.is_none(), label.pinned_by));
+    labels.dedup_by_key(|label| label.address);
+
+    let mut taken = HashSet::new();
+    for symbol in symbols.iter().filter(|symbol| can_name_label(&symbol.name)) {
+        if let Ok(position) = labels.binary_search_by_key(&symbol.address, |label| label.address)
+            && matches!(labels[position].name, Name::Number(_))
+            && taken.insert(&symbol.name)
+        {
+            labels[position].name = Name::Symbol(&symbol.name);
+        }
+    }
+    let unnamed = labels.iter_mut().filter(|label| matches!(label.name, Name::Number(_)));
+    unnamed.zip(1..).for_each(|(label, number)| label.name = Name::Number(number));
+    labels
+}
+
+/// Of `items` sorted by address, those after the function's start and before its end.
+fn inside<'i, T>(items: &'i [T], extent: &Extent<'_>, address: fn(&T) -> u64) -> &'i [T] {
+    let items = &items[items.partition_point(|item| address(item) <= extent.start)..];
+    &items[..items.partition_point(|item| address(item) < extent.end)]
+}
+
+fn can_name_label(name: &str) -> bool {
+    let is_numbered = name.strip_prefix(".L").is_some_and(|rest| rest.parse::<usize>().is_ok());
+    syntax::is_identifier(name) && !is_numbered
+}

@@ -1,0 +1,89 @@
+//! The spelling of what a listing adds to LLVM's syntax, for both writing and reading it.
+
+use std::fmt::Write as _;
+use std::ops::Range;
+
+use crate::text_file::quoted;
+
+/// Opens a function.
+pub(crate) const FUNCTION: &str = ".function";
+/// Closes one, so that a listing that was cut off does not read as a deletion.
+pub(crate) const END: &str = ".end_function";
+
+pub(crate) fn is_identifier_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || matches!(character, '_' | '.' | '$')
+}
+
+pub(crate) fn is_identifier(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(is_identifier_character)
+}
+
+/// Appends `name` or `name+0x10`, with the name in quotes if it needs them.
+pub(crate) fn write_symbol(name: &str, offset: i64, out: &mut String) {
+    if is_identifier(name) {
+        out.push_str(name);
+    } else {
+        out.push_str(&quoted(name));
+    }
+    if offset != 0 {
+        let sign = if offset < 0 { '-' } else { '+' };
+        _ = write!(out, "{sign}{:#x}", offset.unsigned_abs());
+    }
+}
+
+/// Where the distance stands in the text of an instruction that holds one. It is the literal, or
+/// else the first number.
+pub(super) fn distance_operand(text: &str) -> Option<Range<usize>> {
+    let mut start = 0;
+    let words = text.split(' ').map(|word| {
+        let range = start..start + word.trim_end_matches(',').len();
+        start += word.len() + 1;
+        match word.strip_prefix("offset:") {
+            Some(number) => range.start + word.len() - number.len()..range.end,
+            None => range,
+        }
+    });
+    let is_number = |word: &str| word.starts_with(|first: char| first.is_ascii_digit() || first == '-');
+    let is_literal = |word: &str| word.starts_with("lit") || word.contains("0x");
+    let numbers = words.skip(1).filter(|it| is_number(&text[it.clone()]) || is_literal(&text[it.clone()]));
+    numbers.min_by_key(|range| !is_literal(&text[range.clone()]))
+}
+
+/// Appends a number as `{:#x}` does, several times faster.
+pub(super) fn write_hex(number: u64, out: &mut String) {
+    out.push_str("0x");
+    for digit in (0..=number.max(1).ilog2() / 4).rev() {
+        out.push(char::from(b"0123456789abcdef"[(number >> (digit * 4)) as usize & 15] & 0x7f));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_distance_is_found_among_other_operands() {
+        for (text, distance) in [
+            ("s_branch 65533", "65533"),
+            ("s_call_b64 s[4:5], 12", "12"),
+            ("s_add_u32 s4, 0xffffe000, s4", "0xffffe000"),
+            ("s_addc_u32 s5, s5, -1", "-1"),
+            ("s_addc_u32 s5, s5, lit(0x0)", "lit(0x0)"),
+            ("s_add_i32 s6, 4, 0x1234", "0x1234"),
+            ("s_prefetch_inst s[0:1], 0x100, null, 31", "0x100"),
+            ("s_load_b32 s0, s[0:1], s2 offset:-0x10 nv", "-0x10"),
+        ] {
+            assert_eq!(&text[distance_operand(text).unwrap()], distance);
+        }
+    }
+
+    #[test]
+    fn hex_is_written_as_the_formatter_writes_it() {
+        for number in [0, 1, 15, 16, 0x1a2b, u64::MAX] {
+            let mut text = String::new();
+            write_hex(number, &mut text);
+            assert_eq!(text, format!("{number:#x}"));
+        }
+    }
+}
