@@ -43,6 +43,10 @@ impl FormatError {
         Self { line: None, message: printable(message.as_ref().trim_end()).into_owned() }
     }
 
+    pub(crate) fn on_line(line: usize, message: impl AsRef<str>) -> Self {
+        Self { line: Some(line), ..Self::new(message) }
+    }
+
     /// An error at a byte offset in `text`.
     pub(crate) fn at(text: &str, offset: usize, message: impl AsRef<str>) -> Self {
         let before = &text.as_bytes()[..offset.min(text.len())];

@@ -3,6 +3,7 @@
 //! `disasm` prints a [`Listing`], `patch` compares what the user wrote with it, and `diff`
 //! compares two of them.
 
+pub(crate) mod align;
 mod dot;
 mod json;
 mod labels;
@@ -142,8 +143,7 @@ impl<'a> Listing<'a> {
             let in_code = in_code.map(|extent| (&*extent.name, link.target - extent.symbol));
             match in_code.or_else(|| object.symbol_at(link.target)) {
                 Some((name, offset)) => (name, offset as i64),
-                // A bare number would read as a branch's offset.
-                None => (".address", link.target as i64),
+                None => (syntax::ORIGIN, link.target as i64),
             }
         };
         syntax::write_symbol(name, offset, out);
@@ -165,9 +165,11 @@ pub(crate) fn select<'a>(
     program: &'a Program<'a>,
     filter: &NameFilter,
 ) -> impl Iterator<Item = &'a Extent<'a>> {
-    program.extents().iter().filter(move |extent| {
-        filter.matches(&extent.name) || aliases(program, extent).any(|name| filter.matches(name))
-    })
+    program.extents().iter().filter(move |extent| is_named(program, extent, filter))
+}
+
+pub(crate) fn is_named(program: &Program<'_>, extent: &Extent<'_>, filter: &NameFilter) -> bool {
+    filter.matches(&extent.name) || aliases(program, extent).any(|name| filter.matches(name))
 }
 
 /// The other symbols of the same code. One of size 0 is an empty function, and no alias.

@@ -7,7 +7,9 @@ use crate::text_file::quoted;
 
 /// Opens a function.
 pub(crate) const FUNCTION: &str = ".function";
-/// Closes one, so that a listing that was cut off does not read as a deletion.
+/// Address 0, for what has no name. A bare number would read as the offset of a branch.
+pub(crate) const ORIGIN: &str = ".origin";
+/// Closes a function, so that a listing that was cut off does not read as a deletion.
 pub(crate) const END: &str = ".end_function";
 
 pub(crate) fn is_identifier_character(character: char) -> bool {

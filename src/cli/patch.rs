@@ -1,0 +1,68 @@
+//! `wavemend patch`.
+
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use clap::{ArgGroup, Args};
+
+use super::options::{Filter, Strictness, load};
+use super::output::Output;
+use super::{Status, Terminal};
+use crate::{FixOptions, Matches, apply_and_repair};
+
+/// Change code by a script or an edited listing, and repair what the change breaks
+#[derive(Args)]
+#[command(group = ArgGroup::new("changes").required(true), after_help = "\
+Examples:
+  wavemend disasm libkernels.so --target gfx942 --function gemm > gemm.s  # then edit it
+  wavemend patch libkernels.so --asm gemm.s -o patched.so
+  wavemend patch libkernels.so --script edits.toml --dry-run
+
+A script:
+  [[edit]]
+  function = \"gemm_*\"        # optional: target = \"gfx942\", member = \"*/gemm.co\"
+  match = \"s_barrier*\"       # or at = 0x40, with expect = \"s_barrier\"
+  count = 2                  # optional: exactly this many sites in each function
+  insert_before = \"s_nop 3\"  # or insert_after, replace, delete = true")]
+pub(super) struct Patch {
+    /// A code object, bundle, host binary, archive, wheel or directory
+    path: PathBuf,
+    /// Make the edits of this TOML script
+    #[arg(long, value_name = "FILE", group = "changes")]
+    script: Option<PathBuf>,
+    /// Make the functions as they are in this edited `disasm` listing
+    #[arg(long, value_name = "FILE", group = "changes")]
+    asm: Option<PathBuf>,
+    #[command(flatten)]
+    strictness: Strictness,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+impl Patch {
+    pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
+        let (file, patch) = match (&self.script, &self.asm) {
+            (Some(script), _) => (script, load(script, crate::Patch::from_script)?),
+            (None, Some(listing)) => (listing, load(listing, crate::Patch::from_listing)?),
+            (None, None) => unreachable!("clap requires one of the two"),
+        };
+        let name = || file.display().to_string();
+        let scope = self.filter.scope();
+        let Strictness { level, allowed } = self.strictness;
+        let options = FixOptions { level, allowed, ..FixOptions::default() };
+
+        let all_matches = Mutex::new(Matches::default());
+        let pending = self.output.stage(terminal, &self.path, &self.filter.objects, |origin, object| {
+            let found = patch.edits_of_member(object, origin.member.as_deref(), &scope.functions);
+            let (edits, matches) = found.with_context(name)?;
+            all_matches.lock().unwrap_or_else(PoisonError::into_inner).merge(matches);
+            Ok(apply_and_repair(object, &edits, &options)?)
+        })?;
+        let matches = all_matches.into_inner().unwrap_or_else(PoisonError::into_inner);
+        patch.confirm(&matches, &scope).with_context(name)?;
+        pending.finish(terminal)
+    }
+}

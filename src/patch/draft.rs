@@ -1,0 +1,132 @@
+//! A function as the user wants it, line by line. Scripts and listings both come down to this.
+
+use std::collections::HashMap;
+
+use wavemend_decoder::Instruction;
+
+use super::statement::Statement;
+use crate::FormatError;
+use crate::listing::{Listing, Row};
+
+pub(super) struct Draft<'a> {
+    pub listing: &'a Listing<'a>,
+    /// The function as it was.
+    pub rows: Vec<Row<'a>>,
+    /// In order, which is also the order of their slots.
+    pub entries: Vec<Entry>,
+}
+
+pub(super) struct Entry {
+    pub content: Content,
+    pub slot: Slot,
+    /// The line of the user's file that an error about it points at.
+    pub line: usize,
+    /// Labels are looked up in this scope, and then in [`FUNCTION_SCOPE`]. Each site of a script
+    /// has one.
+    pub scope: usize,
+}
+
+pub(super) const FUNCTION_SCOPE: usize = 0;
+
+pub(super) enum Content {
+    /// The row of its slot.
+    Kept,
+    /// This row, which is not kept.
+    Moved(usize),
+    New(Statement),
+    Label(String),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Slot {
+    pub row: usize,
+    pub side: Side,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Side {
+    /// Where a branch to the row lands. If the row is not kept, this is its replacement.
+    Before,
+    On,
+    After,
+}
+
+/// The entry that defines each label, by scope and name.
+pub(super) struct Labels<'d>(HashMap<(usize, &'d str), usize>);
+
+impl Labels<'_> {
+    pub(super) fn find(&self, scope: usize, name: &str) -> Option<usize> {
+        self.0.get(&(scope, name)).or_else(|| self.0.get(&(FUNCTION_SCOPE, name))).copied()
+    }
+}
+
+impl Entry {
+    /// The row that it was.
+    pub(super) fn origin(&self) -> Option<usize> {
+        match self.content {
+            Content::Kept => Some(self.slot.row),
+            Content::Moved(row) => Some(row),
+            Content::New(_) | Content::Label(_) => None,
+        }
+    }
+
+    pub(super) fn is_label(&self) -> bool {
+        matches!(self.content, Content::Label(_))
+    }
+
+    pub(super) fn error(&self, message: impl AsRef<str>) -> FormatError {
+        FormatError::on_line(self.line, message)
+    }
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(listing: &'a Listing<'a>) -> Self {
+        let rows: Vec<Row<'a>> = listing.rows().collect();
+        Self { listing, entries: Vec::with_capacity(rows.len()), rows }
+    }
+
+    pub(super) fn address(&self, row: usize) -> u64 {
+        self.listing.address_of(self.rows[row])
+    }
+
+    pub(super) fn row_at(&self, address: u64) -> Option<usize> {
+        self.rows.binary_search_by_key(&address, |&row| self.listing.address_of(row)).ok()
+    }
+
+    pub(super) fn old_instruction(&self, row: usize) -> Option<Instruction> {
+        match self.rows[row] {
+            Row::Step(step) => Some(self.listing.function.steps[step].instruction),
+            Row::Data { .. } => None,
+        }
+    }
+
+    pub(super) fn instruction(&self, entry: &Entry) -> Option<Instruction> {
+        match &entry.content {
+            Content::New(statement) => Some(statement.instruction),
+            _ => self.old_instruction(entry.origin()?),
+        }
+    }
+
+    pub(super) fn labels(&self) -> Result<Labels<'_>, FormatError> {
+        let mut labels = HashMap::new();
+        for (index, entry) in self.entries.iter().enumerate() {
+            if let Content::Label(name) = &entry.content
+                && let Some(first) = labels.insert((entry.scope, name.as_str()), index)
+            {
+                let first = self.entries[first].line;
+                return Err(entry.error(format!("the label {name} is already on line {first}")));
+            }
+        }
+        Ok(Labels(labels))
+    }
+
+    /// Whether the label at `index` stands where a branch to the old `address` will land.
+    pub(super) fn is_in_place(&self, index: usize, address: u64) -> bool {
+        let Some(row) = self.row_at(address) else {
+            return self.entries[index..].iter().all(Entry::is_label);
+        };
+        let slot = Slot { row, side: Side::Before };
+        let earlier = self.entries[..index].iter().rev();
+        self.entries[index].slot == slot && earlier.take_while(|it| it.slot == slot).all(Entry::is_label)
+    }
+}

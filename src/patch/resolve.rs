@@ -1,0 +1,279 @@
+//! Turns a draft into edits, finding what each of its distances runs from and to.
+//!
+//! An old instruction stays as it is while its operand still means the same, and the layout keeps
+//! it right. If the user moved its label or rewrote its `s_getpc`, it is written anew.
+
+use std::collections::HashMap;
+
+use wavemend_decoder::{Instruction, Operand, Operation, Role};
+
+use super::draft::{Content, Draft, Entry, FUNCTION_SCOPE, Labels, Side};
+use super::statement::{Name, Statement};
+use super::symbols::Symbols;
+use crate::edits::{Edits, Label, Piece, Place};
+use crate::listing::{Form, Link, Row};
+use crate::FormatError;
+
+/// `line` is blamed for what is missing from the draft.
+pub(super) fn edits(draft: &Draft<'_>, symbols: &Symbols<'_>, line: usize) -> Result<Edits, FormatError> {
+    let mut survivors = vec![None; draft.rows.len()];
+    for (index, entry) in draft.entries.iter().enumerate() {
+        entry.origin().into_iter().for_each(|row| survivors[row] = Some(index));
+    }
+    let mut resolver = Resolver { draft, symbols, labels: draft.labels()?, survivors, points: HashMap::new() };
+    resolver.check_what_must_stay(line)?;
+    let pieces = (0..draft.entries.len()).map(|index| resolver.piece(index));
+    let pieces = pieces.collect::<Result<Vec<_>, _>>()?;
+    resolver.gather(&pieces)
+}
+
+struct Resolver<'d> {
+    draft: &'d Draft<'d>,
+    symbols: &'d Symbols<'d>,
+    labels: Labels<'d>,
+    /// For each old row, the entry that it became.
+    survivors: Vec<Option<usize>>,
+    /// Names for the points just after some entries.
+    points: HashMap<usize, Label>,
+}
+
+impl Resolver<'_> {
+    fn check_what_must_stay(&self, line: usize) -> Result<(), FormatError> {
+        let draft = self.draft;
+        if draft.entries.iter().all(Entry::is_label) {
+            return Err(FormatError::on_line(line, "the function would have no instruction left"));
+        }
+        for label in &draft.listing.labels {
+            let Some(reason) = label.pinned_by else { continue };
+            let index = self.labels.find(FUNCTION_SCOPE, &label.name());
+            if !index.is_some_and(|index| draft.is_in_place(index, label.address)) {
+                let line = index.map_or(line, |index| draft.entries[index].line);
+                let message = format!("the label {} must stay where it was, for {reason}", label.name());
+                return Err(FormatError::on_line(line, message));
+            }
+        }
+        let is_kept = |index: usize| matches!(draft.entries[index].content, Content::Kept);
+        for (row, survivor) in draft.rows.iter().zip(&self.survivors) {
+            if let Row::Data { address, .. } = row
+                && !survivor.is_some_and(is_kept)
+            {
+                let message = format!("the data at {address:#x} cannot be changed, moved or deleted");
+                return Err(FormatError::on_line(line, message));
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` for a label, and for an instruction that stays as it is.
+    fn piece(&mut self, index: usize) -> Result<Option<Piece>, FormatError> {
+        let entry = &self.draft.entries[index];
+        let piece = match (&entry.content, entry.origin()) {
+            (Content::New(statement), _) => self.new_piece(index, statement).map(Some),
+            (_, Some(row)) => self.old_piece(index, row),
+            _ => Ok(None),
+        };
+        piece.map_err(|cause| entry.error(cause))
+    }
+
+    fn new_piece(&mut self, index: usize, statement: &Statement) -> Result<Piece, String> {
+        let instruction = statement.instruction;
+        match &statement.operand {
+            Some((form, name)) => {
+                let target = self.place_of(self.draft.entries[index].scope, name)?;
+                self.linked(index, instruction, *form, target)
+            }
+            None if instruction.branch_offset().is_some() => {
+                let target = self.numbered_target(index, instruction);
+                let advice = "a number cannot say where this branch leads once code moves; write a label";
+                Ok(Piece::Branch(instruction, target.ok_or(advice)?))
+            }
+            None if self.adds_number_to_pc(index, instruction) => Err(
+                "a number added to the program counter goes stale once code moves; \
+                 write rel_lo(symbol), rel_hi(symbol) or rel(symbol)"
+                    .to_owned(),
+            ),
+            None => Ok(Piece::Instruction(instruction)),
+        }
+    }
+
+    fn old_piece(&mut self, index: usize, row: usize) -> Result<Option<Piece>, String> {
+        let (draft, listing) = (self.draft, self.draft.listing);
+        let Row::Step(step) = draft.rows[row] else { return Ok(None) };
+        let step = &listing.function.steps[step];
+        let Some(link) = listing.link(step).filter(|&link| !self.is_intact(link)) else {
+            let is_moved = matches!(draft.entries[index].content, Content::Moved(_));
+            return Ok(is_moved.then_some(Piece::Moved(step.address)));
+        };
+        let target = match listing.local_target(link) {
+            Some(label) => self.place_of(FUNCTION_SCOPE, &Name { symbol: label.name(), offset: 0 })?,
+            None => Place::Address(link.target),
+        };
+        let instruction = match link.form {
+            Form::Branch => step.instruction,
+            // Its old constant may be an inline one, with no room for a distance.
+            Form::Distance(_) => {
+                let mut text = String::new();
+                listing.write_symbolic(draft.rows[row], &mut text);
+                Statement::assemble(step.isa(), &text)?.instruction
+            }
+            Form::Derived | Form::Relocation => {
+                let address = step.address;
+                return Err(format!("the address formed at {address:#x} can be moved or deleted whole, but not changed"));
+            }
+        };
+        self.linked(index, instruction, link.form, target).map(Some)
+    }
+
+    /// Whether an old operand still runs between the same two points.
+    fn is_intact(&self, link: Link) -> bool {
+        let (draft, listing) = (self.draft, self.draft.listing);
+        let has_target = listing.local_target(link).is_none_or(|label| {
+            let found = self.labels.find(FUNCTION_SCOPE, &label.name());
+            found.is_some_and(|found| draft.is_in_place(found, link.target))
+        });
+        if link.form == Form::Branch || !has_target {
+            return has_target;
+        }
+        let base = self.survivor_at(link.base - 1);
+        let keeps_base = |holder: usize| {
+            let instruction = draft.instruction(&draft.entries[holder]);
+            let nearest = instruction.and_then(|instruction| self.base_of(holder, instruction));
+            // In hand-written code the right s_getpc need not be the nearest one above.
+            let is_kept = |index: usize| matches!(draft.entries[index].content, Content::Kept);
+            nearest == base || nearest.is_none_or(is_kept) && is_kept(holder) && base.is_some_and(is_kept)
+        };
+        // The two halves of a distance stand or fall together.
+        let mut halves = listing.links.iter().filter(|it| (it.base, it.target) == (link.base, link.target));
+        base.is_some() && halves.all(|half| self.survivor_at(half.holder).is_some_and(keeps_base))
+    }
+
+    /// What became of the old instruction that holds `address`.
+    fn survivor_at(&self, address: u64) -> Option<usize> {
+        let (rows, listing) = (&self.draft.rows, self.draft.listing);
+        let after = rows.partition_point(|&row| listing.address_of(row) <= address);
+        self.survivors[after.checked_sub(1)?]
+    }
+
+    fn linked(&mut self, index: usize, instruction: Instruction, form: Form, target: Place) -> Result<Piece, String> {
+        let Form::Distance(part) = form else { return Ok(Piece::Branch(instruction, target)) };
+        let base = self.base_of(index, instruction);
+        let base = base.ok_or("no s_getpc above this line writes the register that it adds to")?;
+        Ok(Piece::Distance { instruction, part, base: self.point_after(base), target })
+    }
+
+    /// The entry that reads the program counter for the instruction at `index`.
+    fn base_of(&self, index: usize, instruction: Instruction) -> Option<usize> {
+        if is_relative_to_itself(instruction) {
+            return Some(index);
+        }
+        let entries = &self.draft.entries[..index];
+        entries.iter().rposition(|it| self.draft.instruction(it).is_some_and(|it| gives_pc_to(it, instruction)))
+    }
+
+    fn point_after(&mut self, index: usize) -> Place {
+        let entry = &self.draft.entries[index];
+        match entry.content {
+            Content::Kept if self.draft.old_instruction(entry.slot.row).is_some_and(|it| !is_relative_to_itself(it)) => {
+                Place::After(self.draft.address(entry.slot.row))
+            }
+            _ => Place::Label(*self.points.entry(index).or_insert_with(Label::unique)),
+        }
+    }
+
+    fn place_of(&mut self, scope: usize, name: &Name) -> Result<Place, String> {
+        match self.labels.find(scope, &name.symbol) {
+            Some(index) if name.offset == 0 => Ok(self.point_after(index)),
+            Some(_) => Err(format!("an offset from {} goes stale once code moves; write another label", name.symbol)),
+            None => Ok(Place::Address(self.symbols.address(&name.symbol)?.wrapping_add_signed(name.offset))),
+        }
+    }
+
+    /// A number says where a branch leads if it stays within the new code around it, or if the
+    /// branch that it replaces had the same.
+    fn numbered_target(&mut self, index: usize, branch: Instruction) -> Option<Place> {
+        let draft = self.draft;
+        let (entry, offset) = (&draft.entries[index], branch.branch_offset()?);
+        let is_beside = |it: &&Entry| it.slot == entry.slot && it.scope == entry.scope;
+        let first = index - draft.entries[..index].iter().rev().take_while(is_beside).count();
+        let sizes = draft.entries[first..].iter().take_while(is_beside);
+        let sizes: Vec<i32> = sizes.map(|it| draft.instruction(it).map_or(0, |it| it.size() as i32)).collect();
+        let mut end = -sizes[..=index - first].iter().sum::<i32>();
+        let reached = sizes.iter().position(|size| {
+            end += size;
+            end == offset
+        });
+        if let Some(reached) = reached {
+            return Some(self.point_after(first + reached));
+        }
+        let Row::Step(step) = draft.rows[entry.slot.row] else { return None };
+        let old = &draft.listing.function.steps[step];
+        let is_replaced = self.survivors[entry.slot.row].is_none() && entry.slot.side == Side::Before;
+        let target = old.branch_target().filter(|_| is_replaced && old.instruction.branch_offset() == Some(offset));
+        target.map(Place::Address)
+    }
+
+    fn adds_number_to_pc(&self, index: usize, instruction: Instruction) -> bool {
+        use Operation::{Add, AddCarry, SignExtend16, Subtract, SubtractBorrow};
+        /// More than any compiler puts between the two.
+        const REACH: usize = 32;
+        let is_number = |role| matches!(instruction.operand(role), Some(Operand::Constant(_)));
+        if !matches!(instruction.operation(), Add | AddCarry | Subtract | SubtractBorrow) {
+            return is_number(Role::Src0) && instruction.operation() == Operation::AddPc;
+        }
+        let earlier = self.draft.entries[..index].iter().rev().take(REACH);
+        let mut earlier = earlier.filter_map(|entry| self.draft.instruction(entry));
+        let producer = earlier.find(|it| it.operation() != SignExtend16 && feeds(*it, instruction));
+        (is_number(Role::Src0) || is_number(Role::Src1)) && producer.is_some_and(|it| it.operation() == Operation::GetPc)
+    }
+
+    fn gather(&self, pieces: &[Option<Piece>]) -> Result<Edits, FormatError> {
+        let draft = self.draft;
+        let mut edits = Edits::default();
+        let mut entries = draft.entries.iter().zip(pieces).enumerate().peekable();
+        for row in 0..draft.rows.len() {
+            let [mut before, mut instead, mut after] = [const { Vec::new() }; 3];
+            let mut is_kept = false;
+            while let Some((index, (entry, piece))) = entries.next_if(|it| it.1.0.slot.row == row) {
+                let label = self.points.get(&index).copied().map(Piece::Label);
+                if piece.or(label).is_some() && draft.old_instruction(row).is_none() {
+                    return Err(entry.error("nothing can be added inside data"));
+                }
+                let side = match entry.slot.side {
+                    Side::Before => &mut before,
+                    Side::On => &mut instead,
+                    Side::After => &mut after,
+                };
+                side.extend(piece.iter().copied().chain(label));
+                is_kept |= entry.slot.side == Side::On;
+            }
+            let address = draft.address(row);
+            if !is_kept {
+                edits.replace(address, std::mem::take(&mut before));
+            } else if !instead.is_empty() {
+                edits.replace(address, instead);
+            }
+            if !before.is_empty() {
+                edits.insert_before(address, before);
+            }
+            if !after.is_empty() {
+                edits.insert_after(address, after);
+            }
+        }
+        Ok(edits)
+    }
+}
+
+fn is_relative_to_itself(instruction: Instruction) -> bool {
+    matches!(instruction.operation(), Operation::AddPc | Operation::PrefetchPcRelative)
+}
+
+fn gives_pc_to(producer: Instruction, consumer: Instruction) -> bool {
+    producer.operation() == Operation::GetPc && feeds(producer, consumer)
+}
+
+/// Whether `producer` writes a register that `consumer` names as a source.
+fn feeds(producer: Instruction, consumer: Instruction) -> bool {
+    let (written, read) = (producer.effects(), consumer.effects());
+    let mut sources = read.reads().filter(|read| !matches!(read.role, Role::Implicit | Role::Mask));
+    sources.any(|source| written.writes().any(|write| write.registers.overlaps(source.registers)))
+}

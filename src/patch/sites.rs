@@ -1,0 +1,219 @@
+//! Finds the instructions that a script's edits apply to.
+
+use rayon::prelude::*;
+
+use super::draft::{Content, Draft, Entry, FUNCTION_SCOPE, Side, Slot};
+use super::script::{Action, Edit, Located, Pattern, Script, Selector};
+use super::statement::{self, Statement};
+use super::{Hit, Site, resolve};
+use crate::FormatError;
+use crate::edits::Edits;
+use crate::lift::Extent;
+use crate::listing::{self, Listing, Row};
+use crate::report::counted;
+
+/// An edit, with its code assembled for one function.
+struct Assembled<'s> {
+    edit: &'s Edit,
+    /// One for each line of its code.
+    statements: Vec<Option<Statement>>,
+}
+
+impl Script {
+    pub(super) fn edits(&self, site: &Site<'_>) -> Vec<Result<(Edits, Vec<Hit>), FormatError>> {
+        let program = site.program;
+        let edits: Vec<usize> = (0..self.edits.len()).filter(|&it| self.edits[it].is_for(site)).collect();
+        let extents: Vec<&Extent<'_>> = listing::select(program, site.functions).collect();
+        let edit_function = |extent| {
+            let names = |&item: &usize| listing::is_named(program, extent, &self.edits[item].functions);
+            let items: Vec<usize> = edits.iter().copied().filter(names).collect();
+            if items.is_empty() {
+                return Ok(Default::default());
+            }
+            self.edit_function(site, &Listing::new(program, extent), &items)
+        };
+        extents.into_par_iter().map(edit_function).collect()
+    }
+
+    fn edit_function(&self, site: &Site<'_>, listing: &Listing<'_>, items: &[usize]) -> Result<(Edits, Vec<Hit>), FormatError> {
+        let mut draft = Draft::new(listing);
+        let hash = listing::hash(listing.extent);
+        let (mut hits, mut assembled) = (Vec::new(), Vec::new());
+        // The row, and the position in `assembled`.
+        let mut sites = Vec::new();
+        for &item in items {
+            let edit = &self.edits[item];
+            let rows = edit.rows(&draft)?;
+            hits.push(Hit { item, hash, sites: rows.len() });
+            if !rows.is_empty() {
+                sites.extend(rows.into_iter().map(|row| (row, assembled.len())));
+                assembled.push(edit.assemble(listing)?);
+            }
+        }
+        let Some(first) = assembled.first() else { return Ok((Edits::default(), hits)) };
+        sites.sort_unstable();
+        let sites: Vec<(usize, &Assembled<'_>)> = sites.into_iter().map(|(row, at)| (row, &assembled[at])).collect();
+        fill(&mut draft, &sites)?;
+        Ok((resolve::edits(&draft, site.symbols, first.edit.line)?, hits))
+    }
+
+    /// Every edit must have matched, and a bare offset only in copies of one function.
+    pub(super) fn confirm(&self, hits: &[Hit]) -> Result<(), FormatError> {
+        let mut by_edit = vec![Vec::new(); self.edits.len()];
+        hits.iter().for_each(|hit| by_edit[hit.item].push(hit));
+        for (edit, hits) in self.edits.iter().zip(by_edit) {
+            let (line, message) = match &edit.selector {
+                _ if hits.is_empty() => {
+                    let is_narrowed = edit.target.is_some() || !edit.members.is_unrestricted();
+                    let place = if is_narrowed { " in that target and member" } else { "" };
+                    (edit.line, format!("no function matches {}{place}", edit.function))
+                }
+                Selector::Match(pattern) if hits.iter().all(|hit| hit.sites == 0) => {
+                    let functions = counted(hits.len(), "function");
+                    (pattern.line, format!("no instruction matches `{}` in {functions}", pattern.value.text))
+                }
+                Selector::At { offset, expect: None } if hits.iter().any(|hit| hit.hash != hits[0].hash) => {
+                    let advice = "add `expect`, or narrow the edit with `target` or `member`";
+                    (offset.line, format!("`at` hits {} functions whose code differs; {advice}", hits.len()))
+                }
+                _ => continue,
+            };
+            return Err(FormatError::on_line(line, message));
+        }
+        Ok(())
+    }
+}
+
+impl Edit {
+    fn is_for(&self, site: &Site<'_>) -> bool {
+        self.target.is_none_or(|target| target.selects(site.program.object().target()))
+            && self.members.matches_text(site.member.unwrap_or_default())
+    }
+
+    fn rows(&self, draft: &Draft<'_>) -> Result<Vec<usize>, FormatError> {
+        let name = &draft.listing.extent.name;
+        let rows = match &self.selector {
+            Selector::At { offset, expect } => vec![row_at(draft, offset, expect.as_ref())?],
+            Selector::Match(pattern) => {
+                let mut text = String::new();
+                let is_site = |&row: &usize| matches(&pattern.value, draft.listing, draft.rows[row], &mut text);
+                (0..draft.rows.len()).filter(is_site).collect()
+            }
+        };
+        match &self.count {
+            Some(count) if count.value != rows.len() => {
+                let found = counted(rows.len(), "site");
+                Err(FormatError::on_line(count.line, format!("{name} has {found}, but `count` is {}", count.value)))
+            }
+            _ => Ok(rows),
+        }
+    }
+
+    fn assemble(&self, listing: &Listing<'_>) -> Result<Assembled<'_>, FormatError> {
+        let statements = self.code.iter().map(|line| {
+            let statement = (!line.code.is_empty()).then(|| Statement::assemble(listing.function.isa, &line.code));
+            statement.transpose().map_err(|cause| FormatError::on_line(line.number, cause))
+        });
+        Ok(Assembled { edit: self, statements: statements.collect::<Result<_, _>>()? })
+    }
+}
+
+fn row_at(draft: &Draft<'_>, offset: &Located<u64>, expect: Option<&Located<Pattern>>) -> Result<usize, FormatError> {
+    let (extent, at) = (draft.listing.extent, offset.value);
+    let row = extent.symbol.checked_add(at).and_then(|address| draft.row_at(address));
+    let Some(row) = row.filter(|&row| draft.old_instruction(row).is_some()) else {
+        let size = extent.end - extent.symbol;
+        let message = format!("no instruction starts at offset {at:#x} of {}, which has {size:#x} bytes", extent.name);
+        return Err(FormatError::on_line(offset.line, message));
+    };
+    let mut text = String::new();
+    match expect.filter(|expect| !matches(&expect.value, draft.listing, draft.rows[row], &mut text)) {
+        Some(Located { value, line }) => {
+            let message = format!("offset {at:#x} of {} holds `{text}`, not `{}`", extent.name, value.text);
+            Err(FormatError::on_line(*line, message))
+        }
+        None => Ok(row),
+    }
+}
+
+/// An instruction answers to its text in JSON and to its line in a listing, which is left in `text`.
+/// The comments that give VGPR banks may be left out.
+fn matches(pattern: &Pattern, listing: &Listing<'_>, row: Row<'_>, text: &mut String) -> bool {
+    let Row::Step(step) = row else { return false };
+    if pattern.matches_everything() {
+        return true;
+    }
+    let step = &listing.function.steps[step];
+    text.clear();
+    listing.write_plain(row, text);
+    if pattern.matches(text) {
+        return true;
+    }
+    if listing.link(step).is_some() {
+        text.clear();
+        listing.write_symbolic(row, text);
+        return pattern.matches(text);
+    }
+    step.mode.vgpr_banks != 0 && statement::lines(text, 1).any(|line| pattern.matches(&line.code))
+}
+
+/// `sites` are sorted by row.
+fn fill(draft: &mut Draft<'_>, sites: &[(usize, &Assembled<'_>)]) -> Result<(), FormatError> {
+    let mut scopes = FUNCTION_SCOPE + 1..;
+    let mut labels = draft.listing.labels.iter().peekable();
+    // An error about an old line is put down to the nearest edit above it.
+    let mut line = sites[0].1.edit.line;
+    let mut rest = sites;
+    for row in 0..draft.rows.len() {
+        let here;
+        (here, rest) = rest.split_at(rest.iter().take_while(|site| site.0 == row).count());
+        reject_overlap(draft, here)?;
+        line = here.first().map_or(line, |site| site.1.edit.line);
+        let old = |content, side| Entry { content, slot: Slot { row, side }, line, scope: FUNCTION_SCOPE };
+        let doing = |action| here.iter().map(|site| site.1).find(|it| it.edit.action == action);
+        let address = draft.address(row);
+
+        let label = labels.next_if(|label| label.address == address);
+        draft.entries.extend(label.map(|label| old(Content::Label(label.name()), Side::Before)));
+        if let Some((code, scope)) = doing(Action::InsertBefore).or(doing(Action::Replace)).zip(scopes.next()) {
+            code.add_to(draft, Slot { row, side: Side::Before }, scope);
+        }
+        if doing(Action::Replace).is_none() {
+            draft.entries.push(old(Content::Kept, Side::On));
+        }
+        if let Some((code, scope)) = doing(Action::InsertAfter).zip(scopes.next()) {
+            code.add_to(draft, Slot { row, side: Side::After }, scope);
+        }
+    }
+    let slot = Slot { row: draft.rows.len() - 1, side: Side::After };
+    let at_end = labels.map(|it| Entry { content: Content::Label(it.name()), slot, line, scope: FUNCTION_SCOPE });
+    draft.entries.extend(at_end);
+    Ok(())
+}
+
+/// Two edits may share an instruction only if one inserts before it and the other after it.
+fn reject_overlap(draft: &Draft<'_>, sites: &[(usize, &Assembled<'_>)]) -> Result<(), FormatError> {
+    for (position, &(row, later)) in sites.iter().enumerate() {
+        let clashes = |earlier: &&Edit| {
+            let actions = [earlier.action, later.edit.action];
+            actions[0] == actions[1] || actions.contains(&Action::Replace)
+        };
+        if let Some(earlier) = sites[..position].iter().map(|site| site.1.edit).find(clashes) {
+            let extent = draft.listing.extent;
+            let offset = draft.address(row) - extent.symbol;
+            let message = format!("this edit overlaps the one on line {}, at offset {offset:#x} of {}", earlier.line, extent.name);
+            return Err(FormatError::on_line(later.edit.line, message));
+        }
+    }
+    Ok(())
+}
+
+impl Assembled<'_> {
+    fn add_to(&self, draft: &mut Draft<'_>, slot: Slot, scope: usize) {
+        for (line, statement) in self.edit.code.iter().zip(&self.statements) {
+            let labels = line.labels.iter().cloned().map(Content::Label);
+            let contents = labels.chain(statement.clone().map(Content::New));
+            draft.entries.extend(contents.map(|content| Entry { content, slot, line: line.number, scope }));
+        }
+    }
+}
