@@ -1,0 +1,109 @@
+//! Compares the instructions of two versions of a function.
+
+use std::fmt::Write as _;
+
+use super::DiffLine;
+use super::pairs::Version;
+use crate::lift::Extent;
+use crate::listing::align::{self, Keys};
+use crate::listing::{Form, Link, Listing, Row};
+
+/// How many unchanged instructions are shown on each side of a change.
+const CONTEXT: usize = 2;
+
+/// A row of the old function, of the new one, or of both.
+type Rows = (Option<usize>, Option<usize>);
+
+struct Side<'a> {
+    version: &'a Version<'a>,
+    listing: Listing<'a>,
+    rows: Vec<Row<'a>>,
+}
+
+pub(super) fn hunks<'a>(old: (&'a Version<'a>, &'a Extent<'a>), new: (&'a Version<'a>, &'a Extent<'a>)) -> Vec<Vec<DiffLine>> {
+    let (old, new) = (Side::new(old), Side::new(new));
+    let mut keys = Keys::default();
+    let alike = align::common(&old.keys(&mut keys), &new.keys(&mut keys));
+
+    // Two labels are the same place if the same instruction is the next that both versions have.
+    let leads_to_same = |&(before, after): &(usize, usize)| {
+        let landing = |row: Option<usize>, side: fn(&(usize, usize)) -> usize| {
+            row.map(|row| alike.partition_point(|pair| side(pair) < row))
+        };
+        landing(old.local_target(before), |pair| pair.0) == landing(new.local_target(after), |pair| pair.1)
+    };
+    let mut merged: Vec<Rows> = Vec::new();
+    let mut next = (0, 0);
+    for (before, after) in alike.iter().copied().filter(leads_to_same).chain([(old.rows.len(), new.rows.len())]) {
+        merged.extend((next.0..before).map(|row| (Some(row), None)));
+        merged.extend((next.1..after).map(|row| (None, Some(row))));
+        merged.push((Some(before), Some(after)));
+        next = (before + 1, after + 1);
+    }
+    merged.pop();
+
+    let is_near_change = |&index: &usize| {
+        let near = merged[index.saturating_sub(CONTEXT)..=index].iter().chain(merged[index + 1..].iter().take(CONTEXT));
+        near.into_iter().any(|rows| rows.0.is_none() || rows.1.is_none())
+    };
+    let shown: Vec<usize> = (0..merged.len()).filter(is_near_change).collect();
+    let line = |&index: &usize| line(&old, &new, merged[index]);
+    shown.chunk_by(|a, b| a + 1 == *b).map(|hunk| hunk.iter().filter_map(line).collect()).collect()
+}
+
+fn line(old: &Side<'_>, new: &Side<'_>, (before, after): Rows) -> Option<DiffLine> {
+    let (side, row) = after.map(|row| (new, row)).or(before.map(|row| (old, row)))?;
+    let mut text = String::new();
+    side.listing.write_symbolic(side.rows[row], &mut text);
+    Some(DiffLine {
+        old: before.map(|row| old.address(row)),
+        new: after.map(|row| new.address(row)),
+        label: side.listing.label_at(side.address(row)).map(|label| label.name()),
+        text,
+    })
+}
+
+impl<'a> Side<'a> {
+    fn new((version, extent): (&'a Version<'a>, &'a Extent<'a>)) -> Self {
+        let listing = Listing::new(version.program, extent);
+        Self { version, rows: listing.rows().collect(), listing }
+    }
+
+    fn address(&self, row: usize) -> u64 {
+        self.listing.address_of(self.rows[row])
+    }
+
+    fn link(&self, row: Row<'_>) -> Option<Link> {
+        let Row::Step(step) = row else { return None };
+        self.listing.link(&self.listing.function.steps[step])
+    }
+
+    /// The row that a branch leads to; one past the last for the function's end.
+    fn local_target(&self, row: usize) -> Option<usize> {
+        let label = self.listing.local_target(self.link(self.rows[row])?)?;
+        Some(self.rows.partition_point(|&row| self.listing.address_of(row) < label.address))
+    }
+
+    /// An instruction is its bytes, unless it holds a distance. Then it is its text, with all
+    /// labels alike.
+    fn keys(&self, keys: &mut Keys) -> Vec<u32> {
+        let mut text = String::new();
+        let key = |&row: &Row<'a>| {
+            if self.link(row).is_none() {
+                return keys.add(self.listing.bytes_of(row));
+            }
+            text.clear();
+            self.listing.write_naming(row, &mut text, |link, out| self.write_target(link, out));
+            keys.add(text.as_bytes())
+        };
+        self.rows.iter().map(key).collect()
+    }
+
+    fn write_target(&self, link: Link, out: &mut String) {
+        match self.version.locate(link.target) {
+            _ if self.listing.local_target(link).is_some() => {}
+            Some(place) if link.form != Form::Relocation => _ = write!(out, "{place:?}"),
+            _ => self.listing.write_target(link, out),
+        }
+    }
+}
