@@ -8,6 +8,8 @@ mod baseline;
 pub mod cli;
 #[allow(dead_code)]
 mod lift;
+mod listing;
+mod patch;
 mod repair;
 #[cfg(feature = "cli")]
 mod report;
@@ -20,6 +22,7 @@ pub mod sizes;
 mod code_object;
 #[allow(dead_code)]
 mod edits;
+mod diff;
 mod emit;
 #[allow(dead_code)]
 mod map;
@@ -37,6 +40,9 @@ pub use rewrite::{FixOptions, Rewritten, apply_and_repair, fix};
 pub use rules::{Distance, Manual, Rule, Severity, UnknownSeverity};
 pub use code_object::{CodeObject, Kernel, ObjectError, Source};
 pub use edits::{Edits, Label, Part, Piece, Place, RegisterCounts};
+pub use diff::{DiffLine, FunctionDiff, ResourceChange, diff};
+pub use listing::disassemble;
+pub use patch::{Matches, Patch};
 pub use emit::RewriteError;
 pub use map::Map;
 pub use verify::{VerifyError, verify};

@@ -12,6 +12,7 @@ use crate::emit::RewriteError;
 use crate::lift::{Extent, Function, Program, Step};
 use crate::map::Map;
 use crate::names::NameFilter;
+use crate::patch::registers;
 use crate::repair::{self, Draft, Recompute, Recomputer, Saved};
 use crate::revision::Revision;
 use crate::rules::{Fault, Rule, Rules, Severity};
@@ -100,6 +101,7 @@ pub fn fix<'a>(
 }
 
 /// Makes `edits`, and repairs the faults that they bring. What they insert is kept as it is.
+/// Each kernel that reaches an edit is given the registers that the edit needs.
 pub fn apply_and_repair<'a>(
     object: &CodeObject<'a>,
     edits: &Edits,
@@ -114,7 +116,12 @@ pub fn apply_and_repair<'a>(
     };
     rewrite.older = Some(audit(object, &wanted).findings.iter().map(identify).collect());
     if !edits.is_empty() {
-        rewrite.revision = rewrite.revision.apply(&Program::new(object), edits)?;
+        let original = Program::new(object);
+        rewrite.revision = rewrite.revision.apply(&original, edits)?;
+        rewrite.edit(|this, edited| {
+            let old_address = |address| this.revision.original_address(address);
+            Ok(registers::raises(&original, edits, edited, &old_address))
+        })?;
     }
     rewrite.finish()
 }

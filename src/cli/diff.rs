@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 
-use super::inputs::{self, Inputs};
+use super::inputs;
 use super::options::{Filter, Format};
 use super::pairs::{self, Paired};
 use super::{Status, Terminal};
@@ -69,10 +69,12 @@ impl Diff {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
         let functions = self.filter.functions();
         let paths = [&self.old, &self.new];
-        let has_function = |object: &crate::CodeObject<'_>| inputs::has_function(object, &functions);
-        let compared = pairs::compare(terminal, paths, &self.filter.objects, has_function, |_, old, new| {
-            crate::diff(old, new, &functions)
-        })?;
+        let has_function =
+            |object: &crate::CodeObject<'_>| inputs::has_function(object, &functions);
+        let compared =
+            pairs::compare(terminal, paths, &self.filter.objects, has_function, |_, old, new| {
+                crate::diff(old, new, &functions)
+            })?;
         self.filter.require_match(!compared.is_empty())?;
         let objects: Vec<Object> = compared.into_iter().map(Object::new).collect();
         let summary = Summary::of(&objects);
@@ -95,11 +97,15 @@ impl Object {
     fn new((origin, paired): (Origin, Paired<Vec<FunctionDiff>>)) -> Self {
         let plain = |state| Self { origin, state, functions: Vec::new(), unanalysed: Vec::new() };
         match paired {
-            Paired::Compared(functions) if !functions.is_empty() => Self { functions, ..plain(State::Changed) },
+            Paired::Compared(functions) if !functions.is_empty() => {
+                Self { functions, ..plain(State::Changed) }
+            }
             Paired::Identical | Paired::Compared(_) => plain(State::Same),
             Paired::OnlyOld => plain(State::Removed),
             Paired::OnlyNew => plain(State::Added),
-            Paired::Unopened(reason) => Self { unanalysed: vec![inputs::unopened(reason)], ..plain(State::Unanalysed) },
+            Paired::Unopened(reason) => {
+                Self { unanalysed: vec![inputs::unopened(reason)], ..plain(State::Unanalysed) }
+            }
         }
     }
 
@@ -117,7 +123,10 @@ impl Object {
     }
 }
 
-fn serialize_unanalysed<S: serde::Serializer>(all: &[Unanalysed], out: S) -> Result<S::Ok, S::Error> {
+fn serialize_unanalysed<S: serde::Serializer>(
+    all: &[Unanalysed],
+    out: S,
+) -> Result<S::Ok, S::Error> {
     unanalysed_json(all).serialize(out)
 }
 
@@ -127,7 +136,10 @@ impl Summary {
         let lines = functions.clone().flat_map(|function| function.hunks.iter().flatten());
         Self {
             objects: objects.len(),
-            changed: objects.iter().filter(|it| !matches!(it.state, State::Same | State::Unanalysed)).count(),
+            changed: objects
+                .iter()
+                .filter(|it| !matches!(it.state, State::Same | State::Unanalysed))
+                .count(),
             functions: functions.count(),
             instructions_added: lines.clone().filter(|line| line.old.is_none()).count(),
             instructions_removed: lines.filter(|line| line.new.is_none()).count(),
@@ -137,11 +149,20 @@ impl Summary {
 
     fn write(&self, out: &mut Terminal) -> io::Result<()> {
         if self.changed == 0 {
-            return writeln!(out, "No function differs in {}", counted(self.objects - self.unanalysed, "code object"));
+            return writeln!(
+                out,
+                "No function differs in {}",
+                counted(self.objects - self.unanalysed, "code object")
+            );
         }
-        let (changed, objects) = (grouped(self.changed as u64), counted(self.objects, "code object"));
-        let (functions, added) = (counted(self.functions, "function"), counted(self.instructions_added, "instruction"));
+        let (changed, objects) =
+            (grouped(self.changed as u64), counted(self.objects, "code object"));
+        let (functions, added) =
+            (counted(self.functions, "function"), counted(self.instructions_added, "instruction"));
         let removed = grouped(self.instructions_removed as u64);
-        writeln!(out, "Differences in {changed} of {objects} and {functions}: {added} added, {removed} removed")
+        writeln!(
+            out,
+            "Differences in {changed} of {objects} and {functions}: {added} added, {removed} removed"
+        )
     }
 }

@@ -49,7 +49,8 @@ enum Prepared {
 impl Disasm {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
         let functions = self.filter.functions();
-        let printer = Printer { style: self.format, has_sources: self.source, functions: &functions };
+        let printer =
+            Printer { style: self.format, has_sources: self.source, functions: &functions };
         let prepare = |origin: &Origin, object: &CodeObject<'_>| {
             let code: usize = object.code_sections().iter().map(|it| it.bytes.len()).sum();
             if code > LARGEST_PRINTED_AHEAD && functions.is_unrestricted() {
@@ -66,27 +67,33 @@ impl Disasm {
         let mut frame = Frame { is_json: self.format == Style::Json, objects: 0 };
         let (mut has_matched, mut has_unopened) = (false, false);
         let inputs = Inputs::new(&self.paths, &self.filter.objects);
-        let visited = inputs.visit_with_origin(terminal, prepare, |terminal, origin, prepared| {
-            let is_empty = matches!(&prepared, Ok(Prepared::Printed(pieces)) if pieces.is_empty());
-            if is_empty && !functions.is_unrestricted() {
-                return Ok(());
-            }
-            has_matched = true;
-            frame.open_object(terminal, &origin)?;
-            let mut write = |piece: String| terminal.write_all(piece.as_bytes());
-            match prepared {
-                Ok(Prepared::Printed(pieces)) => pieces.into_iter().try_for_each(write)?,
-                Ok(Prepared::Deferred(bytes)) => {
-                    printer.print(&CodeObject::parse(&bytes)?, origin.member.as_deref(), &mut write)?;
+        let visited =
+            inputs.visit_with_origin(terminal, prepare, |terminal, origin, prepared| {
+                let is_empty =
+                    matches!(&prepared, Ok(Prepared::Printed(pieces)) if pieces.is_empty());
+                if is_empty && !functions.is_unrestricted() {
+                    return Ok(());
                 }
-                Err(reason) => {
-                    has_unopened = true;
-                    terminal.complain(Severity::Warning, format_args!("{origin}: {reason}"));
-                    return Ok(frame.close_object(terminal, Some(reason))?);
+                has_matched = true;
+                frame.open_object(terminal, &origin)?;
+                let mut write = |piece: String| terminal.write_all(piece.as_bytes());
+                match prepared {
+                    Ok(Prepared::Printed(pieces)) => pieces.into_iter().try_for_each(write)?,
+                    Ok(Prepared::Deferred(bytes)) => {
+                        printer.print(
+                            &CodeObject::parse(&bytes)?,
+                            origin.member.as_deref(),
+                            &mut write,
+                        )?;
+                    }
+                    Err(reason) => {
+                        has_unopened = true;
+                        terminal.complain(Severity::Warning, format_args!("{origin}: {reason}"));
+                        return Ok(frame.close_object(terminal, Some(reason))?);
+                    }
                 }
-            }
-            Ok(frame.close_object(terminal, None)?)
-        })?;
+                Ok(frame.close_object(terminal, None)?)
+            })?;
         frame.close(terminal)?;
         if !visited.is_complete {
             return Ok(Status::Error);

@@ -8,9 +8,8 @@ use clap::{Args, ValueEnum};
 
 use super::options::{Filter, Strictness};
 use super::output::Output;
-use super::{Status, Terminal};
-use crate::lift::Program;
-use crate::{CodeObject, FixOptions, NameFilter, Recompute};
+use super::{Status, Terminal, inputs};
+use crate::{FixOptions, Recompute};
 
 /// Insert the waits and nops that are missing
 #[derive(Args)]
@@ -77,17 +76,11 @@ impl Fix {
         let has_matched = AtomicBool::new(false);
         let pending =
             self.output.stage(terminal, &self.path, &self.filter.objects, |_, object| {
-                has_matched.fetch_or(has_match(object, &options.functions), Ordering::Relaxed);
+                has_matched
+                    .fetch_or(inputs::has_function(object, &options.functions), Ordering::Relaxed);
                 Ok(crate::fix(object, &options)?)
             })?;
         self.filter.require_match(has_matched.into_inner())?;
         pending.finish(terminal)
     }
-}
-
-/// Code without a symbol has a name too, but it takes longer to find.
-fn has_match(object: &CodeObject<'_>, functions: &NameFilter) -> bool {
-    functions.is_unrestricted()
-        || object.function_symbols().iter().any(|symbol| functions.matches(&symbol.name))
-        || Program::new(object).extents().iter().any(|extent| functions.matches(&extent.name))
 }

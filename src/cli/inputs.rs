@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use super::Terminal;
 use super::options::ObjectFilter;
 use crate::container::{self, Input, Member, Selection, Tally};
+use crate::lift::Program;
 use crate::report::{Origin, counted};
 use crate::{CodeObject, NameFilter, Severity, Unanalysed};
 
@@ -120,4 +121,11 @@ pub(super) fn open<'a>(member: &Member<'a>) -> Result<CodeObject<'a>, String> {
 /// A whole member as unanalysed code.
 pub(super) fn unopened(reason: String) -> Unanalysed {
     Unanalysed { function: None, address: None, reason }
+}
+
+/// Code without a symbol has a name too, but it takes longer to find.
+pub(super) fn has_function(object: &CodeObject<'_>, functions: &NameFilter) -> bool {
+    functions.is_unrestricted()
+        || object.function_symbols().iter().any(|symbol| functions.matches(&symbol.name))
+        || Program::new(object).extents().iter().any(|extent| functions.matches(&extent.name))
 }

@@ -1,6 +1,8 @@
 //! The command line. Each command has a file, with its options and a `run`.
 
 mod audit;
+mod diff;
+mod disasm;
 mod explain;
 mod extract;
 mod fix;
@@ -9,6 +11,8 @@ mod inputs;
 mod manuals;
 mod options;
 mod output;
+mod pairs;
+mod patch;
 mod sizes;
 mod status;
 mod terminal;
@@ -55,7 +59,10 @@ struct Cli {
 enum Command {
     Audit(audit::Audit),
     Fix(fix::Fix),
+    Patch(patch::Patch),
     Sizes(sizes::Sizes),
+    Disasm(disasm::Disasm),
+    Diff(diff::Diff),
     Info(info::Info),
     Extract(extract::Extract),
     Explain(explain::Explain),
@@ -70,6 +77,9 @@ impl Cli {
         let status = match self.command {
             Command::Audit(command) => command.run(terminal),
             Command::Fix(command) => command.run(terminal),
+            Command::Patch(command) => command.run(terminal),
+            Command::Disasm(command) => command.run(terminal),
+            Command::Diff(command) => command.run(terminal),
             Command::Sizes(command) => command.run(terminal),
             Command::Info(command) => command.run(terminal),
             Command::Extract(command) => command.run(terminal),

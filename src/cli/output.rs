@@ -14,7 +14,7 @@ use crate::names::printable;
 use crate::report::Origin;
 use crate::report::rewrite::{self, Outcome};
 use crate::text_file::{self, SCHEMA};
-use crate::{CodeObject, Map, Rewritten};
+use crate::{CodeObject, Map, NameFilter, Rewritten, diff};
 
 /// Where a rewrite goes, and how it is reported.
 #[derive(Args)]
@@ -26,7 +26,7 @@ pub(super) struct Output {
     /// Replace the input
     #[arg(long, conflicts_with = "output")]
     in_place: bool,
-    /// Do all the work and report it, but write nothing
+    /// Do all the work and show what would change, but write nothing
     #[arg(long)]
     dry_run: bool,
     /// Write old and new addresses, and the edits made, to this JSON file
@@ -99,7 +99,13 @@ impl Output {
                     }
                 };
                 let rewritten = work(&origin, &object).with_context(|| origin.location())?;
-                let (outcome, bytes, map) = Outcome::of(origin, object.bytes(), rewritten);
+                let (mut outcome, bytes, map) = Outcome::of(origin, object.bytes(), rewritten);
+                if self.dry_run || !map.registers.is_empty() {
+                    let new = CodeObject::parse(&bytes)?;
+                    outcome.raised = diff::resources::changes(&object, &new);
+                    outcome.differences =
+                        self.dry_run.then(|| diff(&object, &new, &NameFilter::default()));
+                }
                 let map = (self.map.is_some() && outcome.is_changed).then(|| ObjectMap {
                     member: outcome.origin.member.clone(),
                     target: object.target().to_string(),

@@ -1,6 +1,6 @@
 //! Hands a command each code object of one path together with its counterpart in another.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -28,6 +28,7 @@ pub(super) enum Paired<T> {
 struct Seen {
     origin: Origin,
     hash: Result<u128, String>,
+    is_wanted: bool,
 }
 
 /// One of the two paths.
@@ -38,20 +39,32 @@ struct Side<'a> {
 }
 
 /// In the order of `new`, followed by what only `old` has. Objects pair up by member, and a lone
-/// object on each side makes a pair whatever it is called. Only the old objects that differ are
+/// object on each side makes a pair whatever it is called. A pair is left out unless one of the two
+/// `is_wanted`. Only the old objects that differ are
 /// held in memory.
 pub(super) fn compare<T: Send>(
     terminal: &mut Terminal,
     [old, new]: [&PathBuf; 2],
     filter: &ObjectFilter,
+    is_wanted: impl Fn(&CodeObject<'_>) -> bool + Sync,
     work: impl Fn(&Origin, &CodeObject<'_>, &CodeObject<'_>) -> T + Sync,
 ) -> Result<Vec<(Origin, Paired<T>)>> {
     let old = Side { input: Input::open(old)?, path: old, filter };
     let new = Side { input: Input::open(new)?, path: new, filter };
-    let (before, after) = (old.survey(terminal)?, new.survey(terminal)?);
+    let (mut before, mut after) =
+        (old.survey(terminal, &is_wanted)?, new.survey(terminal, &is_wanted)?);
     let is_lone = before.len() == 1 && after.len() == 1;
-    let key = |origin: &Origin| -> Key { if is_lone { (None, None) } else { (origin.member.clone(), origin.target) } };
-    let hashes = |seen: &[Seen]| -> HashMap<Key, _> { seen.iter().map(|it| (key(&it.origin), it.hash.clone())).collect() };
+    let key = |origin: &Origin| -> Key {
+        if is_lone { (None, None) } else { (origin.member.clone(), origin.target) }
+    };
+    let wanted: HashSet<Key> =
+        before.iter().chain(&after).filter(|it| it.is_wanted).map(|it| key(&it.origin)).collect();
+    for seen in [&mut before, &mut after] {
+        seen.retain(|it| wanted.contains(&key(&it.origin)));
+    }
+    let hashes = |seen: &[Seen]| -> HashMap<Key, _> {
+        seen.iter().map(|it| (key(&it.origin), it.hash.clone())).collect()
+    };
     let (old_hashes, new_hashes) = (hashes(&before), hashes(&after));
 
     let differs = |key: &Key| match (old_hashes.get(key), new_hashes.get(key)) {
@@ -72,7 +85,7 @@ pub(super) fn compare<T: Send>(
     }
 
     let gone = before.into_iter().filter(|it| !new_hashes.contains_key(&key(&it.origin)));
-    let pair = |Seen { origin, hash }| {
+    let pair = |Seen { origin, hash, .. }| {
         let paired = match (old_hashes.get(&key(&origin)), hash) {
             (None, _) => Paired::OnlyNew,
             (Some(Err(reason)), _) => Paired::Unopened(reason.clone()),
@@ -88,17 +101,29 @@ pub(super) fn compare<T: Send>(
 type Key = (Option<String>, Option<Target>);
 
 impl Side<'_> {
-    fn survey(&self, terminal: &mut Terminal) -> Result<Vec<Seen>> {
+    fn survey(
+        &self,
+        terminal: &mut Terminal,
+        is_wanted: &(impl Fn(&CodeObject<'_>) -> bool + Sync),
+    ) -> Result<Vec<Seen>> {
         let seen = self.visit(terminal, |origin, member| {
-            Seen { origin: origin.clone(), hash: inputs::open(member).map(|it| xxh3_128(it.bytes())) }
+            let object = inputs::open(member);
+            let is_wanted = object.as_ref().map_or(true, is_wanted);
+            Seen { origin: origin.clone(), hash: object.map(|it| xxh3_128(it.bytes())), is_wanted }
         })?;
-        if let [Seen { origin: Origin { path, member: None, .. }, hash: Err(reason) }] = &seen[..] {
+        if let [Seen { origin: Origin { path, member: None, .. }, hash: Err(reason), .. }] =
+            &seen[..]
+        {
             bail!("{path}: {reason}");
         }
         Ok(seen)
     }
 
-    fn visit<T: Send>(&self, terminal: &mut Terminal, work: impl Fn(&Origin, &Member<'_>) -> T + Sync) -> Result<Vec<T>> {
+    fn visit<T: Send>(
+        &self,
+        terminal: &mut Terminal,
+        work: impl Fn(&Origin, &Member<'_>) -> T + Sync,
+    ) -> Result<Vec<T>> {
         let inputs = std::slice::from_ref(&self.input);
         let progress = terminal.start_progress(inputs);
         let work = |member: &Member<'_>| {

@@ -55,12 +55,14 @@ impl Patch {
         let options = FixOptions { level, allowed, ..FixOptions::default() };
 
         let all_matches = Mutex::new(Matches::default());
-        let pending = self.output.stage(terminal, &self.path, &self.filter.objects, |origin, object| {
-            let found = patch.edits_of_member(object, origin.member.as_deref(), &scope.functions);
-            let (edits, matches) = found.with_context(name)?;
-            all_matches.lock().unwrap_or_else(PoisonError::into_inner).merge(matches);
-            Ok(apply_and_repair(object, &edits, &options)?)
-        })?;
+        let pending =
+            self.output.stage(terminal, &self.path, &self.filter.objects, |origin, object| {
+                let found =
+                    patch.edits_of_member(object, origin.member.as_deref(), &scope.functions);
+                let (edits, matches) = found.with_context(name)?;
+                all_matches.lock().unwrap_or_else(PoisonError::into_inner).merge(matches);
+                Ok(apply_and_repair(object, &edits, &options)?)
+            })?;
         let matches = all_matches.into_inner().unwrap_or_else(PoisonError::into_inner);
         patch.confirm(&matches, &scope).with_context(name)?;
         pending.finish(terminal)

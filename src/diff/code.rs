@@ -20,7 +20,10 @@ struct Side<'a> {
     rows: Vec<Row<'a>>,
 }
 
-pub(super) fn hunks<'a>(old: (&'a Version<'a>, &'a Extent<'a>), new: (&'a Version<'a>, &'a Extent<'a>)) -> Vec<Vec<DiffLine>> {
+pub(super) fn hunks<'a>(
+    old: (&'a Version<'a>, &'a Extent<'a>),
+    new: (&'a Version<'a>, &'a Extent<'a>),
+) -> Vec<Vec<DiffLine>> {
     let (old, new) = (Side::new(old), Side::new(new));
     let mut keys = Keys::default();
     let alike = align::common(&old.keys(&mut keys), &new.keys(&mut keys));
@@ -30,11 +33,14 @@ pub(super) fn hunks<'a>(old: (&'a Version<'a>, &'a Extent<'a>), new: (&'a Versio
         let landing = |row: Option<usize>, side: fn(&(usize, usize)) -> usize| {
             row.map(|row| alike.partition_point(|pair| side(pair) < row))
         };
-        landing(old.local_target(before), |pair| pair.0) == landing(new.local_target(after), |pair| pair.1)
+        landing(old.local_target(before), |pair| pair.0)
+            == landing(new.local_target(after), |pair| pair.1)
     };
     let mut merged: Vec<Rows> = Vec::new();
     let mut next = (0, 0);
-    for (before, after) in alike.iter().copied().filter(leads_to_same).chain([(old.rows.len(), new.rows.len())]) {
+    for (before, after) in
+        alike.iter().copied().filter(leads_to_same).chain([(old.rows.len(), new.rows.len())])
+    {
         merged.extend((next.0..before).map(|row| (Some(row), None)));
         merged.extend((next.1..after).map(|row| (None, Some(row))));
         merged.push((Some(before), Some(after)));
@@ -43,7 +49,9 @@ pub(super) fn hunks<'a>(old: (&'a Version<'a>, &'a Extent<'a>), new: (&'a Versio
     merged.pop();
 
     let is_near_change = |&index: &usize| {
-        let near = merged[index.saturating_sub(CONTEXT)..=index].iter().chain(merged[index + 1..].iter().take(CONTEXT));
+        let near = merged[index.saturating_sub(CONTEXT)..=index]
+            .iter()
+            .chain(merged[index + 1..].iter().take(CONTEXT));
         near.into_iter().any(|rows| rows.0.is_none() || rows.1.is_none())
     };
     let shown: Vec<usize> = (0..merged.len()).filter(is_near_change).collect();

@@ -49,11 +49,16 @@ pub struct DiffLine {
 /// The functions that differ, of those that `functions` matches. An instruction whose branch offset
 /// or PC-relative distance changed is the same as long as it leads to the same place. Data is not
 /// compared.
-pub fn diff(old: &CodeObject<'_>, new: &CodeObject<'_>, functions: &NameFilter) -> Vec<FunctionDiff> {
+pub fn diff(
+    old: &CodeObject<'_>,
+    new: &CodeObject<'_>,
+    functions: &NameFilter,
+) -> Vec<FunctionDiff> {
     if old.bytes() == new.bytes() {
         return Vec::new();
     }
-    let resources: HashMap<_, _> = resources::changes(old, new).into_iter().map(|it| (it.kernel, it.changes)).collect();
+    let resources: HashMap<_, _> =
+        resources::changes(old, new).into_iter().map(|it| (it.kernel, it.changes)).collect();
     let (old, new) = (Program::new(old), Program::new(new));
     let (old, new) = (Version::new(&old), Version::new(&new));
     let compare = |(before, after): (Option<&Extent<'_>>, Option<&Extent<'_>>)| {

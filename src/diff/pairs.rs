@@ -39,8 +39,11 @@ impl<'a> Version<'a> {
     /// In the order of `new`, followed by the functions that it has lost.
     pub(super) fn pair_with(&self, new: &Self) -> Vec<Pair<'a>> {
         let mut unpaired: HashMap<_, _> = self.functions().collect();
-        let mut pairs: Vec<Pair<'a>> = new.functions().map(|(identity, it)| (unpaired.remove(&identity), Some(it))).collect();
-        pairs.extend(self.functions().filter(|it| unpaired.contains_key(&it.0)).map(|it| (Some(it.1), None)));
+        let mut pairs: Vec<Pair<'a>> =
+            new.functions().map(|(identity, it)| (unpaired.remove(&identity), Some(it))).collect();
+        pairs.extend(
+            self.functions().filter(|it| unpaired.contains_key(&it.0)).map(|it| (Some(it.1), None)),
+        );
         pairs
     }
 

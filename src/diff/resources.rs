@@ -49,7 +49,8 @@ impl ResourceChange {
 
 /// The kernels of both objects whose figures differ.
 pub(crate) fn changes(old: &CodeObject<'_>, new: &CodeObject<'_>) -> Vec<KernelChange> {
-    let old: HashMap<_, _> = old.kernels().into_iter().map(|it| (it.name.clone(), figures(&it))).collect();
+    let old: HashMap<_, _> =
+        old.kernels().into_iter().map(|it| (it.name.clone(), figures(&it))).collect();
     let compare = |kernel: Kernel| {
         let pairs = old.get(&kernel.name)?.iter().zip(figures(&kernel));
         let all = pairs.filter_map(|(&(resource, old), (_, new))| {
@@ -64,5 +65,9 @@ pub(crate) fn changes(old: &CodeObject<'_>, new: &CodeObject<'_>) -> Vec<KernelC
 /// A symbol that gained or lost its size. Any other change of size is one of code.
 pub(super) fn symbol_size(old: &Extent<'_>, new: &Extent<'_>) -> Option<ResourceChange> {
     let size = |extent: &Extent<'_>| if extent.is_sized { extent.end - extent.symbol } else { 0 };
-    (old.is_sized != new.is_sized).then(|| ResourceChange { resource: "symbol_size", old: size(old), new: size(new) })
+    (old.is_sized != new.is_sized).then(|| ResourceChange {
+        resource: "symbol_size",
+        old: size(old),
+        new: size(new),
+    })
 }

@@ -6,14 +6,14 @@ use imara_diff::{Algorithm, Diff, Token};
 
 /// Gives equal lines equal numbers, counted from 0.
 #[derive(Default)]
-pub(crate) struct Keys(HashMap<String, u32>);
+pub(crate) struct Keys(HashMap<Vec<u8>, u32>);
 
 impl Keys {
-    pub(crate) fn find(&self, line: &str) -> Option<u32> {
+    pub(crate) fn find(&self, line: &[u8]) -> Option<u32> {
         self.0.get(line).copied()
     }
 
-    pub(crate) fn add(&mut self, line: &str) -> u32 {
+    pub(crate) fn add(&mut self, line: &[u8]) -> u32 {
         self.find(line).unwrap_or_else(|| {
             let key = self.0.len() as u32;
             self.0.insert(line.to_owned(), key);
@@ -24,6 +24,9 @@ impl Keys {
 
 /// The positions in `old` and `new` of a long sequence of keys that both hold, in order.
 pub(crate) fn common(old: &[u32], new: &[u32]) -> Vec<(usize, usize)> {
+    if old == new {
+        return (0..old.len()).zip(0..).collect();
+    }
     // Renumbered, so that the work follows the lengths and not the largest key.
     let mut tokens = HashMap::new();
     let [old, new] = [old, new].map(|keys| {

@@ -11,7 +11,8 @@ const LONGEST_STRING: usize = 4096;
 
 pub(super) fn write(listing: &Listing<'_>, out: &mut String) {
     let function = &listing.function;
-    let title = format!("{} ({})", demangle(&listing.extent.name), listing.program.object().target());
+    let title =
+        format!("{} ({})", demangle(&listing.extent.name), listing.program.object().target());
     _ = writeln!(out, "digraph {} {{", string([&*listing.extent.name], ""));
     _ = writeln!(out, "  label={}; labelloc=t;", string([&*title], ""));
     out.push_str("  node [shape=box, fontname=monospace];\n");

@@ -25,7 +25,12 @@ pub(super) fn write(listing: &Listing<'_>, has_sources: bool, out: &mut String) 
         }
         out.push('"');
         if has_sources && let Some(source) = listing.program.object().source_line(address) {
-            _ = write!(out, ",\"source\":{{\"file\":{},\"line\":{}}}", quoted(&source.file), source.line);
+            _ = write!(
+                out,
+                ",\"source\":{{\"file\":{},\"line\":{}}}",
+                quoted(&source.file),
+                source.line
+            );
         }
         out.push('}');
     }

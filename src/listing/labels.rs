@@ -83,7 +83,8 @@ pub(super) fn find<'a>(
     let symbols = inside(object.labels(), extent, |symbol| symbol.address);
     symbols.iter().for_each(|symbol| add(symbol.address, None));
 
-    labels.sort_unstable_by_key(|label| (label.address, label.pinned_by.is_none(), label.pinned_by));
+    labels
+        .sort_unstable_by_key(|label| (label.address, label.pinned_by.is_none(), label.pinned_by));
     labels.dedup_by_key(|label| label.address);
 
     let mut taken = HashSet::new();

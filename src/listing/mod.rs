@@ -74,6 +74,17 @@ impl<'a> Listing<'a> {
         }
     }
 
+    pub(crate) fn bytes_of(&self, row: Row<'a>) -> &'a [u8] {
+        match row {
+            Row::Step(index) => {
+                let step = &self.function.steps[index];
+                &self.extent.bytes[(step.address - self.extent.start) as usize..]
+                    [..step.instruction.size()]
+            }
+            Row::Data { bytes, .. } => bytes,
+        }
+    }
+
     pub(crate) fn label_at(&self, address: u64) -> Option<&Label<'a>> {
         let position = self.labels.binary_search_by_key(&address, |label| label.address);
         position.ok().map(|position| &self.labels[position])
@@ -165,11 +176,7 @@ pub(crate) fn select<'a>(
     program: &'a Program<'a>,
     filter: &NameFilter,
 ) -> impl Iterator<Item = &'a Extent<'a>> {
-    program.extents().iter().filter(move |extent| is_named(program, extent, filter))
-}
-
-pub(crate) fn is_named(program: &Program<'_>, extent: &Extent<'_>, filter: &NameFilter) -> bool {
-    filter.matches(&extent.name) || aliases(program, extent).any(|name| filter.matches(name))
+    program.extents().iter().filter(move |extent| program.is_selected(extent, filter))
 }
 
 /// The other symbols of the same code. One of size 0 is an empty function, and no alias.

@@ -46,9 +46,11 @@ pub(super) fn distance_operand(text: &str) -> Option<Range<usize>> {
             None => range,
         }
     });
-    let is_number = |word: &str| word.starts_with(|first: char| first.is_ascii_digit() || first == '-');
+    let is_number =
+        |word: &str| word.starts_with(|first: char| first.is_ascii_digit() || first == '-');
     let is_literal = |word: &str| word.starts_with("lit") || word.contains("0x");
-    let numbers = words.skip(1).filter(|it| is_number(&text[it.clone()]) || is_literal(&text[it.clone()]));
+    let numbers =
+        words.skip(1).filter(|it| is_number(&text[it.clone()]) || is_literal(&text[it.clone()]));
     numbers.min_by_key(|range| !is_literal(&text[range.clone()]))
 }
 

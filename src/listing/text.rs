@@ -10,7 +10,12 @@ const INDENT: &str = "    ";
 /// As wide as an instruction can be without pushing its address out of the column.
 const PADDING: &str = "                                                                ";
 
-pub(super) fn write(listing: &Listing<'_>, member: Option<&str>, has_sources: bool, out: &mut String) {
+pub(super) fn write(
+    listing: &Listing<'_>,
+    member: Option<&str>,
+    has_sources: bool,
+    out: &mut String,
+) {
     write_header(listing, member, out);
     let mut labels = listing.labels.iter().peekable();
     let mut write_label = |address, out: &mut String| {

@@ -19,22 +19,32 @@ struct Written<'t> {
 }
 
 /// `shift` is how far the function has moved since it was listed.
-pub(super) fn draft<'a>(listing: &'a Listing<'a>, lines: &[Line<'_>], shift: u64) -> Result<Draft<'a>, FormatError> {
+pub(super) fn draft<'a>(
+    listing: &'a Listing<'a>,
+    lines: &[Line<'_>],
+    shift: u64,
+) -> Result<Draft<'a>, FormatError> {
     let mut draft = Draft::new(listing);
     let mut keys = Keys::default();
     let old = old_keys(&draft, &mut keys);
     let with_code = lines.iter().filter(|line| !line.code.is_empty());
     let written: Vec<Written<'_>> = with_code
-        .map(|line| Written { line, key: key_of(listing, &line.code, &mut keys), hint: hint(&draft, line, shift) })
+        .map(|line| Written {
+            line,
+            key: key_of(listing, &line.code, &mut keys),
+            hint: hint(&draft, line, shift),
+        })
         .collect();
     let kept = kept_rows(&old, &written);
     let moved = moved_rows(&old, &written, &kept);
 
-    let old_labels: HashMap<String, u64> = listing.labels.iter().map(|it| (it.name(), it.address)).collect();
+    let old_labels: HashMap<String, u64> =
+        listing.labels.iter().map(|it| (it.name(), it.address)).collect();
     let mut cursor = Cursor::new(&draft, &kept);
     let mut position = 0;
     for line in lines {
-        let entry = |content, slot| Entry { content, slot, line: line.number, scope: FUNCTION_SCOPE };
+        let entry =
+            |content, slot| Entry { content, slot, line: line.number, scope: FUNCTION_SCOPE };
         for &label in &line.labels {
             cursor.advance_to(old_labels.get(label).and_then(|&address| draft.row_at(address)));
             draft.entries.push(entry(Content::Label(label.to_owned()), cursor.slot));
@@ -83,7 +93,11 @@ impl Cursor {
         let is_open = row + 1 < draft.rows.len()
             && draft.old_instruction(row + 1).is_some()
             && draft.listing.label_at(draft.address(row + 1)).is_none();
-        self.slot = if is_open { Slot { row: row + 1, side: Side::Before } } else { Slot { row, side: Side::After } };
+        self.slot = if is_open {
+            Slot { row: row + 1, side: Side::Before }
+        } else {
+            Slot { row, side: Side::After }
+        };
     }
 
     fn advance_to(&mut self, row: Option<usize>) {
@@ -104,10 +118,10 @@ fn old_keys(draft: &Draft<'_>, keys: &mut Keys) -> Vec<u32> {
 }
 
 /// Without the comments that give VGPR banks.
-fn normalised(text: &str) -> String {
+fn normalised(text: &str) -> Vec<u8> {
     let mut normal = String::with_capacity(text.len());
     statement::lines(text, 1).for_each(|line| statement::normalise(&line.code, &mut normal));
-    normal
+    normal.into_bytes()
 }
 
 /// Another spelling of an old instruction is that instruction.
@@ -129,17 +143,20 @@ fn hint(draft: &Draft<'_>, line: &Line<'_>, shift: u64) -> Option<usize> {
 /// For each line, the row that it is, with the rows in their old order.
 fn kept_rows(old: &[u32], written: &[Written<'_>]) -> Vec<Option<usize>> {
     let claim = |line: &Written<'_>| line.hint.filter(|&row| old[row] == line.key);
-    let claims: Vec<u32> = written.iter().map(|line| claim(line).map_or(u32::MAX, |row| row as u32)).collect();
+    let claims: Vec<u32> =
+        written.iter().map(|line| claim(line).map_or(u32::MAX, |row| row as u32)).collect();
     let rows: Vec<u32> = (0..old.len() as u32).collect();
     let mut is_claimed = vec![false; old.len()];
     written.iter().filter_map(claim).for_each(|row| is_claimed[row] = true);
 
     let mut kept = vec![None; written.len()];
     let mut gap = (0, 0);
-    for (row, line) in align::common(&rows, &claims).into_iter().chain([(old.len(), written.len())]) {
+    for (row, line) in align::common(&rows, &claims).into_iter().chain([(old.len(), written.len())])
+    {
         if gap.0 < row && gap.1 < line {
             let rows: Vec<usize> = (gap.0..row).filter(|&row| !is_claimed[row]).collect();
-            let lines: Vec<usize> = (gap.1..line).filter(|&line| claim(&written[line]).is_none()).collect();
+            let lines: Vec<usize> =
+                (gap.1..line).filter(|&line| claim(&written[line]).is_none()).collect();
             let old_keys: Vec<u32> = rows.iter().map(|&row| old[row]).collect();
             let new_keys: Vec<u32> = lines.iter().map(|&line| written[line].key).collect();
             for (row, line) in align::common(&old_keys, &new_keys) {

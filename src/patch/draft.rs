@@ -127,6 +127,7 @@ impl<'a> Draft<'a> {
         };
         let slot = Slot { row, side: Side::Before };
         let earlier = self.entries[..index].iter().rev();
-        self.entries[index].slot == slot && earlier.take_while(|it| it.slot == slot).all(Entry::is_label)
+        self.entries[index].slot == slot
+            && earlier.take_while(|it| it.slot == slot).all(Entry::is_label)
     }
 }

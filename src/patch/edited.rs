@@ -39,9 +39,11 @@ impl EditedListing {
         let mut open: Option<Section> = None;
         for (line, raw) in statement::lines(text, 1).zip(text.split_inclusive('\n')) {
             let error = |message: &str| FormatError::on_line(line.number, message);
-            let (word, rest) = line.code.split_once(char::is_whitespace).unwrap_or((&line.code, ""));
+            let (word, rest) =
+                line.code.split_once(char::is_whitespace).unwrap_or((&line.code, ""));
             if word.eq_ignore_ascii_case(FUNCTION) && open.is_none() {
-                open = Some(Section::from_header(line.number, rest).map_err(|cause| error(&cause))?);
+                open =
+                    Some(Section::from_header(line.number, rest).map_err(|cause| error(&cause))?);
             } else if word.eq_ignore_ascii_case(FUNCTION) {
                 return Err(error(&format!("the function above has no {END}")));
             }
@@ -49,7 +51,9 @@ impl EditedListing {
                 Some(section) => section.text.push_str(raw),
                 None if line.code.is_empty() && line.labels.is_empty() => {}
                 None => {
-                    let message = format!("this is not between {FUNCTION} and {END}; start from a listing by `wavemend disasm`");
+                    let message = format!(
+                        "this is not between {FUNCTION} and {END}; start from a listing by `wavemend disasm`"
+                    );
                     return Err(error(&message));
                 }
             }
@@ -60,7 +64,9 @@ impl EditedListing {
             return Err(FormatError::on_line(section.line, message));
         }
         if sections.is_empty() {
-            return Err(FormatError::new("no function is listed; start from a listing by `wavemend disasm`"));
+            return Err(FormatError::new(
+                "no function is listed; start from a listing by `wavemend disasm`",
+            ));
         }
         let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
         for (index, section) in sections.iter().enumerate() {
@@ -74,19 +80,28 @@ impl EditedListing {
         extents.into_par_iter().map(|extent| self.edit_function(site, extent)).collect()
     }
 
-    fn edit_function(&self, site: &Site<'_>, extent: &Extent<'_>) -> Result<(Edits, Vec<Hit>), FormatError> {
+    fn edit_function(
+        &self,
+        site: &Site<'_>,
+        extent: &Extent<'_>,
+    ) -> Result<(Edits, Vec<Hit>), FormatError> {
         let named = self.by_name.get(&*extent.name).into_iter().flatten().copied();
-        let candidates: Vec<usize> = named.filter(|&index| self.sections[index].is_for(site)).collect();
+        let candidates: Vec<usize> =
+            named.filter(|&index| self.sections[index].is_for(site)).collect();
         if candidates.is_empty() {
             return Ok(Default::default());
         }
         let hash = listing::hash(extent);
-        let mut hits: Vec<Hit> = candidates.into_iter().map(|item| Hit { item, hash, sites: 0 }).collect();
-        let Some(chosen) = self.choose(site, extent, &hits)? else { return Ok((Edits::default(), hits)) };
+        let mut hits: Vec<Hit> =
+            candidates.into_iter().map(|item| Hit { item, hash, sites: 0 }).collect();
+        let Some(chosen) = self.choose(site, extent, &hits)? else {
+            return Ok((Edits::default(), hits));
+        };
         hits[chosen].sites = 1;
 
         let section = &self.sections[hits[chosen].item];
-        let mut lines: Vec<Line<'_>> = statement::lines(&section.text, section.line).skip(1).collect();
+        let mut lines: Vec<Line<'_>> =
+            statement::lines(&section.text, section.line).skip(1).collect();
         lines.last_mut().into_iter().for_each(|end| end.code = "".into());
         let listing = Listing::new(site.program, extent);
         let shift = section.address.map_or(0, |listed| extent.symbol.wrapping_sub(listed));
@@ -96,14 +111,22 @@ impl EditedListing {
 
     /// Which of `hits` is the listing of this very function. Local functions can share a name and
     /// their code, and then the address tells them apart.
-    fn choose(&self, site: &Site<'_>, extent: &Extent<'_>, hits: &[Hit]) -> Result<Option<usize>, FormatError> {
+    fn choose(
+        &self,
+        site: &Site<'_>,
+        extent: &Extent<'_>,
+        hits: &[Hit],
+    ) -> Result<Option<usize>, FormatError> {
         let is_for_twin = |section: &Section| {
             let twin = section.address.filter(|&address| address != extent.symbol);
-            let twin = twin.and_then(|address| site.program.extent_at(address).filter(|it| it.symbol == address));
+            let twin = twin.and_then(|address| {
+                site.program.extent_at(address).filter(|it| it.symbol == address)
+            });
             twin.is_some_and(|twin| twin.name == extent.name && twin.bytes == extent.bytes)
         };
         let sections = hits.iter().map(|hit| (&self.sections[hit.item], hit.hash)).enumerate();
-        let mut fitting = sections.filter(|(_, (section, hash))| section.hash == *hash && !is_for_twin(section));
+        let mut fitting =
+            sections.filter(|(_, (section, hash))| section.hash == *hash && !is_for_twin(section));
         let chosen = fitting.next();
         if let (Some((_, (first, _))), Some((_, (second, _)))) = (chosen, fitting.next()) {
             let message = format!("{} is already listed on line {}", extent.name, first.line);
@@ -121,10 +144,17 @@ impl EditedListing {
             let Section { name, target, member, .. } = section;
             let message = match sites {
                 Some(1..) => continue,
-                Some(0) => format!("this listing was made from another build of {name}; make it again"),
-                None if is_any_applied && !scope.covers(Some(*target), member.as_deref(), Some(name)) => continue,
+                Some(0) => {
+                    format!("this listing was made from another build of {name}; make it again")
+                }
+                None if is_any_applied
+                    && !scope.covers(Some(*target), member.as_deref(), Some(name)) =>
+                {
+                    continue;
+                }
                 None => {
-                    let member = member.as_ref().map(|it| format!(" in member {it}")).unwrap_or_default();
+                    let member =
+                        member.as_ref().map(|it| format!(" in member {it}")).unwrap_or_default();
                     format!("found no function {name} for {target}{member}")
                 }
             };
@@ -137,10 +167,13 @@ impl EditedListing {
 impl Section {
     /// `NAME member="M" target=T address=A hash=H`.
     fn from_header(line: usize, header: &str) -> Result<Self, String> {
-        let (name, mut rest) = statement::split_name(header.trim()).ok_or("expected the function's name")?;
+        let (name, mut rest) =
+            statement::split_name(header.trim()).ok_or("expected the function's name")?;
         let (mut member, mut target, mut address, mut hash) = (None, None, None, None);
         while !rest.is_empty() {
-            let (key, value) = rest.split_once('=').ok_or_else(|| format!("expected key=value at `{}`", rest.trim()))?;
+            let (key, value) = rest
+                .split_once('=')
+                .ok_or_else(|| format!("expected key=value at `{}`", rest.trim()))?;
             let value = value.trim_start();
             let quoted = statement::split_name(value).filter(|_| value.starts_with('"'));
             let (bare, after) = value.split_once(char::is_whitespace).unwrap_or((value, ""));
@@ -148,10 +181,16 @@ impl Section {
             let bad = || format!("`{value}` is no {}", key.trim());
             match key.trim() {
                 "member" => member = Some(value),
-                "target" => target = Some(value.parse::<Target>().map_err(|error| error.to_string())?),
+                "target" => {
+                    target = Some(value.parse::<Target>().map_err(|error| error.to_string())?)
+                }
                 "address" => address = Some(statement::parse_number(&value).ok_or_else(bad)?),
                 "hash" => hash = Some(u64::from_str_radix(&value, 16).map_err(|_| bad())?),
-                key => return Err(format!("unknown key `{key}`, expected member, target, address or hash")),
+                key => {
+                    return Err(format!(
+                        "unknown key `{key}`, expected member, target, address or hash"
+                    ));
+                }
             }
             rest = after;
         }
@@ -162,6 +201,7 @@ impl Section {
     /// A listing of an extracted code object fits its container too, and the other way round.
     fn is_for(&self, site: &Site<'_>) -> bool {
         let members = self.member.as_deref().zip(site.member);
-        self.target == site.program.object().target() && members.is_none_or(|(listed, met)| listed == met)
+        self.target == site.program.object().target()
+            && members.is_none_or(|(listed, met)| listed == met)
     }
 }

@@ -8,7 +8,6 @@ use wavemend_decoder::{Family, Registers};
 
 use crate::edits::{Edits, RegisterCounts};
 use crate::lift::{Exit, Function, Kind, Program};
-use crate::map::Map;
 
 /// What a function itself uses and calls.
 #[derive(Default)]
@@ -28,34 +27,48 @@ struct CallGraph<'a> {
 }
 
 /// The raises that `edited` needs, which `edits` made of `original`.
-pub(crate) fn raises(original: &Program<'_>, edits: &Edits, edited: &Program<'_>, map: &Map) -> Edits {
+pub(crate) fn raises(
+    original: &Program<'_>,
+    edits: &Edits,
+    edited: &Program<'_>,
+    old_address: &(impl Fn(u64) -> Option<u64> + Sync),
+) -> Edits {
     let (old, new) = (CallGraph::new(original), CallGraph::new(edited));
     let old_position = |position: usize| {
-        let start = edited.extents()[position].start;
-        let anchor = || map.inserted_at(start).map(|inserted| inserted.anchor);
-        old.position(map.old_address(start).or_else(anchor)?)
+        let extent = &edited.extents()[position];
+        old.position((extent.start..extent.end).step_by(4).find_map(old_address)?)
     };
     let growth_of = |position: usize| {
-        let before = old_position(position)?;
-        let extent = &original.extents()[before];
-        edits.changes_in(extent.start..extent.end).next()?;
-        let (before, after) = (old.needs(before), new.needs(position));
+        let before = match old_position(position) {
+            Some(before) => {
+                let extent = &original.extents()[before];
+                edits.changes_in(extent.start..extent.end).next()?;
+                old.needs(before)
+            }
+            // Nothing of it was kept.
+            None => &Needs::default(),
+        };
+        let after = new.needs(position);
         let mut growth = after.beyond(before);
 
-        let is_new = |callee: &usize| old_position(*callee).is_none_or(|it| !before.callees.contains(&it));
+        let is_new =
+            |callee: &usize| old_position(*callee).is_none_or(|it| !before.callees.contains(&it));
         let mut callees: Vec<usize> = after.callees.iter().copied().filter(is_new).collect();
         if after.has_indirect_call && !before.has_indirect_call {
             callees.extend(new.all_callees());
         }
         new.reach(callees).into_iter().for_each(|callee| growth.include(new.needs(callee)));
-        (growth.counts != RegisterCounts::default() || growth.special != 0).then_some((position, growth))
+        (growth.counts != RegisterCounts::default() || growth.special != 0)
+            .then_some((position, growth))
     };
-    let grown: HashMap<usize, Needs> = (0..edited.extents().len()).into_par_iter().filter_map(growth_of).collect();
+    let grown: HashMap<usize, Needs> =
+        (0..edited.extents().len()).into_par_iter().filter_map(growth_of).collect();
 
     let is_callee_grown = grown.keys().any(|&position| !new.is_kernel(position));
     let kernels = (0..edited.extents().len()).into_par_iter().filter(|&it| new.is_kernel(it));
     let kernels = kernels.filter(|position| is_callee_grown || grown.contains_key(position));
-    let wanted: Vec<(usize, RegisterCounts)> = kernels.map(|kernel| (kernel, new.wanted_by(kernel, &grown))).collect();
+    let wanted: Vec<(usize, RegisterCounts)> =
+        kernels.map(|kernel| (kernel, new.wanted_by(kernel, &grown))).collect();
 
     let mut raises = Edits::default();
     let symbols = edited.object().function_symbols();
@@ -64,7 +77,9 @@ pub(crate) fn raises(original: &Program<'_>, edits: &Edits, edited: &Program<'_>
         let first = symbols.partition_point(|symbol| symbol.address < extent.symbol);
         let aliases = symbols[first..].iter().take_while(|symbol| symbol.address == extent.symbol);
         // An empty kernel may share the address, and runs none of this code.
-        for symbol in aliases.filter(|it| it.descriptor.is_some() && (it.size > 0 || !extent.is_sized)) {
+        for symbol in
+            aliases.filter(|it| it.descriptor.is_some() && (it.size > 0 || !extent.is_sized))
+        {
             raises.raise_registers(&symbol.name, counts);
         }
     }
@@ -96,7 +111,9 @@ impl<'a> CallGraph<'a> {
             for block in &function.blocks {
                 match block.exit {
                     Exit::Local | Exit::Return => {}
-                    Exit::Call(Some(callee)) | Exit::TailCall(Some(callee)) => needs.callees.extend(self.position(callee)),
+                    Exit::Call(Some(callee)) | Exit::TailCall(Some(callee)) => {
+                        needs.callees.extend(self.position(callee))
+                    }
                     _ => needs.has_indirect_call = true,
                 }
             }
@@ -143,13 +160,24 @@ impl Needs {
             _ if family < Family::Gfx101 => 102,
             _ => 106,
         };
-        let special = if family < Family::Gfx101 { Registers::VCC.indices().end as u16 - numbered } else { 0 };
+        let special = if family < Family::Gfx101 {
+            Registers::VCC.indices().end as u16 - numbered
+        } else {
+            0
+        };
         let mut needs = Self::default();
         for access in function.live_steps().flat_map(|(_, step)| function.accesses(step)) {
             let top = |file: Registers| {
-                access.registers.intersection(file).map_or(0, |used| used.first() + used.count() - file.first())
+                access
+                    .registers
+                    .intersection(file)
+                    .map_or(0, |used| used.first() + used.count() - file.first())
             };
-            let used = RegisterCounts::new(top(Registers::VGPRS), top(Registers::AGPRS), top(Registers::scalar(0, numbered)));
+            let used = RegisterCounts::new(
+                top(Registers::VGPRS),
+                top(Registers::AGPRS),
+                top(Registers::scalar(0, numbered)),
+            );
             needs.counts = needs.counts.max(used);
             needs.special |= (1 << top(Registers::scalar(numbered, special))) >> 1;
         }
@@ -162,7 +190,11 @@ impl Needs {
             if count(self.counts) > count(before.counts) { count(self.counts) } else { 0 }
         };
         Self {
-            counts: RegisterCounts::new(grown(|it| it.vgprs), grown(|it| it.agprs), grown(|it| it.sgprs)),
+            counts: RegisterCounts::new(
+                grown(|it| it.vgprs),
+                grown(|it| it.agprs),
+                grown(|it| it.sgprs),
+            ),
             special: self.special & !before.special,
             ..Self::default()
         }

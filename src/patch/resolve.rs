@@ -10,26 +10,31 @@ use wavemend_decoder::{Instruction, Operand, Operation, Role};
 use super::draft::{Content, Draft, Entry, FUNCTION_SCOPE, Labels, Side};
 use super::statement::{Name, Statement};
 use super::symbols::Symbols;
+use crate::FormatError;
 use crate::edits::{Edits, Label, Piece, Place};
 use crate::listing::{Form, Link, Row};
-use crate::FormatError;
 
 /// `line` is blamed for what is missing from the draft.
-pub(super) fn edits(draft: &Draft<'_>, symbols: &Symbols<'_>, line: usize) -> Result<Edits, FormatError> {
+pub(super) fn edits(
+    draft: &Draft<'_>,
+    symbols: &Symbols<'_>,
+    line: usize,
+) -> Result<Edits, FormatError> {
     let mut survivors = vec![None; draft.rows.len()];
     for (index, entry) in draft.entries.iter().enumerate() {
         entry.origin().into_iter().for_each(|row| survivors[row] = Some(index));
     }
-    let mut resolver = Resolver { draft, symbols, labels: draft.labels()?, survivors, points: HashMap::new() };
+    let mut resolver =
+        Resolver { draft, symbols, labels: draft.labels()?, survivors, points: HashMap::new() };
     resolver.check_what_must_stay(line)?;
     let pieces = (0..draft.entries.len()).map(|index| resolver.piece(index));
     let pieces = pieces.collect::<Result<Vec<_>, _>>()?;
     resolver.gather(&pieces)
 }
 
-struct Resolver<'d> {
+struct Resolver<'d, 'o> {
     draft: &'d Draft<'d>,
-    symbols: &'d Symbols<'d>,
+    symbols: &'d Symbols<'o>,
     labels: Labels<'d>,
     /// For each old row, the entry that it became.
     survivors: Vec<Option<usize>>,
@@ -37,7 +42,7 @@ struct Resolver<'d> {
     points: HashMap<usize, Label>,
 }
 
-impl Resolver<'_> {
+impl Resolver<'_, '_> {
     fn check_what_must_stay(&self, line: usize) -> Result<(), FormatError> {
         let draft = self.draft;
         if draft.entries.iter().all(Entry::is_label) {
@@ -48,7 +53,8 @@ impl Resolver<'_> {
             let index = self.labels.find(FUNCTION_SCOPE, &label.name());
             if !index.is_some_and(|index| draft.is_in_place(index, label.address)) {
                 let line = index.map_or(line, |index| draft.entries[index].line);
-                let message = format!("the label {} must stay where it was, for {reason}", label.name());
+                let message =
+                    format!("the label {} must stay where it was, for {reason}", label.name());
                 return Err(FormatError::on_line(line, message));
             }
         }
@@ -57,7 +63,8 @@ impl Resolver<'_> {
             if let Row::Data { address, .. } = row
                 && !survivor.is_some_and(is_kept)
             {
-                let message = format!("the data at {address:#x} cannot be changed, moved or deleted");
+                let message =
+                    format!("the data at {address:#x} cannot be changed, moved or deleted");
                 return Err(FormatError::on_line(line, message));
             }
         }
@@ -84,14 +91,15 @@ impl Resolver<'_> {
             }
             None if instruction.branch_offset().is_some() => {
                 let target = self.numbered_target(index, instruction);
-                let advice = "a number cannot say where this branch leads once code moves; write a label";
+                let advice =
+                    "a number cannot say where this branch leads once code moves; write a label";
                 Ok(Piece::Branch(instruction, target.ok_or(advice)?))
             }
-            None if self.adds_number_to_pc(index, instruction) => Err(
-                "a number added to the program counter goes stale once code moves; \
+            None if self.adds_number_to_pc(index, instruction) => {
+                Err("a number added to the program counter goes stale once code moves; \
                  write rel_lo(symbol), rel_hi(symbol) or rel(symbol)"
-                    .to_owned(),
-            ),
+                    .to_owned())
+            }
             None => Ok(Piece::Instruction(instruction)),
         }
     }
@@ -105,7 +113,9 @@ impl Resolver<'_> {
             return Ok(is_moved.then_some(Piece::Moved(step.address)));
         };
         let target = match listing.local_target(link) {
-            Some(label) => self.place_of(FUNCTION_SCOPE, &Name { symbol: label.name(), offset: 0 })?,
+            Some(label) => {
+                self.place_of(FUNCTION_SCOPE, &Name { symbol: label.name(), offset: 0 })?
+            }
             None => Place::Address(link.target),
         };
         let instruction = match link.form {
@@ -118,7 +128,9 @@ impl Resolver<'_> {
             }
             Form::Derived | Form::Relocation => {
                 let address = step.address;
-                return Err(format!("the address formed at {address:#x} can be moved or deleted whole, but not changed"));
+                return Err(format!(
+                    "the address formed at {address:#x} can be moved or deleted whole, but not changed"
+                ));
             }
         };
         self.linked(index, instruction, link.form, target).map(Some)
@@ -140,10 +152,12 @@ impl Resolver<'_> {
             let nearest = instruction.and_then(|instruction| self.base_of(holder, instruction));
             // In hand-written code the right s_getpc need not be the nearest one above.
             let is_kept = |index: usize| matches!(draft.entries[index].content, Content::Kept);
-            nearest == base || nearest.is_none_or(is_kept) && is_kept(holder) && base.is_some_and(is_kept)
+            nearest == base
+                || nearest.is_none_or(is_kept) && is_kept(holder) && base.is_some_and(is_kept)
         };
         // The two halves of a distance stand or fall together.
-        let mut halves = listing.links.iter().filter(|it| (it.base, it.target) == (link.base, link.target));
+        let mut halves =
+            listing.links.iter().filter(|it| (it.base, it.target) == (link.base, link.target));
         base.is_some() && halves.all(|half| self.survivor_at(half.holder).is_some_and(keeps_base))
     }
 
@@ -154,7 +168,13 @@ impl Resolver<'_> {
         self.survivors[after.checked_sub(1)?]
     }
 
-    fn linked(&mut self, index: usize, instruction: Instruction, form: Form, target: Place) -> Result<Piece, String> {
+    fn linked(
+        &mut self,
+        index: usize,
+        instruction: Instruction,
+        form: Form,
+        target: Place,
+    ) -> Result<Piece, String> {
         let Form::Distance(part) = form else { return Ok(Piece::Branch(instruction, target)) };
         let base = self.base_of(index, instruction);
         let base = base.ok_or("no s_getpc above this line writes the register that it adds to")?;
@@ -167,13 +187,20 @@ impl Resolver<'_> {
             return Some(index);
         }
         let entries = &self.draft.entries[..index];
-        entries.iter().rposition(|it| self.draft.instruction(it).is_some_and(|it| gives_pc_to(it, instruction)))
+        entries.iter().rposition(|it| {
+            self.draft.instruction(it).is_some_and(|it| gives_pc_to(it, instruction))
+        })
     }
 
     fn point_after(&mut self, index: usize) -> Place {
         let entry = &self.draft.entries[index];
         match entry.content {
-            Content::Kept if self.draft.old_instruction(entry.slot.row).is_some_and(|it| !is_relative_to_itself(it)) => {
+            Content::Kept
+                if self
+                    .draft
+                    .old_instruction(entry.slot.row)
+                    .is_some_and(|it| !is_relative_to_itself(it)) =>
+            {
                 Place::After(self.draft.address(entry.slot.row))
             }
             _ => Place::Label(*self.points.entry(index).or_insert_with(Label::unique)),
@@ -183,8 +210,13 @@ impl Resolver<'_> {
     fn place_of(&mut self, scope: usize, name: &Name) -> Result<Place, String> {
         match self.labels.find(scope, &name.symbol) {
             Some(index) if name.offset == 0 => Ok(self.point_after(index)),
-            Some(_) => Err(format!("an offset from {} goes stale once code moves; write another label", name.symbol)),
-            None => Ok(Place::Address(self.symbols.address(&name.symbol)?.wrapping_add_signed(name.offset))),
+            Some(_) => Err(format!(
+                "an offset from {} goes stale once code moves; write another label",
+                name.symbol
+            )),
+            None => Ok(Place::Address(
+                self.symbols.address(&name.symbol)?.wrapping_add_signed(name.offset),
+            )),
         }
     }
 
@@ -196,7 +228,8 @@ impl Resolver<'_> {
         let is_beside = |it: &&Entry| it.slot == entry.slot && it.scope == entry.scope;
         let first = index - draft.entries[..index].iter().rev().take_while(is_beside).count();
         let sizes = draft.entries[first..].iter().take_while(is_beside);
-        let sizes: Vec<i32> = sizes.map(|it| draft.instruction(it).map_or(0, |it| it.size() as i32)).collect();
+        let sizes: Vec<i32> =
+            sizes.map(|it| draft.instruction(it).map_or(0, |it| it.size() as i32)).collect();
         let mut end = -sizes[..=index - first].iter().sum::<i32>();
         let reached = sizes.iter().position(|size| {
             end += size;
@@ -207,8 +240,11 @@ impl Resolver<'_> {
         }
         let Row::Step(step) = draft.rows[entry.slot.row] else { return None };
         let old = &draft.listing.function.steps[step];
-        let is_replaced = self.survivors[entry.slot.row].is_none() && entry.slot.side == Side::Before;
-        let target = old.branch_target().filter(|_| is_replaced && old.instruction.branch_offset() == Some(offset));
+        let is_replaced =
+            self.survivors[entry.slot.row].is_none() && entry.slot.side == Side::Before;
+        let target = old
+            .branch_target()
+            .filter(|_| is_replaced && old.instruction.branch_offset() == Some(offset));
         target.map(Place::Address)
     }
 
@@ -223,7 +259,8 @@ impl Resolver<'_> {
         let earlier = self.draft.entries[..index].iter().rev().take(REACH);
         let mut earlier = earlier.filter_map(|entry| self.draft.instruction(entry));
         let producer = earlier.find(|it| it.operation() != SignExtend16 && feeds(*it, instruction));
-        (is_number(Role::Src0) || is_number(Role::Src1)) && producer.is_some_and(|it| it.operation() == Operation::GetPc)
+        (is_number(Role::Src0) || is_number(Role::Src1))
+            && producer.is_some_and(|it| it.operation() == Operation::GetPc)
     }
 
     fn gather(&self, pieces: &[Option<Piece>]) -> Result<Edits, FormatError> {

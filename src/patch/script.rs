@@ -120,7 +120,8 @@ impl Script {
         if stored.edit.is_empty() {
             return Err(FormatError::new("the script has no [[edit]]"));
         }
-        let reader = Reader { text, line_ends: memchr::memchr_iter(b'\n', text.as_bytes()).collect() };
+        let reader =
+            Reader { text, line_ends: memchr::memchr_iter(b'\n', text.as_bytes()).collect() };
         let edits = stored.edit.into_iter().map(|edit| reader.edit(reader.locate(edit)));
         Ok(Self { edits: edits.collect::<Result<_, _>>()? })
     }
@@ -140,7 +141,10 @@ impl Reader<'_> {
         Located { line: self.line(&value.span()), value: value.into_inner() }
     }
 
-    fn edit(&self, Located { value: stored, line }: Located<StoredEdit>) -> Result<Edit, FormatError> {
+    fn edit(
+        &self,
+        Located { value: stored, line }: Located<StoredEdit>,
+    ) -> Result<Edit, FormatError> {
         let error = FormatError::on_line;
         let pattern = |text| {
             let Located { value, line } = self.locate(text);
@@ -149,7 +153,9 @@ impl Reader<'_> {
         let selector = match (stored.pattern.map(pattern), stored.at, stored.expect.map(pattern)) {
             (Some(pattern), None, None) => Selector::Match(pattern),
             (None, Some(offset), expect) => Selector::At { offset: self.locate(offset), expect },
-            (Some(_), None, Some(expect)) => return Err(error(expect.line, "`expect` goes with `at`, not with `match`")),
+            (Some(_), None, Some(expect)) => {
+                return Err(error(expect.line, "`expect` goes with `at`, not with `match`"));
+            }
             _ => return Err(error(line, "an edit needs either `match` or `at`")),
         };
         let count = stored.count.map(|count| self.locate(count));
@@ -157,7 +163,11 @@ impl Reader<'_> {
             return Err(error(count.line, "`count` must be at least 1"));
         }
         let target = stored.target.map(|target| self.locate(target));
-        let target = target.map(|it| it.value.parse::<Target>().map_err(|cause| FormatError::on_line(it.line, cause.to_string())));
+        let target = target.map(|it| {
+            it.value
+                .parse::<Target>()
+                .map_err(|cause| FormatError::on_line(it.line, cause.to_string()))
+        });
 
         let actions = [
             (Action::InsertBefore, stored.insert_before),
@@ -193,7 +203,9 @@ impl Reader<'_> {
             Value::Array(items) => items.iter().map(Value::as_str).collect(),
             value => value.as_str().map(|text| vec![text]),
         };
-        let text = strings.ok_or_else(|| FormatError::on_line(line, "expected assembly, as a string"))?.join("\n");
+        let text = strings
+            .ok_or_else(|| FormatError::on_line(line, "expected assembly, as a string"))?
+            .join("\n");
 
         // TOML drops a line break that follows the opening quotes.
         let written: Vec<&str> = self.text[value.span()].lines().collect();
@@ -207,7 +219,10 @@ impl Reader<'_> {
             })
             .collect();
         if code.iter().all(|line| line.code.is_empty()) {
-            return Err(FormatError::on_line(line, "there is no instruction here; `delete = true` removes one"));
+            return Err(FormatError::on_line(
+                line,
+                "there is no instruction here; `delete = true` removes one",
+            ));
         }
         Ok(code)
     }

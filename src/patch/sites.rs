@@ -10,7 +10,6 @@ use crate::FormatError;
 use crate::edits::Edits;
 use crate::lift::Extent;
 use crate::listing::{self, Listing, Row};
-use crate::report::counted;
 
 /// An edit, with its code assembled for one function.
 struct Assembled<'s> {
@@ -22,10 +21,11 @@ struct Assembled<'s> {
 impl Script {
     pub(super) fn edits(&self, site: &Site<'_>) -> Vec<Result<(Edits, Vec<Hit>), FormatError>> {
         let program = site.program;
-        let edits: Vec<usize> = (0..self.edits.len()).filter(|&it| self.edits[it].is_for(site)).collect();
+        let edits: Vec<usize> =
+            (0..self.edits.len()).filter(|&it| self.edits[it].is_for(site)).collect();
         let extents: Vec<&Extent<'_>> = listing::select(program, site.functions).collect();
         let edit_function = |extent| {
-            let names = |&item: &usize| listing::is_named(program, extent, &self.edits[item].functions);
+            let names = |&item: &usize| program.is_selected(extent, &self.edits[item].functions);
             let items: Vec<usize> = edits.iter().copied().filter(names).collect();
             if items.is_empty() {
                 return Ok(Default::default());
@@ -35,7 +35,12 @@ impl Script {
         extents.into_par_iter().map(edit_function).collect()
     }
 
-    fn edit_function(&self, site: &Site<'_>, listing: &Listing<'_>, items: &[usize]) -> Result<(Edits, Vec<Hit>), FormatError> {
+    fn edit_function(
+        &self,
+        site: &Site<'_>,
+        listing: &Listing<'_>,
+        items: &[usize],
+    ) -> Result<(Edits, Vec<Hit>), FormatError> {
         let mut draft = Draft::new(listing);
         let hash = listing::hash(listing.extent);
         let (mut hits, mut assembled) = (Vec::new(), Vec::new());
@@ -52,7 +57,8 @@ impl Script {
         }
         let Some(first) = assembled.first() else { return Ok((Edits::default(), hits)) };
         sites.sort_unstable();
-        let sites: Vec<(usize, &Assembled<'_>)> = sites.into_iter().map(|(row, at)| (row, &assembled[at])).collect();
+        let sites: Vec<(usize, &Assembled<'_>)> =
+            sites.into_iter().map(|(row, at)| (row, &assembled[at])).collect();
         fill(&mut draft, &sites)?;
         Ok((resolve::edits(&draft, site.symbols, first.edit.line)?, hits))
     }
@@ -69,12 +75,20 @@ impl Script {
                     (edit.line, format!("no function matches {}{place}", edit.function))
                 }
                 Selector::Match(pattern) if hits.iter().all(|hit| hit.sites == 0) => {
-                    let functions = counted(hits.len(), "function");
-                    (pattern.line, format!("no instruction matches `{}` in {functions}", pattern.value.text))
+                    let function = &edit.function;
+                    (
+                        pattern.line,
+                        format!("no instruction matches `{}` in {function}", pattern.value.text),
+                    )
                 }
-                Selector::At { offset, expect: None } if hits.iter().any(|hit| hit.hash != hits[0].hash) => {
+                Selector::At { offset, expect: None }
+                    if hits.iter().any(|hit| hit.hash != hits[0].hash) =>
+                {
                     let advice = "add `expect`, or narrow the edit with `target` or `member`";
-                    (offset.line, format!("`at` hits {} functions whose code differs; {advice}", hits.len()))
+                    (
+                        offset.line,
+                        format!("`at` hits {} functions whose code differs; {advice}", hits.len()),
+                    )
                 }
                 _ => continue,
             };
@@ -96,14 +110,20 @@ impl Edit {
             Selector::At { offset, expect } => vec![row_at(draft, offset, expect.as_ref())?],
             Selector::Match(pattern) => {
                 let mut text = String::new();
-                let is_site = |&row: &usize| matches(&pattern.value, draft.listing, draft.rows[row], &mut text);
+                let is_site = |&row: &usize| {
+                    matches(&pattern.value, draft.listing, draft.rows[row], &mut text)
+                };
                 (0..draft.rows.len()).filter(is_site).collect()
             }
         };
         match &self.count {
             Some(count) if count.value != rows.len() => {
-                let found = counted(rows.len(), "site");
-                Err(FormatError::on_line(count.line, format!("{name} has {found}, but `count` is {}", count.value)))
+                let message = format!(
+                    "`count` is {}, but the sites in {name} number {}",
+                    count.value,
+                    rows.len()
+                );
+                Err(FormatError::on_line(count.line, message))
             }
             _ => Ok(rows),
         }
@@ -111,25 +131,35 @@ impl Edit {
 
     fn assemble(&self, listing: &Listing<'_>) -> Result<Assembled<'_>, FormatError> {
         let statements = self.code.iter().map(|line| {
-            let statement = (!line.code.is_empty()).then(|| Statement::assemble(listing.function.isa, &line.code));
+            let statement = (!line.code.is_empty())
+                .then(|| Statement::assemble(listing.function.isa, &line.code));
             statement.transpose().map_err(|cause| FormatError::on_line(line.number, cause))
         });
         Ok(Assembled { edit: self, statements: statements.collect::<Result<_, _>>()? })
     }
 }
 
-fn row_at(draft: &Draft<'_>, offset: &Located<u64>, expect: Option<&Located<Pattern>>) -> Result<usize, FormatError> {
+fn row_at(
+    draft: &Draft<'_>,
+    offset: &Located<u64>,
+    expect: Option<&Located<Pattern>>,
+) -> Result<usize, FormatError> {
     let (extent, at) = (draft.listing.extent, offset.value);
     let row = extent.symbol.checked_add(at).and_then(|address| draft.row_at(address));
     let Some(row) = row.filter(|&row| draft.old_instruction(row).is_some()) else {
         let size = extent.end - extent.symbol;
-        let message = format!("no instruction starts at offset {at:#x} of {}, which has {size:#x} bytes", extent.name);
+        let message = format!(
+            "no instruction starts at offset {at:#x} of {}, which has {size:#x} bytes",
+            extent.name
+        );
         return Err(FormatError::on_line(offset.line, message));
     };
     let mut text = String::new();
-    match expect.filter(|expect| !matches(&expect.value, draft.listing, draft.rows[row], &mut text)) {
+    match expect.filter(|expect| !matches(&expect.value, draft.listing, draft.rows[row], &mut text))
+    {
         Some(Located { value, line }) => {
-            let message = format!("offset {at:#x} of {} holds `{text}`, not `{}`", extent.name, value.text);
+            let message =
+                format!("offset {at:#x} of {} holds `{text}`, not `{}`", extent.name, value.text);
             Err(FormatError::on_line(*line, message))
         }
         None => Ok(row),
@@ -169,13 +199,20 @@ fn fill(draft: &mut Draft<'_>, sites: &[(usize, &Assembled<'_>)]) -> Result<(), 
         (here, rest) = rest.split_at(rest.iter().take_while(|site| site.0 == row).count());
         reject_overlap(draft, here)?;
         line = here.first().map_or(line, |site| site.1.edit.line);
-        let old = |content, side| Entry { content, slot: Slot { row, side }, line, scope: FUNCTION_SCOPE };
+        let old = |content, side| Entry {
+            content,
+            slot: Slot { row, side },
+            line,
+            scope: FUNCTION_SCOPE,
+        };
         let doing = |action| here.iter().map(|site| site.1).find(|it| it.edit.action == action);
         let address = draft.address(row);
 
         let label = labels.next_if(|label| label.address == address);
         draft.entries.extend(label.map(|label| old(Content::Label(label.name()), Side::Before)));
-        if let Some((code, scope)) = doing(Action::InsertBefore).or(doing(Action::Replace)).zip(scopes.next()) {
+        if let Some((code, scope)) =
+            doing(Action::InsertBefore).or(doing(Action::Replace)).zip(scopes.next())
+        {
             code.add_to(draft, Slot { row, side: Side::Before }, scope);
         }
         if doing(Action::Replace).is_none() {
@@ -186,7 +223,12 @@ fn fill(draft: &mut Draft<'_>, sites: &[(usize, &Assembled<'_>)]) -> Result<(), 
         }
     }
     let slot = Slot { row: draft.rows.len() - 1, side: Side::After };
-    let at_end = labels.map(|it| Entry { content: Content::Label(it.name()), slot, line, scope: FUNCTION_SCOPE });
+    let at_end = labels.map(|it| Entry {
+        content: Content::Label(it.name()),
+        slot,
+        line,
+        scope: FUNCTION_SCOPE,
+    });
     draft.entries.extend(at_end);
     Ok(())
 }
@@ -201,7 +243,10 @@ fn reject_overlap(draft: &Draft<'_>, sites: &[(usize, &Assembled<'_>)]) -> Resul
         if let Some(earlier) = sites[..position].iter().map(|site| site.1.edit).find(clashes) {
             let extent = draft.listing.extent;
             let offset = draft.address(row) - extent.symbol;
-            let message = format!("this edit overlaps the one on line {}, at offset {offset:#x} of {}", earlier.line, extent.name);
+            let message = format!(
+                "this edit overlaps the one on line {}, at offset {offset:#x} of {}",
+                earlier.line, extent.name
+            );
             return Err(FormatError::on_line(later.edit.line, message));
         }
     }
@@ -213,7 +258,12 @@ impl Assembled<'_> {
         for (line, statement) in self.edit.code.iter().zip(&self.statements) {
             let labels = line.labels.iter().cloned().map(Content::Label);
             let contents = labels.chain(statement.clone().map(Content::New));
-            draft.entries.extend(contents.map(|content| Entry { content, slot, line: line.number, scope }));
+            draft.entries.extend(contents.map(|content| Entry {
+                content,
+                slot,
+                line: line.number,
+                scope,
+            }));
         }
     }
 }

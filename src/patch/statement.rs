@@ -55,7 +55,9 @@ pub(super) fn lines(text: &str, first: usize) -> impl Iterator<Item = Line<'_>> 
             match piece.trim() {
                 "" => {}
                 piece if code.is_empty() => code = Cow::Borrowed(piece),
-                piece => code.to_mut().extend([if piece.starts_with(',') { "" } else { " " }, piece]),
+                piece => {
+                    code.to_mut().extend([if piece.starts_with(',') { "" } else { " " }, piece])
+                }
             }
             match comment.strip_prefix("/*") {
                 Some(after) => (rest, is_in_comment) = (after, true),
@@ -74,7 +76,8 @@ fn leading_label(text: &str) -> Option<(&str, &str)> {
 /// Where `//`, `/*`, `;` or `#` first stands outside quotes, or else the end.
 fn comment_start(text: &str) -> usize {
     let mut position = 0;
-    while let Some(found) = text.as_bytes()[position..].iter().position(|it| b"/;#\"".contains(it)) {
+    while let Some(found) = text.as_bytes()[position..].iter().position(|it| b"/;#\"".contains(it))
+    {
         position += found;
         match text.as_bytes()[position..] {
             [b'"', ..] => position += quoted_length(&text[position..]).unwrap_or(1),
@@ -101,7 +104,8 @@ pub(super) fn split_name(text: &str) -> Option<(String, &str)> {
     if let Some(length) = quoted_length(text) {
         return Some((serde_json::from_str(&text[..length]).ok()?, &text[length..]));
     }
-    let (name, rest) = text.split_at(text.find(|it| !is_identifier_character(it)).unwrap_or(text.len()));
+    let (name, rest) =
+        text.split_at(text.find(|it| !is_identifier_character(it)).unwrap_or(text.len()));
     is_identifier(name).then(|| (name.to_owned(), rest))
 }
 
@@ -148,10 +152,15 @@ impl Statement {
             return Ok(Self { instruction: from_words(isa, operands)?, operand: None });
         }
         if mnemonic.starts_with('.') {
-            return Err(format!("{mnemonic} is a directive; only instructions, labels and .long can be added"));
+            return Err(format!(
+                "{mnemonic} is a directive; only instructions, labels and .long can be added"
+            ));
         }
         if operands.contains("@rel") || operands.contains("@gotpcrel") {
-            return Err("write a distance from s_getpc as rel_lo(symbol), rel_hi(symbol) or rel(symbol)".into());
+            return Err(
+                "write a distance from s_getpc as rel_lo(symbol), rel_hi(symbol) or rel(symbol)"
+                    .into(),
+            );
         }
         if let Some(statement) = Self::with_distance(isa, code)? {
             return Ok(statement);
@@ -184,12 +193,17 @@ impl Statement {
             Form::Distance(Part::Low | Part::High) => "0x12345678",
             Form::Distance(Part::Whole) => "0x123456789abc",
             Form::Distance(_) => "0x40",
-            _ => return Err(format!("a line with {keyword}() can be moved or deleted, but not changed or copied")),
+            _ => {
+                return Err(format!(
+                    "a line with {keyword}() can be moved or deleted, but not changed or copied"
+                ));
+            }
         };
         let quoted = quoted_length(rest).unwrap_or(0);
         let close = rest[quoted..].find(')').map(|close| close + quoted);
         let name = close.and_then(|close| Some((Name::parse(&rest[..close])?, &rest[close + 1..])));
-        let (name, after) = name.ok_or_else(|| format!("expected {keyword}(name) or {keyword}(name+offset)"))?;
+        let (name, after) =
+            name.ok_or_else(|| format!("expected {keyword}(name) or {keyword}(name+offset)"))?;
         let instruction = isa.assemble(&format!("{before}{placeholder}{after}"));
         let instruction = instruction.map_err(|error| error.to_string())?;
         let fits = match form {
@@ -211,7 +225,9 @@ fn from_words(isa: Isa, words: &str) -> Result<Instruction, String> {
         bytes.extend(value.ok_or_else(|| format!("`{word}` is no 32-bit number"))?.to_le_bytes());
     }
     let instruction = isa.decode(&bytes).ok().filter(|it| it.size() == bytes.len());
-    instruction.ok_or_else(|| format!("a new .long must list the words of one {} instruction", isa.processor()))
+    instruction.ok_or_else(|| {
+        format!("a new .long must list the words of one {} instruction", isa.processor())
+    })
 }
 
 #[cfg(test)]
@@ -226,10 +242,16 @@ mod tests {
     #[test]
     fn labels_code_and_comments_are_told_apart() {
         assert_eq!(parts("a: .L1 :\ts_nop 0 // 0x10"), ["a .L1|s_nop 0|// 0x10"]);
-        assert_eq!(parts("ds_read_b32 v0, v1 offset:4 ; a: b"), ["|ds_read_b32 v0, v1 offset:4|; a: b"]);
+        assert_eq!(
+            parts("ds_read_b32 v0, v1 offset:4 ; a: b"),
+            ["|ds_read_b32 v0, v1 offset:4|; a: b"]
+        );
         assert_eq!(parts("v_mov_b32 v0 /*v256*/, v1 /*v257*/ // c"), ["|v_mov_b32 v0, v1|// c"]);
         assert_eq!(parts("s_branch \"a#b\\\";\" # c"), ["|s_branch \"a#b\\\";\"|# c"]);
-        assert_eq!(parts("s_nop 0 /* a\ns_nop 1\n*/ b: s_nop 2"), ["|s_nop 0|", "||", "b|s_nop 2|"]);
+        assert_eq!(
+            parts("s_nop 0 /* a\ns_nop 1\n*/ b: s_nop 2"),
+            ["|s_nop 0|", "||", "b|s_nop 2|"]
+        );
     }
 
     #[test]

@@ -30,7 +30,8 @@ impl<'a> Symbols<'a> {
         let object = self.program.object();
         let functions = object.function_symbols().iter().map(|it| (&*it.name, it.address));
         let extents = self.program.extents().iter().map(|it| (&*it.name, it.symbol));
-        let others = object.data_symbols().iter().chain(object.labels()).map(|it| (&*it.name, it.address));
+        let others =
+            object.data_symbols().iter().chain(object.labels()).map(|it| (&*it.name, it.address));
         let sections = object.elf().sections.iter().filter(|section| section.is_loaded());
         let sections = sections.map(|section| (&*section.name, section.address));
 

@@ -7,17 +7,27 @@ use super::{grouped, readable};
 use crate::diff::resources::KernelChange;
 use crate::{DiffLine, FunctionDiff, ResourceChange, Severity};
 
-pub(crate) fn functions(out: &mut dyn Write, palette: Palette, functions: &[FunctionDiff]) -> io::Result<()> {
+pub(crate) fn functions(
+    out: &mut dyn Write,
+    palette: Palette,
+    functions: &[FunctionDiff],
+) -> io::Result<()> {
     for function in functions {
         let size = match (function.old_size, function.new_size) {
             (Some(old), Some(new)) if old == new => format!("{} bytes", grouped(new)),
             (Some(old), Some(new)) => {
-                format!("{} -> {} bytes ({:+})", grouped(old), grouped(new), i128::from(new) - i128::from(old))
+                format!(
+                    "{} -> {} bytes ({:+})",
+                    grouped(old),
+                    grouped(new),
+                    i128::from(new) - i128::from(old)
+                )
             }
             (None, size) => format!("added, {} bytes", grouped(size.unwrap_or(0))),
             (Some(size), None) => format!("removed, {} bytes", grouped(size)),
         };
-        let changes: String = function.resources.iter().map(|it| format!(", {}", change(it))).collect();
+        let changes: String =
+            function.resources.iter().map(|it| format!(", {}", change(it))).collect();
         writeln!(out, "{}: {size}{changes}", palette.strong(readable(&function.name)))?;
         for (index, hunk) in function.hunks.iter().enumerate() {
             if index > 0 {
@@ -36,7 +46,9 @@ fn line(out: &mut dyn Write, palette: Palette, line: &DiffLine) -> io::Result<()
     let text = format_args!("{address:>8}  {label}{}", line.text);
     match (line.old, line.new) {
         (None, _) => writeln!(out, "{}", palette.good(format_args!("+ {text}"))),
-        (_, None) => writeln!(out, "{}", palette.severity(Severity::Error, format_args!("- {text}"))),
+        (_, None) => {
+            writeln!(out, "{}", palette.severity(Severity::Error, format_args!("- {text}")))
+        }
         _ => writeln!(out, "  {text}"),
     }
 }
@@ -46,14 +58,23 @@ fn change(change: &ResourceChange) -> String {
 }
 
 /// The kernels that a patch gave more registers.
-pub(super) fn raised(out: &mut dyn Write, palette: Palette, kernels: &[KernelChange]) -> io::Result<()> {
+pub(super) fn raised(
+    out: &mut dyn Write,
+    palette: Palette,
+    kernels: &[KernelChange],
+) -> io::Result<()> {
     for KernelChange { kernel, changes } in kernels {
-        let (losses, counts): (Vec<&ResourceChange>, Vec<_>) = changes.iter().partition(|it| it.is_occupancy_loss());
-        let (kernel, counts) = (readable(kernel), counts.into_iter().map(change).collect::<Vec<_>>());
+        let (losses, counts): (Vec<&ResourceChange>, Vec<_>) =
+            changes.iter().partition(|it| it.is_occupancy_loss());
+        let (kernel, counts) =
+            (readable(kernel), counts.into_iter().map(change).collect::<Vec<_>>());
         writeln!(out, "{}: {kernel}: {}", palette.good("raised"), counts.join(", "))?;
         for ResourceChange { old, new, .. } in losses {
             let warning = palette.severity(Severity::Warning, "warning");
-            writeln!(out, "{warning}: {kernel}: occupancy falls from {old} to {new} waves on a SIMD")?;
+            writeln!(
+                out,
+                "{warning}: {kernel}: occupancy falls from {old} to {new} waves on a SIMD"
+            )?;
         }
     }
     if kernels.is_empty() { Ok(()) } else { writeln!(out) }

@@ -101,6 +101,24 @@ impl FindingPrinter {
         }
     }
 
+    /// One line for each fault that a patch found there, and left.
+    pub(crate) fn older(&self, out: &mut dyn Write, older: &[Finding]) -> io::Result<()> {
+        let shown = self.shown_of(older.len());
+        for finding in &older[..shown] {
+            let label =
+                self.palette.severity(Severity::Warning, format!("older[{}]", finding.rule.id()));
+            writeln!(out, "{label}: {}: {}", place(finding), printable(&finding.message))?;
+        }
+        if older.len() > shown {
+            writeln!(
+                out,
+                "and {}; --all lists them",
+                counted(older.len() - shown, "more older finding")
+            )?;
+        }
+        if older.is_empty() { Ok(()) } else { writeln!(out) }
+    }
+
     fn shown_of(&self, count: usize) -> usize {
         if self.shows_all { count } else { count.min(MOST_LISTED) }
     }

@@ -1,6 +1,7 @@
 //! Results as text, JSON and SARIF. Every report streams: it takes one object at a time.
 
 pub(crate) mod audit;
+pub(crate) mod diff;
 pub(crate) mod finding;
 pub(crate) mod info;
 pub(crate) mod json;

@@ -9,9 +9,10 @@ use serde::Serialize;
 use super::finding::{FindingJson, FindingPrinter, UnanalysedJson, findings_json, unanalysed_json};
 use super::json::JsonStream;
 use super::style::Palette;
-use super::{Origin, counted, grouped};
+use super::{Origin, counted, diff, grouped};
+use crate::diff::resources::KernelChange;
 use crate::names::printable;
-use crate::{Finding, Map, Rewritten, Severity, Unanalysed};
+use crate::{Finding, FunctionDiff, Map, Rewritten, Severity, Unanalysed};
 
 /// What became of one code object.
 pub(crate) struct Outcome {
@@ -19,6 +20,9 @@ pub(crate) struct Outcome {
     pub is_changed: bool,
     pub remaining: Vec<Finding>,
     pub unanalysed: Vec<Unanalysed>,
+    /// What a dry run would change.
+    pub differences: Option<Vec<FunctionDiff>>,
+    pub raised: Vec<KernelChange>,
     repaired: Vec<Finding>,
     older: Vec<Finding>,
     removed: Removed,
@@ -40,7 +44,22 @@ impl Outcome {
         let Rewritten { bytes, map, repaired, remaining, older, unanalysed, saved, .. } = new;
         let removed = Removed { waits: saved.waits, idle_states: saved.idle_states };
         let is_changed = *bytes != *old;
-        (Self { origin, is_changed, remaining, unanalysed, repaired, older, removed }, bytes, map)
+        let (differences, raised) = (None, Vec::new());
+        (
+            Self {
+                origin,
+                is_changed,
+                remaining,
+                unanalysed,
+                differences,
+                raised,
+                repaired,
+                older,
+                removed,
+            },
+            bytes,
+            map,
+        )
     }
 
     pub(crate) fn unopened(origin: Origin, code: Unanalysed) -> Self {
@@ -49,6 +68,8 @@ impl Outcome {
             is_changed: false,
             remaining: Vec::new(),
             unanalysed: vec![code],
+            differences: None,
+            raised: Vec::new(),
             repaired: Vec::new(),
             older: Vec::new(),
             removed: Removed::default(),
@@ -121,16 +142,23 @@ pub(crate) fn text(
     written: Option<&str>,
 ) -> io::Result<()> {
     let mut printer = FindingPrinter::new(palette, shows_all);
-    for Outcome { origin, repaired, remaining, unanalysed, .. } in outcomes {
-        if repaired.is_empty() && remaining.is_empty() && unanalysed.is_empty() {
+    for Outcome { origin, repaired, remaining, older, unanalysed, differences, raised, .. } in
+        outcomes
+    {
+        let differences = differences.as_deref().unwrap_or_default();
+        let findings = repaired.len() + remaining.len() + older.len();
+        if findings + unanalysed.len() + differences.len() + raised.len() == 0 {
             continue;
         }
         writeln!(out, "{}\n", palette.strong(origin))?;
+        diff::functions(out, palette, differences)?;
+        diff::raised(out, palette, raised)?;
         if !repaired.is_empty() {
             printer.repairs(out, repaired)?;
             writeln!(out)?;
         }
         printer.findings(out, remaining)?;
+        printer.older(out, older)?;
         printer.unanalysed(out, unanalysed)?;
     }
 
@@ -157,6 +185,9 @@ struct ObjectJson<'a> {
     repaired: Vec<FindingJson<'a>>,
     remaining: Vec<FindingJson<'a>>,
     older: Vec<FindingJson<'a>>,
+    raised: &'a [KernelChange],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    functions: Option<&'a [FunctionDiff]>,
     unanalysed: Vec<UnanalysedJson<'a>>,
     removed: Removed,
 }
@@ -174,6 +205,8 @@ pub(crate) fn json(
             repaired: findings_json(&outcome.repaired),
             remaining: findings_json(&outcome.remaining),
             older: findings_json(&outcome.older),
+            raised: &outcome.raised,
+            functions: outcome.differences.as_deref(),
             unanalysed: unanalysed_json(&outcome.unanalysed),
             removed: outcome.removed,
         };
