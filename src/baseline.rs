@@ -67,6 +67,15 @@ pub(crate) fn mnemonic(instruction: &str) -> &str {
     word.strip_suffix("_e32").or(word.strip_suffix("_e64")).unwrap_or(word)
 }
 
+/// Counts cannot tell which of several alike findings was added.
+fn doubt(accepted: &[u64]) -> String {
+    const MOST_LISTED: usize = 4;
+    let listed: Vec<_> = accepted.iter().take(MOST_LISTED).map(|it| format!("{it:#x}")).collect();
+    let more = if accepted.len() > MOST_LISTED { ", ..." } else { "" };
+    let (count, listed) = (accepted.len(), listed.join(", "));
+    format!(" (the baseline accepts {count} like it, so the new one may be at {listed}{more})")
+}
+
 /// Code without a symbol is named after its address.
 fn stable_name(function: &str) -> String {
     let is_address = |digits| u64::from_str_radix(digits, 16).is_ok();
@@ -98,7 +107,16 @@ impl Baseline {
     /// Takes what is accepted out of `audit`, and off the baseline's own counts. After the last
     /// object, the baseline holds the entries that were not met.
     pub fn subtract(&mut self, target: Option<Target>, audit: &mut Audit) {
-        audit.findings.retain(|finding| !self.take(Kind::of_finding(target, finding)));
+        let mut accepted: BTreeMap<Kind, Vec<u64>> = BTreeMap::new();
+        audit.findings.retain_mut(|finding| {
+            let kind = Kind::of_finding(target, finding);
+            if self.take(kind.clone()) {
+                accepted.entry(kind).or_default().push(finding.address);
+                return false;
+            }
+            finding.message.extend(accepted.get(&kind).map(|twins| doubt(twins)));
+            true
+        });
         audit.unanalysed.retain(|code| !self.take(Kind::of_unanalysed(target, code)));
     }
 

@@ -156,6 +156,16 @@ fn repeats_are_grouped_and_still_counted() {
 
 #[test]
 #[ignore = "needs LLVM 22"]
+fn a_baseline_accepts_only_as_many_as_it_counted() {
+    let scratch = with_objects();
+    scratch.wavemend("audit faulty.co --write-baseline accepted.json").exits(0);
+    scratch.write("twice.co", object(&FAULT.repeat(2)));
+    let report = scratch.wavemend("audit twice.co --baseline accepted.json").exits(1).stdout;
+    assert!(report.contains(": 1 error") && report.contains("accepts 1 like it"), "{report}");
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
 fn fix_writes_where_it_is_told() {
     let scratch = with_objects();
     let faulty = scratch.read("faulty.co");
