@@ -13,7 +13,7 @@ fn faulty(name: &str) -> String {
     format!(
         r#"__global__ void {name}(int *out) {{
   int value;
-  asm volatile("ds_read_b32 %0, %1\n v_not_b32 %0, %0\n s_waitcnt lgkmcnt(0)" : "=v"(value) : "v"(0));
+  asm volatile("ds_read_b32 v9, %1\n v_not_b32 %0, v9\n s_waitcnt lgkmcnt(0)" : "=v"(value) : "v"(0) : "v9");
   *out = value;
 }}
 "#
