@@ -1,7 +1,7 @@
 //! The forward solver that every dataflow analysis shares.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 
 use super::Function;
 
@@ -60,4 +60,23 @@ pub(crate) fn solve<State: Lattice + Default>(
         }
     }
     states
+}
+
+/// Solves, and returns what `transfer` pushed on its last call for each block, by block.
+pub(crate) fn collect<State: Lattice + Default, Found>(
+    function: &Function,
+    entry: &State,
+    mut transfer: impl FnMut(usize, &mut State, &mut Vec<Found>),
+) -> Vec<Found> {
+    let mut by_block = BTreeMap::new();
+    solve(function, entry, |block, state| {
+        let mut found = Vec::new();
+        transfer(block, state, &mut found);
+        if found.is_empty() {
+            by_block.remove(&block);
+        } else {
+            by_block.insert(block, found);
+        }
+    });
+    by_block.into_values().flatten().collect()
 }

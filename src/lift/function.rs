@@ -180,6 +180,13 @@ impl Function {
         blocks
     }
 
+    /// A block's steps, each with how control leaves it: only the last can leave the function.
+    pub(crate) fn steps_of(&self, block: usize) -> impl Iterator<Item = (usize, Exit)> + use<> {
+        let Block { steps, exit, .. } = self.blocks[block].clone();
+        let last = steps.end - 1;
+        steps.map(move |index| (index, if index == last { exit } else { Exit::Local }))
+    }
+
     /// The steps that can run, with their indices, in no particular order.
     pub(crate) fn live_steps(&self) -> impl Iterator<Item = (usize, &Step)> {
         let indices = self.order.iter().flat_map(|&block| self.blocks[block].steps.clone());

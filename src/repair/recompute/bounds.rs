@@ -1,6 +1,6 @@
 //! The most that each counter can be, and whether it may count something that must be waited for.
 
-use wavemend_decoder::{Class, Counter, Counters, Family, Field, Wait};
+use wavemend_decoder::{Class, Counter, Counters, Family, Field, Operation, Wait};
 
 use crate::lift::dataflow::{self, Lattice};
 use crate::lift::{Exit, Function, Step};
@@ -99,23 +99,20 @@ pub(super) fn at_waits(
     let family = function.isa.processor().family();
     let unknown = Bounds::unknown_but(Counters::EMPTY);
     let entry = if function.descriptor().is_some() { Bounds::default() } else { unknown };
-    let mut by_block = vec![Vec::new(); function.blocks.len()];
-    dataflow::solve(function, &entry, |block, bounds| {
-        by_block[block].clear();
+    dataflow::collect(function, &entry, |block, bounds, found| {
         for index in function.blocks[block].steps.clone() {
             let step = &function.steps[index];
             if step.is(Class::WAIT) {
-                by_block[block].push((index, *bounds));
+                found.push((index, *bounds));
             }
             bounds.advance(step, family);
             // A trap handler may leave anything behind.
-            if step.operation == wavemend_decoder::Operation::Trap {
+            if step.operation == Operation::Trap {
                 *bounds = unknown;
             }
         }
         if let Exit::Call(callee) = function.blocks[block].exit {
             *bounds = if is_trusted(callee) { Bounds::unknown_but(ACROSS_CALLS) } else { unknown };
         }
-    });
-    by_block.into_iter().flatten().collect()
+    })
 }

@@ -38,12 +38,10 @@ pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>)
         needs: Vec::new(),
         faults: Vec::new(),
     };
-    let mut by_block = vec![Vec::new(); function.blocks.len()];
-    dataflow::solve(function, &entry, |block, state| {
+    faults.extend(dataflow::collect(function, &entry, |block, state, faults| {
         checker.run(block, state);
-        by_block[block] = std::mem::take(&mut checker.faults);
-    });
-    faults.extend(by_block.into_iter().flatten());
+        faults.append(&mut checker.faults);
+    }));
 }
 
 /// An operation that one instruction needs retired.
@@ -97,13 +95,11 @@ struct Checker<'a> {
 
 impl Checker<'_> {
     fn run(&mut self, block: usize, state: &mut InFlight) {
-        let block = &self.function.blocks[block];
         self.held.is_stale = true;
-        for index in block.steps.clone() {
-            let exit = if index + 1 == block.steps.end { block.exit } else { Exit::Local };
+        for (index, exit) in self.function.steps_of(block) {
             self.step(index, exit, state);
         }
-        if matches!(block.exit, Exit::Call(_)) {
+        if matches!(self.function.blocks[block].exit, Exit::Call(_)) {
             let outlasts_call = |queue| {
                 matches!(
                     self.queues.counter(queue),

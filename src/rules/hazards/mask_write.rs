@@ -3,7 +3,7 @@
 use wavemend_decoder::{Class, Counter, Registers, Role, WaveSize};
 
 use super::scalars::{self, Scalars, Unsettled};
-use crate::lift::dataflow::Lattice;
+use crate::lift::dataflow::{self, Lattice};
 use crate::lift::{Exit, Function};
 use crate::rules::fault::Place;
 use crate::rules::registry::MASK_WRITE;
@@ -34,12 +34,14 @@ impl Lattice for Masks {
 
 pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
     if function.isa.wave_size() == WaveSize::Wave64 && scope.wants(MASK_WRITE, Severity::Error) {
-        scalars::solve(function, &Masks::default(), faults, |masks, index, exit, faults| {
-            masks.advance(function, scope, index, faults);
-            if matches!(exit, Exit::Call(_)) {
+        faults.extend(dataflow::collect(function, &Masks::default(), |block, masks, faults| {
+            for index in function.blocks[block].steps.clone() {
+                masks.advance(function, scope, index, faults);
+            }
+            if matches!(function.blocks[block].exit, Exit::Call(_)) {
                 *masks = Masks::default();
             }
-        });
+        }));
     }
 }
 

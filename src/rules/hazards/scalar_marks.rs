@@ -3,7 +3,7 @@
 use wavemend_decoder::{Class, Operation, WaveSize};
 
 use super::scalars::{self, Scalars, Unsettled, VCC};
-use crate::lift::dataflow::Lattice;
+use crate::lift::dataflow::{self, Lattice};
 use crate::lift::{Exit, Function, Step};
 use crate::rules::fault::Place;
 use crate::rules::registry::{SGPR_SALU_WRITE, SGPR_VALU_WRITE};
@@ -13,35 +13,56 @@ const EVEN: Scalars = Scalars::MAX / 3;
 /// ACO takes an SALU's write for done after this many others, and one more for a VALU reader.
 const SETTLING_SALUS: usize = 10;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+/// Both registers of each pair that a VALU may have read.
+#[derive(Clone, Copy, Default)]
+struct Marked(Scalars);
+
+impl Lattice for Marked {
+    fn join(&mut self, other: &Self) -> bool {
+        let before = self.0;
+        self.0 |= other.0;
+        self.0 != before
+    }
+}
+
+impl Marked {
+    fn advance(&mut self, function: &Function, index: usize, exit: Exit, read: Scalars) {
+        let step = &function.steps[index];
+        if step.is(Class::VALU) {
+            let pairs = (read | read >> 1) & EVEN;
+            self.0 |= pairs | pairs << 1;
+        } else if matches!(exit, Exit::Call(_)) {
+            self.0 = Scalars::MAX;
+        } else if step.operation == Operation::DsNop && ends_flush(function, index) {
+            self.0 = 0;
+        }
+    }
+}
+
 struct Marks {
-    /// Both registers of each pair that a VALU has read.
-    marked: Scalars,
+    marked: Marked,
     unsettled: Unsettled,
 }
 
-impl Lattice for Marks {
-    fn join(&mut self, other: &Self) -> bool {
-        let joined = Self {
-            marked: self.marked | other.marked,
-            unsettled: self.unsettled.or(other.unsettled),
-        };
-        std::mem::replace(self, joined) != joined
-    }
-}
-
+/// A read of a marked register can also settle a write, so the marks are found first.
 pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
-    if [SGPR_SALU_WRITE, SGPR_VALU_WRITE].iter().any(|rule| scope.wants(rule, Severity::Error)) {
-        let marked = if function.descriptor().is_some() { 0 } else { Scalars::MAX };
-        scalars::solve(
-            function,
-            &Marks { marked, ..Marks::default() },
-            faults,
-            |marks, index, exit, faults| {
-                marks.advance(function, scope, index, exit, faults);
-            },
-        );
+    if ![SGPR_SALU_WRITE, SGPR_VALU_WRITE].iter().any(|rule| scope.wants(rule, Severity::Error)) {
+        return;
     }
+    let entry = Marked(if function.descriptor().is_some() { 0 } else { Scalars::MAX });
+    let marked = dataflow::solve(function, &entry, |block, marked| {
+        for (index, exit) in function.steps_of(block) {
+            let [read, _] = scalars::used_by(function, &function.steps[index]);
+            marked.advance(function, index, exit, read);
+        }
+    });
+    faults.extend(dataflow::collect(function, &Unsettled::default(), |block, unsettled, faults| {
+        let mut marks = Marks { marked: marked[block].unwrap_or_default(), unsettled: *unsettled };
+        for (index, exit) in function.steps_of(block) {
+            marks.advance(function, scope, index, exit, faults);
+        }
+        *unsettled = marks.unsettled;
+    }));
 }
 
 impl Marks {
@@ -58,29 +79,19 @@ impl Marks {
             self.unsettled = Unsettled::default();
         } else if let Some(wait) = step.wait() {
             self.unsettled.wait(&wait);
-        } else if step.operation == Operation::DsNop && ends_flush(function, index) {
-            self.marked = 0;
         }
-        if !step.is(Class::SALU | Class::VALU)
-            || exit == Exit::Local && !step.touches.may_use_sgprs()
-        {
-            return;
-        }
-
         let [read, written] = scalars::used_by(function, step);
-        // The next function knows nothing of our writes.
-        let needed = if exit == Exit::Local { self.read(step, read) } else { self.unsettled };
-        if needed.all() != 0 {
-            self.report(function, scope, index, needed, faults);
+        let is_alu = step.is(Class::SALU | Class::VALU);
+        if is_alu && self.unsettled.all() != 0 {
+            // The next function knows nothing of our writes.
+            let needed = if exit == Exit::Local { self.read(step, read) } else { self.unsettled };
+            if needed.all() != 0 {
+                self.report(function, scope, index, needed, faults);
+            }
         }
-        if step.is(Class::VALU) {
-            let pairs = (read | read >> 1) & EVEN;
-            self.marked |= pairs | pairs << 1;
-        } else if matches!(exit, Exit::Call(_)) {
-            self.marked = Scalars::MAX;
-        }
+        self.marked.advance(function, index, exit, read);
 
-        let written = written & self.marked;
+        let written = if is_alu { written & self.marked.0 } else { 0 };
         let Unsettled { by_salu, by_valu } = &mut self.unsettled;
         let (own, other) =
             if step.is(Class::VALU) { (by_valu, by_salu) } else { (by_salu, by_valu) };
@@ -93,7 +104,7 @@ impl Marks {
 
     /// The writes that must be settled before `step` reads these registers.
     fn read(&mut self, step: &Step, read: Scalars) -> Unsettled {
-        let read = read & self.marked;
+        let read = read & self.marked.0;
         if step.is(Class::SALU) {
             // The SALU waits for every VALU write when it needs one.
             let waited = [VCC, !VCC].into_iter().filter(|group| read & group != 0);

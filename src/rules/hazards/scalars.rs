@@ -4,9 +4,8 @@ use std::collections::{HashSet, VecDeque};
 
 use wavemend_decoder::{Class, Counter, Registers, Wait};
 
-use crate::lift::dataflow::{self, Lattice};
-use crate::lift::{Exit, Function, Step};
-use crate::rules::Fault;
+use crate::lift::dataflow::Lattice;
+use crate::lift::{Function, Step};
 
 /// One bit for each scalar register.
 pub(super) type Scalars = u128;
@@ -19,6 +18,9 @@ const MOST_STEPS: usize = 4096;
 pub(super) fn used_by(function: &Function, step: &Step) -> [Scalars; 2] {
     const TRACKED: Registers = Registers::new(0, Registers::M0.first());
     let mut used = [0; 2];
+    if !step.touches.may_use_sgprs() {
+        return used;
+    }
     for access in function.accesses(step) {
         if let Some(registers) = access.registers.intersection(TRACKED) {
             used[usize::from(access.is_write)] |=
@@ -70,24 +72,11 @@ impl Unsettled {
     }
 }
 
-/// Runs `advance` over every step to a fixed point, and keeps the faults of the last round.
-pub(super) fn solve<State: Lattice + Default>(
-    function: &Function,
-    entry: &State,
-    faults: &mut Vec<Fault>,
-    advance: impl Fn(&mut State, usize, Exit, &mut Vec<Fault>),
-) {
-    let mut by_block = vec![Vec::new(); function.blocks.len()];
-    dataflow::solve(function, entry, |block, state| {
-        by_block[block].clear();
-        let steps = function.blocks[block].steps.clone();
-        for index in steps.clone() {
-            let exit =
-                if index + 1 == steps.end { function.blocks[block].exit } else { Exit::Local };
-            advance(state, index, exit, &mut by_block[block]);
-        }
-    });
-    faults.extend(by_block.into_iter().flatten());
+impl Lattice for Unsettled {
+    fn join(&mut self, other: &Self) -> bool {
+        let joined = self.or(*other);
+        std::mem::replace(self, joined) != joined
+    }
 }
 
 /// The step of class `unit` before `consumer` that writes one of `scalars` with the fewest SALU
