@@ -108,7 +108,7 @@ impl<'a> Describer<'a> {
 }
 
 fn line(step: &Step) -> Line {
-    Line { address: step.address, instruction: step.text() }
+    Line { address: step.address, size: step.end() - step.address, instruction: step.text() }
 }
 
 fn listed(isa: Isa, wait: Wait, code: &[Instruction]) -> String {

@@ -43,6 +43,8 @@ pub struct Finding {
 pub struct Line {
     /// Its address.
     pub address: u64,
+    /// Its length in bytes.
+    pub size: u64,
     /// Its text.
     pub instruction: String,
 }

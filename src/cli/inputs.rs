@@ -110,7 +110,8 @@ impl ObjectFilter {
 
 pub(super) fn origin_of(member: &Member<'_>) -> Origin {
     let path = member.location.path.to_string_lossy().into_owned();
-    Origin { path, member: member.location.member.clone(), target: member.target }
+    let file = member.location.file.to_string_lossy().into_owned();
+    Origin { path, file, member: member.location.member.clone(), target: member.target }
 }
 
 /// The member's code object, or why there is none.

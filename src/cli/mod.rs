@@ -45,7 +45,7 @@ Exit status:
 
 /// Audit, repair and patch compiled AMD GPU code
 #[derive(Parser)]
-#[command(name = "wavemend", version, after_help = EXAMPLES, max_term_width = 100)]
+#[command(name = "wavemend", bin_name = "wavemend", version, after_help = EXAMPLES, max_term_width = 100)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -12,7 +12,7 @@ use crate::code_object::Source;
 use crate::names::printable;
 use crate::{Finding, Line, Severity, Unanalysed};
 
-/// How many repeats of a finding, and how many blocks of a path, are listed.
+/// Where a list of places or blocks is cut short.
 const MOST_LISTED: usize = 8;
 
 /// Findings that one change to the source would probably remove together.
@@ -61,10 +61,10 @@ impl FindingPrinter {
         for (likeness, group) in groups {
             if self.shown.insert(likeness) {
                 self.in_full(out, group[0])?;
-                self.list(out, "also", group[1..].iter().map(|it| place_with_text(it)))?;
+                self.list(out, "also", by_function(&group[1..]))?;
             } else {
                 self.headline(out, group[0])?;
-                self.list(out, "in", group.iter().map(|it| place_with_text(it)))?;
+                self.list(out, "in", by_function(&group))?;
             }
             writeln!(out)?;
         }
@@ -132,13 +132,8 @@ impl FindingPrinter {
     fn in_full(&self, out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
         self.headline(out, finding)?;
         field(out, self.palette, "in", &place(finding))?;
-        if let Some(source) = &finding.source {
-            field(
-                out,
-                self.palette,
-                "source",
-                &format!("{}:{}", printable(&source.file), source.line),
-            )?;
+        if let Some(Source { file, line }) = &finding.source {
+            field(out, self.palette, "source", &format!("{}:{line}", printable(file)))?;
         }
         self.excerpt(out, finding)?;
         if let Some(register) = &finding.register {
@@ -150,33 +145,20 @@ impl FindingPrinter {
         if let Some(distance) = &finding.distance {
             let needed = distance.needed.map(|it| format!(", {it} needed")).unwrap_or_default();
             let unit = distance.unit.strip_suffix('s').unwrap_or(distance.unit);
-            field(
-                out,
-                self.palette,
-                "distance",
-                &format!("{}{needed}", counted(distance.found, unit)),
-            )?;
+            let found = counted(distance.found, unit);
+            field(out, self.palette, "distance", &format!("{found}{needed}"))?;
         }
         let repair = finding.repair.as_deref().unwrap_or("none that `fix` can make");
         field(out, self.palette, "repair", &printable(repair))
     }
 
     fn excerpt(&self, out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
-        /// No instruction is longer, so a larger step between addresses is a gap.
-        const LONGEST_INSTRUCTION: u64 = 20;
-        let producer = finding.producer.as_ref();
-        let mut lines: BTreeMap<u64, &str> = finding
-            .excerpt
-            .iter()
-            .chain(producer)
-            .map(|it| (it.address, &*it.instruction))
-            .collect();
-        lines.insert(finding.address, &finding.instruction);
-
-        let width = lines.values().map(|text| text.len()).max().unwrap_or(0).min(60);
-        let mut previous = None;
-        for (&address, text) in &lines {
-            if previous.replace(address).is_some_and(|it| address - it > LONGEST_INSTRUCTION) {
+        let (producer, lines) = (finding.producer.as_ref(), &finding.excerpt);
+        let is_marked = |line: &&Line| line.address == finding.address || Some(*line) == producer;
+        let width = lines.iter().filter(is_marked).map(|it| it.instruction.len()).max().unwrap_or(0);
+        let mut expected = None;
+        for &Line { address, size, instruction: ref text } in lines {
+            if expected.replace(address + size).is_some_and(|it| it != address) {
                 writeln!(out, "{:>10} {}", "", self.palette.faint(":"))?;
             }
             let is_producer = producer.is_some_and(|it| it.address == address);
@@ -224,8 +206,16 @@ fn place(finding: &Finding) -> String {
     format!("{}+{:#x}", readable(&finding.function), finding.offset)
 }
 
-fn place_with_text(finding: &Finding) -> String {
-    format!("{} at {:#x}: {}", place(finding), finding.address, printable(&finding.instruction))
+/// A line for each function, with the offsets in it.
+fn by_function(findings: &[&Finding]) -> impl ExactSizeIterator<Item = String> {
+    let functions: Vec<_> = findings.chunk_by(|a, b| a.function == b.function).collect();
+    functions.into_iter().map(|findings| {
+        let mut line = place(findings[0]);
+        line.extend(findings.iter().take(MOST_LISTED).skip(1).map(|it| format!(", +{:#x}", it.offset)));
+        let rest = findings.len().saturating_sub(MOST_LISTED);
+        line.extend((rest > 0).then(|| format!(" and {}", counted(rest, "other"))));
+        line
+    })
 }
 
 fn unanalysed_place(code: &Unanalysed) -> String {

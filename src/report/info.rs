@@ -24,18 +24,17 @@ pub(crate) struct Description {
 
 impl Description {
     pub(crate) fn of(object: &CodeObject<'_>, filter: &NameFilter) -> Self {
+        let mut names: Vec<&str> = object.function_symbols().iter().map(|it| &*it.name).collect();
+        names.retain(|name| filter.matches(name));
+        names.sort_unstable();
         let mut kernels = object.kernels();
-        kernels.retain(|kernel| filter.matches(&kernel.name));
+        kernels.retain(|kernel| names.binary_search(&&*kernel.name).is_ok());
         Self {
             version: Some(object.version()),
             relocatable: object.is_relocatable(),
             bytes: object.bytes().len(),
             code_bytes: object.code_sections().iter().map(|section| section.bytes.len()).sum(),
-            functions: object
-                .function_symbols()
-                .iter()
-                .filter(|it| filter.matches(&it.name))
-                .count(),
+            functions: names.len(),
             kernels,
         }
     }

@@ -24,6 +24,9 @@ use crate::names::printable;
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Origin {
     pub path: String,
+    /// The file on disk: `path`, or a file under it.
+    #[serde(skip)]
+    pub file: String,
     pub member: Option<String>,
     /// Unknown for some members that cannot be opened.
     #[serde(serialize_with = "crate::text_file::target_id")]

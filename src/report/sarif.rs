@@ -116,7 +116,7 @@ pub(super) fn code_location(
 ) -> Value {
     let mut location = match source.filter(|source| source.line > 0) {
         Some(source) => file_location(&source.file, Some(source.line as usize)),
-        None => file_location(&origin.path, None),
+        None => file_location(&origin.file, None),
     };
     if let Some(address) = address {
         location["physicalLocation"]["address"] = json!({"absoluteAddress": address});
