@@ -38,14 +38,17 @@ impl Kind {
             consumer: mnemonic(&finding.instruction).to_owned(),
             severity: finding.severity,
         };
-        Self { function: Some(stable_name(&finding.function)), target, cause }
+        let start = finding.address.wrapping_sub(finding.offset);
+        Self { function: Some(stable_name(&finding.function, |it| it == start)), target, cause }
     }
 
     pub(crate) fn of_unanalysed(target: Option<Target>, code: &Unanalysed) -> Self {
         let is_number = |word: &str| word.starts_with(|first: char| first.is_ascii_digit());
         let words = code.reason.split(' ').map(|word| if is_number(word) { "N" } else { word });
         let cause = Cause::Unanalysed { reason: words.collect::<Vec<_>>().join(" ") };
-        Self { function: code.function.as_deref().map(stable_name), target, cause }
+        let may_be_start = |start: u64| start.is_multiple_of(4) && Some(start) <= code.address;
+        let function = code.function.as_deref().map(|name| stable_name(name, may_be_start));
+        Self { function, target, cause }
     }
 
     /// The same text for the same kind, in every run.
@@ -76,11 +79,10 @@ fn doubt(accepted: &[u64]) -> String {
     format!(" (the baseline accepts {count} like it, so the new one may be at {listed}{more})")
 }
 
-/// Code without a symbol is named after its address.
-fn stable_name(function: &str) -> String {
-    let is_address = |digits| u64::from_str_radix(digits, 16).is_ok();
-    let is_anonymous = function.strip_prefix("sub_").is_some_and(is_address);
-    if is_anonymous { "sub_*" } else { function }.to_owned()
+/// Code without a symbol is named after its address. A symbol such as `sub_f32` only looks so.
+fn stable_name(function: &str, is_start: impl FnOnce(u64) -> bool) -> String {
+    let address = function.strip_prefix("sub_").and_then(|it| u64::from_str_radix(it, 16).ok());
+    if address.is_some_and(is_start) { "sub_*" } else { function }.to_owned()
 }
 
 impl Baseline {
@@ -104,9 +106,10 @@ impl Baseline {
         findings.chain(unanalysed).for_each(|kind| self.add(kind, 1));
     }
 
-    /// Takes what is accepted out of `audit`, and off the baseline's own counts. After the last
-    /// object, the baseline holds the entries that were not met.
-    pub fn subtract(&mut self, target: Option<Target>, audit: &mut Audit) {
+    /// Takes what is accepted out of `audit`, and off the baseline's own counts. Returns how much
+    /// that was. After the last object, the baseline holds the entries that were not met.
+    pub fn subtract(&mut self, target: Option<Target>, audit: &mut Audit) -> usize {
+        let found = audit.findings.len() + audit.unanalysed.len();
         let mut accepted: BTreeMap<Kind, Vec<u64>> = BTreeMap::new();
         audit.findings.retain_mut(|finding| {
             let kind = Kind::of_finding(target, finding);
@@ -118,6 +121,7 @@ impl Baseline {
             true
         });
         audit.unanalysed.retain(|code| !self.take(Kind::of_unanalysed(target, code)));
+        found - audit.findings.len() - audit.unanalysed.len()
     }
 
     /// Splits it into the entries that a run with these settings looks for, and the others.

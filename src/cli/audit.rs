@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use wavemend_decoder::Target;
 
 use super::inputs::{self, Inputs};
 use super::options::{Filter, GateFormat, Strictness, load, load_or_default};
@@ -45,22 +46,27 @@ pub(super) struct Audit {
 
 impl Audit {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
-        let Strictness { level, allowed } = self.strictness;
-        // Warnings are shown even where they do not fail the audit.
-        let least = level.min(Severity::Warning);
-        let options = AuditOptions { level: least, functions: self.filter.functions(), allowed };
-        let split = |all: Baseline| all.split(&self.filter.scope(), least, &options.allowed);
-
-        let mut baseline = self.baseline.map(|path| load(&path, Baseline::parse)).transpose()?;
+        let level = self.strictness.level;
+        let options = AuditOptions {
+            // Warnings are shown even where they do not fail the audit.
+            level: level.min(Severity::Warning),
+            functions: self.filter.functions(),
+            allowed: self.strictness.allowed.clone(),
+        };
+        let split =
+            |all: Baseline| all.split(&self.filter.scope(), options.level, &options.allowed);
+        let mut ledger = Ledger {
+            unmet: self.baseline.as_ref().map(|path| load(path, Baseline::parse)).transpose()?,
+            recorded: self.write_baseline.is_some().then(Baseline::default),
+        };
         let earlier = self.write_baseline.as_ref().map(|it| load_or_default(it, Baseline::parse));
-        let earlier = earlier.transpose()?;
-        let mut recorded = Baseline::default();
+        let earlier = earlier.transpose()?.unwrap_or_default();
+
         let mut report = match self.format {
             GateFormat::Text => AuditReport::text(terminal.palette, self.all),
             GateFormat::Json => AuditReport::json(),
             GateFormat::Sarif => AuditReport::sarif(),
         };
-
         let visited = Inputs::new(&self.paths, &self.filter.objects).visit(
             terminal,
             |object| crate::audit(object, &options),
@@ -69,44 +75,49 @@ impl Audit {
                     unanalysed: vec![inputs::unopened(reason)],
                     ..Default::default()
                 });
-                let count = |audit: &crate::Audit| audit.findings.len() + audit.unanalysed.len();
-                let found = count(&audit);
-                if earlier.is_some() {
-                    recorded.record(origin.target, &audit);
-                }
-                if let Some(baseline) = &mut baseline {
-                    baseline.subtract(origin.target, &mut audit);
-                }
-                Ok(report.object(terminal, &origin, &audit, found - count(&audit))?)
+                let accepted = ledger.enter(origin.target, &mut audit);
+                Ok(report.object(terminal, &origin, &audit, accepted)?)
             },
         )?;
-        if report.summary.objects == 0 {
-            return Ok(Status::Error);
-        }
 
         report.summary.skipped_files = visited.skipped_files;
         let summary = &report.summary;
-        let has_matched = summary.functions + summary.unanalysed + summary.accepted > 0;
         let status = Status::of(summary.findings.reaches(level), summary.unanalysed > 0);
-        let is_complete = visited.is_complete && self.filter.require_match(has_matched).is_ok();
-        // What an unreadable input would have matched is not stale.
-        let stale = baseline.map(|it| if is_complete { split(it).0 } else { Baseline::default() });
-        let has_baseline = stale.is_some();
-        if has_matched || self.filter.function_globs.is_empty() || self.format != GateFormat::Text {
-            report.finish(terminal, stale.as_ref(), is_complete)?;
+        let has_code = summary.functions + summary.unanalysed + summary.accepted > 0;
+        let matched = self.filter.require_match(has_code || !visited.is_complete);
+        if !visited.is_complete || matched.is_err() {
+            report.abandon(terminal)?;
+            return matched.and(Ok(Status::Error));
         }
-        self.filter.require_match(has_matched)?;
-        if !is_complete {
-            return Ok(Status::Error);
-        }
+        report.finish(terminal, ledger.unmet.map(|unmet| split(unmet).0).as_ref())?;
 
-        let Some((path, earlier)) = self.write_baseline.zip(earlier) else { return Ok(status) };
+        let Some((path, mut recorded)) = self.write_baseline.as_ref().zip(ledger.recorded) else {
+            return Ok(status);
+        };
         recorded.merge(split(earlier).1);
-        output::save_text(&path, &recorded.to_string())?;
+        output::save_text(path, &recorded.to_string())?;
         if self.format == GateFormat::Text {
             let findings = counted(recorded.total(), "finding");
-            writeln!(terminal, "Wrote {}, which accepts {findings}", output::name_of(&path))?;
+            writeln!(terminal, "Wrote {}, which accepts {findings}", output::name_of(path))?;
         }
-        Ok(if has_baseline { status } else { Status::Clean })
+        Ok(if self.baseline.is_some() { status } else { Status::Clean })
+    }
+}
+
+/// The baselines of one run.
+struct Ledger {
+    /// The entries of `--baseline` that no finding has used yet.
+    unmet: Option<Baseline>,
+    /// What `--write-baseline` will hold.
+    recorded: Option<Baseline>,
+}
+
+impl Ledger {
+    /// Takes what is accepted out of `audit`, and returns how much that was.
+    fn enter(&mut self, target: Option<Target>, audit: &mut crate::Audit) -> usize {
+        if let Some(recorded) = &mut self.recorded {
+            recorded.record(target, audit);
+        }
+        self.unmet.as_mut().map_or(0, |unmet| unmet.subtract(target, audit))
     }
 }

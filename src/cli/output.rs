@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
@@ -61,21 +61,24 @@ pub(super) struct ObjectMap {
 pub(super) struct Pending<'a> {
     options: &'a Output,
     input: &'a Path,
-    staged: Staged<(Outcome, Option<ObjectMap>)>,
+    staged: Staged<Record>,
 }
+
+type Record = (Outcome, Option<ObjectMap>);
 
 impl Output {
     /// Runs `work` on each selected code object of `path`. An error refuses the whole rewrite.
     pub(super) fn stage<'a>(
         &'a self,
         terminal: &mut Terminal,
-        path: &'a PathBuf,
+        path: &'a Path,
         filter: &ObjectFilter,
         work: impl for<'o> Fn(&Origin, &CodeObject<'o>) -> Result<Rewritten<'o>> + Sync,
     ) -> Result<Pending<'a>> {
         let input = Input::open(path)?;
         if let Some(map) = &self.map {
-            let is_taken = [path].into_iter().chain(&self.output).any(|it| is_same_file(it, map));
+            let is_taken =
+                [path].into_iter().chain(self.output.as_deref()).any(|it| is_same_file(it, map));
             ensure!(!is_taken, "{}: --map needs a file of its own", map.display());
         }
         let destination = match &self.output {
@@ -84,37 +87,42 @@ impl Output {
             None => Destination::InPlace,
         };
         let progress = terminal.start_progress(std::slice::from_ref(&input));
-        let staged =
-            container::rewrite(&input, &filter.selection(), destination, |member: &Member<'_>| {
-                progress.reach(member);
-                let origin = inputs::origin_of(member);
-                let object = match inputs::open(member) {
-                    Ok(object) => object,
-                    Err(reason) if origin.member.is_none() => bail!("{}: {reason}", origin.path),
-                    Err(reason) => {
-                        return Ok((
-                            None,
-                            (Outcome::unopened(origin, inputs::unopened(reason)), None),
-                        ));
-                    }
-                };
-                let rewritten = work(&origin, &object).with_context(|| origin.location())?;
-                let (mut outcome, bytes, map) = Outcome::of(origin, object.bytes(), rewritten);
-                if self.dry_run || !map.registers.is_empty() {
-                    let new = CodeObject::parse(&bytes)?;
-                    outcome.raised = diff::resources::changes(&object, &new);
-                    outcome.differences =
-                        self.dry_run.then(|| diff(&object, &new, &NameFilter::default()));
-                }
-                let map = (self.map.is_some() && outcome.is_changed).then(|| ObjectMap {
-                    member: outcome.origin.member.clone(),
-                    target: object.target().to_string(),
-                    map,
-                });
-                Ok((outcome.is_changed.then(|| Cow::into_owned(bytes)), (outcome, map)))
-            })?;
-        filter.require_match(std::slice::from_ref(path), staged.tally)?;
+        let rewrite = |member: &Member<'_>| {
+            progress.reach(member);
+            self.rewrite_member(member, &work)
+        };
+        let staged = container::rewrite(&input, &filter.selection(), destination, rewrite)?;
+        filter.require_match(&[path.to_owned()], staged.tally)?;
         Ok(Pending { options: self, input: path, staged })
+    }
+
+    /// The member's new bytes, if it changes, and what to say about it.
+    fn rewrite_member(
+        &self,
+        member: &Member<'_>,
+        work: impl for<'o> Fn(&Origin, &CodeObject<'o>) -> Result<Rewritten<'o>>,
+    ) -> Result<(Option<Vec<u8>>, Record)> {
+        let origin = inputs::origin_of(member);
+        let object = match inputs::open(member) {
+            Ok(object) => object,
+            Err(reason) => {
+                ensure!(origin.member.is_some(), "{}: {reason}", origin.path);
+                return Ok((None, (Outcome::unopened(origin, inputs::unopened(reason)), None)));
+            }
+        };
+        let rewritten = work(&origin, &object).with_context(|| origin.location())?;
+        let (mut outcome, bytes, map) = Outcome::of(origin, object.bytes(), rewritten);
+        if self.dry_run || !map.registers.is_empty() {
+            let new = CodeObject::parse(&bytes)?;
+            outcome.raised = diff::resources::changes(&object, &new);
+            outcome.differences = self.dry_run.then(|| diff(&object, &new, &NameFilter::default()));
+        }
+        let map = (self.map.is_some() && outcome.is_changed).then(|| ObjectMap {
+            member: outcome.origin.member.clone(),
+            target: object.target().to_string(),
+            map,
+        });
+        Ok((outcome.is_changed.then(|| Cow::into_owned(bytes)), (outcome, map)))
     }
 }
 

@@ -143,13 +143,17 @@ impl AuditReport {
         }
     }
 
+    /// Ends a run that failed: a document that was begun is closed, and text gets no verdict.
+    pub(crate) fn abandon(self, out: &mut dyn Write) -> io::Result<()> {
+        match self.sink {
+            Sink::Json(_) if self.summary.objects > 0 => self.finish(out, None),
+            Sink::Sarif(log) if self.summary.objects > 0 => log.finish(out, false),
+            _ => Ok(()),
+        }
+    }
+
     /// `stale` holds the entries of the baseline that no longer apply.
-    pub(crate) fn finish(
-        self,
-        out: &mut dyn Write,
-        stale: Option<&Baseline>,
-        is_complete: bool,
-    ) -> io::Result<()> {
+    pub(crate) fn finish(self, out: &mut dyn Write, stale: Option<&Baseline>) -> io::Result<()> {
         match self.sink {
             Sink::Text(palette, _) => {
                 stale.map_or(Ok(()), |stale| write_stale(out, palette, stale))?;
@@ -159,7 +163,7 @@ impl AuditReport {
                 let stale = stale.map(Baseline::stored);
                 stream.finish(out, &EndJson { summary: &self.summary, stale })
             }
-            Sink::Sarif(log) => log.finish(out, is_complete),
+            Sink::Sarif(log) => log.finish(out, true),
         }
     }
 }

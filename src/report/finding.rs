@@ -155,7 +155,8 @@ impl FindingPrinter {
     fn excerpt(&self, out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
         let (producer, lines) = (finding.producer.as_ref(), &finding.excerpt);
         let is_marked = |line: &&Line| line.address == finding.address || Some(*line) == producer;
-        let width = lines.iter().filter(is_marked).map(|it| it.instruction.len()).max().unwrap_or(0);
+        let width =
+            lines.iter().filter(is_marked).map(|it| it.instruction.len()).max().unwrap_or(0);
         let mut expected = None;
         for &Line { address, size, instruction: ref text } in lines {
             if expected.replace(address + size).is_some_and(|it| it != address) {
@@ -211,7 +212,9 @@ fn by_function(findings: &[&Finding]) -> impl ExactSizeIterator<Item = String> {
     let functions: Vec<_> = findings.chunk_by(|a, b| a.function == b.function).collect();
     functions.into_iter().map(|findings| {
         let mut line = place(findings[0]);
-        line.extend(findings.iter().take(MOST_LISTED).skip(1).map(|it| format!(", +{:#x}", it.offset)));
+        line.extend(
+            findings.iter().take(MOST_LISTED).skip(1).map(|it| format!(", +{:#x}", it.offset)),
+        );
         let rest = findings.len().saturating_sub(MOST_LISTED);
         line.extend((rest > 0).then(|| format!(" and {}", counted(rest, "other"))));
         line

@@ -172,6 +172,9 @@ pub(crate) fn text(
         writeln!(out, "  {rule:width$}  {}", counted(count, "repair"))?;
     }
     match written {
+        Some(path) if summary.changed == 0 => {
+            writeln!(out, "{} is identical to the input", printable(path))
+        }
         Some(path) => writeln!(out, "Wrote {}", printable(path)),
         None => writeln!(out, "Wrote nothing: this was a dry run"),
     }

@@ -66,7 +66,7 @@ pub struct Symbol {
     /// What a kernel uses, if that was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<Box<Kernel>>,
-    /// Its first line, if that was asked for.
+    /// The source line of its first instruction, if that was asked for.
     #[serde(skip)]
     pub source: Option<Box<Source>>,
 }

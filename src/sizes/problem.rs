@@ -35,7 +35,7 @@ pub struct Problem {
     pub line: Option<usize>,
     /// What is wrong, as a clause about the symbol.
     pub message: String,
-    /// Where the function starts.
+    /// The source line of the function's first instruction.
     pub source: Option<Source>,
 }
 

@@ -147,7 +147,13 @@ fn repeats_are_grouped_and_still_counted() {
     scratch.write("k.co", object(&FAULT.repeat(30)));
     let grouped = scratch.wavemend("audit k.co").exits(1).stdout;
     assert_eq!(grouped.matches("<- consumer").count(), 1, "{grouped}");
-    for part in ["k(float*)+0x8", "<- producer", "and 21 others", "load-raw  30 errors"] {
+    for part in [
+        "in: k(float*)+0x8",
+        "<- producer",
+        "k(float*)+0x14, +0x20",
+        "and 21 others",
+        "load-raw  30 errors",
+    ] {
         assert!(grouped.contains(part), "{part}: {grouped}");
     }
     let all = scratch.wavemend("audit k.co --all").exits(1).stdout;

@@ -237,7 +237,9 @@ fn sarif_points_at_source_lines() {
     build(&scratch, &grown(&source));
     assert_eq!(results("audit lib.so")[0]["partialFingerprints"], finding["partialFingerprints"]);
     let problem = &results(CHECK)[0];
-    assert_eq!(place(&problem["locations"][0]), (json!("kernels.hip"), line_of("void reduce")));
+    let (file, line) = place(&problem["locations"][0]);
+    let body = line_of("void reduce").as_u64()..line_of("*sum =").as_u64();
+    assert!(file == "kernels.hip" && body.contains(&line.as_u64()), "{problem}");
     assert_eq!(place(&problem["relatedLocations"][0]).0, "sizes.toml");
 }
 
