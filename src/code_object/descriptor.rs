@@ -18,6 +18,8 @@ impl BitField {
     const SCRATCH_BYTES: Self = Self(4, 0, 32);
     const WORKGROUP_PROCESSOR_MODE: Self = Self(48, 29, 1);
     const MEMORY_ORDERED: Self = Self(48, 30, 1);
+    /// The first three groups of user SGPRs: a descriptor, the dispatch pointer and the queue's.
+    const FIRST_USER_SGPRS: Self = Self(56, 0, 3);
     const WAVE32: Self = Self(56, 10, 1);
     const PRELOAD_LENGTH: Self = Self(56, 16, 7);
     const V2_SCRATCH_BYTES: Self = Self(60, 0, 32);
@@ -119,6 +121,12 @@ impl KernelDescriptor {
     /// Whether there is a second entry, [`Self::PRELOAD_ENTRY`] bytes after the first.
     pub(crate) fn has_preload_entry(&self) -> bool {
         !self.is_v2 && self.has_unified_registers() && self.field(BitField::PRELOAD_LENGTH) != 0
+    }
+
+    /// The first of the SGPRs in which the kernel finds the address of its queue, if it asks for it.
+    pub(crate) fn queue_pointer(&self) -> Option<u16> {
+        let groups = self.field(BitField::FIRST_USER_SGPRS) as u16;
+        (groups & 4 != 0).then_some(4 * (groups & 1) + (groups & 2))
     }
 
     /// Whether loads and samples return in order. Only gfx10 and later can say that they do not.

@@ -3,9 +3,11 @@
 mod cases;
 mod cli;
 mod code_object;
+mod control_flow;
 mod gate;
 mod manual;
 mod quiet;
+mod recompute;
 mod sizes;
 mod containers;
 #[allow(dead_code)]

@@ -25,7 +25,7 @@ pub(super) enum Origin {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Root {
     pub origin: Origin,
-    register: u16,
+    pub register: u16,
 }
 
 /// The root, if any, plus something from `low` to `high`. Of a 64-bit value, the low word.
@@ -80,6 +80,24 @@ impl<'a> Evaluator<'a> {
 
     pub(super) fn register(&mut self, index: usize, registers: Registers) -> Value {
         self.value(index, registers.first(), 0)
+    }
+
+    /// Whether, through copies and selections, `register` may hold what one of `sources` wrote.
+    pub(super) fn may_come_from(&mut self, index: usize, register: u16, sources: &[usize]) -> bool {
+        let mut pending = vec![(index, register)];
+        for _ in 0..MOST_DEPTH {
+            let Some((index, register)) = pending.pop() else { break };
+            let Origin::Step(writer) = self.origin(index, register) else { continue };
+            let step = &self.function.steps[writer];
+            if sources.contains(&writer) {
+                return true;
+            }
+            if let (Operation::Move | Operation::Select, Some(written)) = (step.operation, self.function.registers(step, Role::Dst)) {
+                let copied = [Role::Src0, Role::Src1].into_iter().filter_map(|role| self.function.registers(step, role));
+                pending.extend(copied.map(|source| (writer, source.first() + register.saturating_sub(written.first()))));
+            }
+        }
+        false
     }
 
     fn operand_at(&mut self, index: usize, role: Role, depth: u8) -> Option<Value> {
@@ -175,7 +193,7 @@ impl<'a> Evaluator<'a> {
     }
 
     fn last_writer(&self, register: u16, steps: std::ops::Range<usize>) -> Option<usize> {
-        let writers = &self.writers[usize::from(register)];
+        let writers = self.writers.get(usize::from(register))?;
         let before = writers.partition_point(|&writer| (writer as usize) < steps.end);
         writers[..before]
             .last()

@@ -43,7 +43,8 @@ pub(super) fn in_doubt(
     entry: &Entry,
     queues: Queues,
 ) -> (&'static Rule, Severity) {
-    let rule = if entry.key.doubt == Some(Doubt::Flat) { FLAT_BOTH_COUNTERS } else { rule };
+    let is_flat = matches!(entry.key.doubt, Some(Doubt::Flat | Doubt::Aperture));
+    let rule = if is_flat { FLAT_BOTH_COUNTERS } else { rule };
     (rule, severity.min(entry.severity(queues.family)))
 }
 

@@ -39,6 +39,8 @@ pub(super) enum LoadType {
 pub(super) enum Doubt {
     /// It is, unless a flat access goes to LDS, or to both memories.
     Flat,
+    /// The same, for a flat access whose address is made from the LDS aperture.
+    Aperture,
     /// It is, unless VSKIP skipped a later operation.
     Skipped,
     /// Newer compilers take it for done.
@@ -91,7 +93,7 @@ impl Entry {
             None => Severity::Error,
             // Without `global_*` instructions, nearly every flat access is to global memory.
             Some(Doubt::Flat) if family < Family::Gfx9 => Severity::Note,
-            Some(Doubt::Flat | Doubt::Skipped) => Severity::Warning,
+            Some(Doubt::Flat | Doubt::Aperture | Doubt::Skipped) => Severity::Warning,
             Some(Doubt::Unenforced) => Severity::Note,
         }
     }

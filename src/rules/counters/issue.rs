@@ -4,6 +4,7 @@ use wavemend_decoder::{Access, Class, Counter, Family, Half, Registers, Role};
 
 use super::conflicts::load_type;
 use super::in_flight::{Doubt, Entry, Hold, InFlight, Key, LoadType, NO_REGISTERS};
+use super::memory::Memory;
 use super::queues::{Queue, Queues};
 use crate::lift::{Function, Step};
 
@@ -37,31 +38,32 @@ fn holds_a_place(queue: Queue, step: &Step) -> bool {
     }
 }
 
-fn doubt(queue: Queue, step: &Step, family: Family) -> Option<Doubt> {
+fn doubt(queue: Queue, step: &Step, family: Family, flat: Doubt) -> Option<Doubt> {
     match queue {
-        Queue::FlatLds if family < Family::Gfx9 => Some(Doubt::Flat),
+        Queue::FlatLds if family < Family::Gfx9 => Some(flat),
         Queue::VectorTranslation if step.is(Class::ASYNC) => Some(Doubt::Unenforced),
         _ => None,
     }
 }
 
-/// Adds step `index` to the state. `holds_memory` asks for an entry that stands for the memory it
-/// accesses. Returns whether that retired anything.
+/// Adds step `index` to the state. Returns whether that retired anything.
 pub(super) fn issue(
     state: &mut InFlight,
     function: &Function,
     index: usize,
     queues: Queues,
-    holds_memory: bool,
+    memory: &mut Memory<'_>,
     mut added: impl FnMut(&Entry),
 ) -> bool {
     let step = &function.steps[index];
+    let holds_memory = memory.is_followed(step, state);
+    let flat = if memory.uses_lds_aperture(index) { Doubt::Aperture } else { Doubt::Flat };
     let mut has_retired = false;
     let mut first_queue = None;
     for queue in queues.joined_by(step) {
         let counter = queues.counter(queue);
         let is_sure = queues.keeps_its_place(step) || counter == Counter::Exp;
-        let cause = if step.mode.may_skip { Doubt::Skipped } else { Doubt::Flat };
+        let cause = if step.mode.may_skip { Doubt::Skipped } else { flat };
         // A scaled WMMA issues as two instructions.
         for _ in 0..=u8::from(step.is(Class::SCALED)) {
             has_retired |= state.count(queue, (!is_sure).then_some(cause), queues);
@@ -77,7 +79,7 @@ pub(super) fn issue(
             hold: Hold::Place,
             queue,
             load_type: if is_access { load_type(step) } else { LoadType::Plain },
-            doubt: doubt(queue, step, queues.family),
+            doubt: doubt(queue, step, queues.family, flat),
             owner: first_queue.filter(|_| !is_access),
         };
         if holds_a_place(queue, step) {

@@ -10,6 +10,8 @@ mod queues;
 mod translation;
 mod vccz;
 
+use std::cmp::Reverse;
+
 use wavemend_decoder::{Class, Counter, Counters, Family, Operation, Registers, Role, Wait};
 
 pub(crate) use self::drains::ACROSS_CALLS;
@@ -18,7 +20,7 @@ use self::in_flight::{Entry, Hold, InFlight};
 use self::memory::Memory;
 pub(crate) use self::queues::{Queues, Retirement};
 use super::register_set::RegisterSet;
-use super::registry::CALLEE_ENTRY_WAIT;
+use super::registry::{CALLEE_ENTRY_WAIT, LOAD_RAW};
 use super::{Fault, Remedy, Rule, Scope, Severity};
 use crate::lift::{Exit, Function, Kind, Step, dataflow};
 
@@ -145,10 +147,9 @@ impl Checker<'_> {
         }
 
         if !step.counters.is_empty() || step.mode.is_expert {
-            let holds_memory = self.memory.is_followed(step, state);
             let added = |entry: &Entry| self.held.add(entry);
             let has_retired =
-                issue::issue(state, self.function, index, self.queues, holds_memory, added);
+                issue::issue(state, self.function, index, self.queues, &mut self.memory, added);
             self.held.is_stale |= has_retired;
         }
     }
@@ -236,8 +237,8 @@ impl Checker<'_> {
         needs.retain(|need| {
             Some(need.severity) > need.entry.reported && self.scope.wants(need.rule, need.severity)
         });
-        // The youngest operation is the one that sets the wait.
-        needs.sort_by_key(|need| (std::cmp::Reverse(need.severity), need.entry.sure_later));
+        // The youngest operation is the one that sets the wait, and a read says more than a write.
+        needs.sort_by_key(|need| (Reverse(need.severity), need.entry.sure_later, need.rule != LOAD_RAW));
         let mut assumed = Wait::NONE;
         for needs in needs.chunk_by(|a, b| a.severity == b.severity) {
             let is_open = |need: &&Need| !need.entry.is_retired_by(&assumed, self.queues);

@@ -1,0 +1,191 @@
+//! Calls, jumps, modes and addresses: what the audit must follow to judge a rule.
+
+use wavemend::{Audit, AuditOptions, CodeObject, FixOptions, Severity, audit, fix};
+
+use crate::support::llvm::{assemble, function, kernel, kernel_with};
+
+const DRAIN: &str = "s_waitcnt vmcnt(0) expcnt(0) lgkmcnt(0)";
+const RETURN: &str = "s_setpc_b64 s[30:31]";
+
+fn lines(code: &str) -> String {
+    code.replace("; ", "\n")
+}
+
+fn audit_at(level: Severity, bytes: &[u8]) -> Audit {
+    let mut options = AuditOptions::default();
+    options.level = level;
+    audit(&CodeObject::parse(bytes).unwrap(), &options)
+}
+
+/// Each finding as `severity rule consumer`, in code that is fully analysed and that `fix` mends.
+#[track_caller]
+fn verdicts_on(target: &str, source: &str) -> Vec<String> {
+    let bytes = assemble(target, &lines(source));
+    let found = audit_at(Severity::Note, &bytes);
+    assert_eq!(found.unanalysed, []);
+
+    let mut options = FixOptions::default();
+    options.level = Severity::Note;
+    let fixed = fix(&CodeObject::parse(&bytes).unwrap(), &options).unwrap();
+    assert_eq!(audit_at(Severity::Note, &fixed.bytes).findings, []);
+    let mnemonic = |text: &str| text.split(' ').next().unwrap().to_owned();
+    found.findings.iter().map(|it| format!("{} {} {}", it.severity, it.rule.id(), mnemonic(&it.instruction))).collect()
+}
+
+#[track_caller]
+fn verdicts(target: &str, body: &str) -> Vec<String> {
+    verdicts_on(target, &kernel(target, "k", body))
+}
+
+fn obstacles(target: &str, source: &str) -> Vec<String> {
+    let found = audit_at(Severity::Error, &assemble(target, &lines(source)));
+    found.unanalysed.into_iter().map(|it| it.reason).collect()
+}
+
+fn address_of(pair: [u8; 2], symbol: &str) -> String {
+    let [low, high] = pair;
+    format!(
+        "s_getpc_b64 s[{low}:{high}]; s_add_u32 s{low}, s{low}, {symbol}@rel32@lo+4; \
+         s_addc_u32 s{high}, s{high}, {symbol}@rel32@hi+12"
+    )
+}
+
+const NOTHING: [&str; 0] = [];
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_long_branch_through_the_return_pair_is_no_return() {
+    let body = format!(
+        "{DRAIN}; s_mov_b64 s[4:5], s[30:31]; ds_read_b32 v0, v0; s_getpc_b64 s[30:31]; .Lbase:; \
+         s_add_u32 s30, s30, (.Lfar-.Lbase)&0xffffffff; s_addc_u32 s31, s31, 0; {RETURN}; \
+         .Lfar:; v_not_b32 v1, v0; ds_read_b32 v2, v0; s_setpc_b64 s[4:5]"
+    );
+    let found = verdicts_on("gfx900 -xnack", &function("f", &body));
+    assert_eq!(found, ["error load-raw v_not_b32_e32", "error return-wait s_setpc_b64"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_jump_through_an_unknown_pointer_may_be_a_tail_call() {
+    let body = format!("{DRAIN}; ds_read_b32 v0, v0; s_setpc_b64 s[4:5]");
+    assert_eq!(verdicts_on("gfx900", &function("f", &body)), ["note return-wait s_setpc_b64"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_local_subroutine_keeps_no_convention() {
+    let body = "s_call_b64 s[8:9], .Lload; v_not_b32 v1, v0; s_endpgm; .Lload:; ds_read_b32 v0, v0; s_setpc_b64 s[8:9]";
+    assert_eq!(verdicts("gfx900", body), ["error load-raw v_not_b32_e32"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_hazard_across_a_call_or_a_return_is_a_warning() {
+    let target = "gfx900 -xnack";
+    let call = |before: &str, after: &str| {
+        kernel(target, "k", &format!("{}; {before}; s_swappc_b64 s[30:31], s[6:7]; {after}; s_endpgm", address_of([6, 7], "f")))
+    };
+    let callee = |body: &str| function("f", &format!("{DRAIN}; {body}; {RETURN}"));
+    let (write, read) = ("v_readfirstlane_b32 s9, v0", "v_readlane_b32 s10, v1, s9");
+    let expected = ["warning valu-sgpr-lane-select v_readlane_b32"];
+    assert_eq!(verdicts_on(target, &(call(write, "s_nop 0") + &callee(read))), expected);
+    assert_eq!(verdicts_on(target, &(call("s_nop 0", read) + &callee(write))), expected);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn the_body_behind_a_preload_header_is_audited() {
+    let directives = ".amdhsa_next_free_vgpr 64; .amdhsa_next_free_sgpr 64; .amdhsa_user_sgpr_kernarg_segment_ptr 1; \
+        .amdhsa_user_sgpr_count 4; .amdhsa_user_sgpr_kernarg_preload_length 2";
+    let body = "s_trap 2; s_endpgm; .fill 62, 4, 0xbf800000; ds_read_b32 v0, v0; v_not_b32 v1, v0; s_endpgm";
+    assert_eq!(verdicts_on("gfx942", &kernel_with("gfx942", "k", body, directives)), ["error load-raw v_not_b32_e32"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn what_cannot_be_followed_is_never_clean() {
+    let reasons = |body| obstacles("gfx900", &kernel("gfx900", "k", body));
+    assert_eq!(reasons("s_setpc_b64 s[4:5]"), ["jump to a computed address"]);
+    assert_eq!(reasons("s_nop 0; .long 0xffffffff; s_endpgm"), ["4 bytes are no known instruction"]);
+    assert_eq!(reasons("s_getpc_b64 s[4:5]; s_add_u32 s4, s4, s6; s_endpgm"), ["the program counter is used in an unknown way"]);
+    assert_eq!(reasons("s_cbranch_scc0 1; v_mov_b32 v0, 0x12345; s_endpgm").len(), 1);
+    let orphan = kernel("gfx900", "k", "s_endpgm") + ".text; v_not_b32 v0, v0; s_endpgm";
+    assert_eq!(obstacles("gfx900", &orphan), ["code that no symbol covers and nothing refers to"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn an_irreducible_loop_converges_on_its_worst_path() {
+    let body = "s_cbranch_scc0 .Lb; .La:; ds_read_b32 v1, v0; s_cbranch_vccz .Lb; ds_read_b32 v2, v0; \
+        .Lb:; s_waitcnt lgkmcnt(1); v_not_b32 v3, v1; s_waitcnt lgkmcnt(0); s_cbranch_execz .La; s_endpgm";
+    assert_eq!(verdicts("gfx900", body), ["error load-raw v_not_b32_e32"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_skipped_operation_may_not_count() {
+    let body = |skip: &str| {
+        format!(
+            "global_load_dword v1, v0, s[0:1]; s_setvskip {skip}, 0; global_atomic_add v0, v0, s[0:1]; s_setvskip 0, 0; \
+             s_waitcnt vmcnt(1); v_not_b32 v2, v1; s_endpgm"
+        )
+    };
+    assert_eq!(verdicts("gfx942 -xnack", &body("s4")), ["warning load-raw v_not_b32_e32"]);
+    assert_eq!(verdicts("gfx942 -xnack", &body("0")), NOTHING);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn an_indexed_operand_may_be_any_later_register() {
+    let body = |base: u8| {
+        format!("ds_read_b32 v8, v0; s_set_gpr_idx_on s4, gpr_idx(SRC0); v_mov_b32 v1, v{base}; s_set_gpr_idx_off; s_endpgm")
+    };
+    assert_eq!(verdicts("gfx900", &body(8)), ["warning load-raw v_mov_b32_e32"]);
+    assert_eq!(verdicts("gfx900", &body(4)), ["note load-raw v_mov_b32_e32"]);
+    assert_eq!(verdicts("gfx900", &body(9)), NOTHING);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn lds_buffers_are_told_apart_by_their_addresses() {
+    let body = |address: &str| {
+        format!(
+            "s_movk_i32 s8, 0x1000; s_add_u32 m0, s8, 0x1000; v_lshlrev_b32 v1, 2, v0; \
+             buffer_load_dword v1, s[4:7], 0 offen lds; ds_read_b32 v2, {address}; s_endpgm"
+        )
+    };
+    assert_eq!(verdicts("gfx942", &body("v1 offset:8192")), ["warning lds-dma-use ds_read_b32"]);
+    assert_eq!(verdicts("gfx942", &body("v5")), ["note lds-dma-use ds_read_b32"]);
+    assert_eq!(verdicts("gfx942", &body("v1")), NOTHING);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn on_gfx8_a_flat_address_from_the_lds_aperture_needs_both_counters() {
+    let directives = ".amdhsa_next_free_vgpr 64; .amdhsa_next_free_sgpr 64; \
+        .amdhsa_user_sgpr_private_segment_buffer 1; .amdhsa_user_sgpr_queue_ptr 1";
+    let found = |offset: u8| {
+        let body = format!(
+            "s_load_dword s8, s[4:5], {offset}; s_waitcnt lgkmcnt(0); v_mov_b32 v2, s8; v_cndmask_b32 v1, 0, v2, vcc; \
+             flat_load_dword v3, v[0:1]; s_waitcnt vmcnt(0); v_not_b32 v4, v3; s_endpgm"
+        );
+        verdicts_on("gfx803", &kernel_with("gfx803", "k", &body, directives))
+    };
+    assert_eq!(found(0x40), ["warning flat-both-counters v_not_b32_e32"]);
+    assert_eq!(found(0x48), ["note flat-both-counters v_not_b32_e32"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_warning_hides_no_error_and_neither_does_an_allowed_rule() {
+    let body = "ds_read_b32 v1, v0; ds_read_b32 v1, v0; s_waitcnt lgkmcnt(0); ds_read_b32 v2, v0; ds_read_b32 v3, v0; \
+        ds_read_b32 v3, v0; v_mov_b32 v3, 0; v_not_b32 v4, v2; s_endpgm";
+    let warning = "warning load-waw ds_read_b32";
+    assert_eq!(verdicts("gfx900", body), [warning, warning, "error load-waw v_mov_b32_e32"]);
+
+    let mut options = AuditOptions::default();
+    options.allowed.push(wavemend::Rule::find("load-waw").unwrap());
+    let bytes = assemble("gfx900", &lines(&kernel("gfx900", "k", body)));
+    let found = audit(&CodeObject::parse(&bytes).unwrap(), &options).findings;
+    assert_eq!(found.iter().map(|it| it.rule.id()).collect::<Vec<_>>(), ["load-raw"]);
+}
