@@ -156,7 +156,9 @@ fn waits_between_observers(bytes: &[u8]) -> Vec<(String, bool)> {
 /// `-O2` with no callable copy of each kernel.
 fn compiled(processor: &str, source: &str, options: &str) -> Vec<u8> {
     let options = format!("-O2 -fvisibility=hidden -mllvm -amdgpu-internalize-symbols {options}");
-    assemble(processor, &compile(processor, source, &options))
+    // Forced to wait, LLVM 22 also names counters that gfx1250 lacks.
+    let exists = |line: &&str| processor != "gfx1250" || !["expcnt", "samplecnt", "bvhcnt"].iter().any(|it| line.contains(it));
+    assemble(processor, &compile(processor, source, &options).lines().filter(exists).collect::<Vec<_>>().join("\n"))
 }
 
 #[test]
