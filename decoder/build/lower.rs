@@ -175,6 +175,7 @@ fn place(slot: &Slot) -> String {
         format!("takes_vgpr: {}", (base == 256 || slot.kind == "source") && !slot.has("no-vgpr")),
         format!("takes_sgpr: {}", (base != 256 || slot.has("scalar")) && !slot.has("no-sgpr")),
         format!("is_agpr: {}, is_signed: {}", slot.has("agpr"), slot.has("signed")),
+        format!("may_be_odd: {}", slot.has("odd")),
         format!("is_plain: {}", is_plain && !slot.kind.starts_with("image")),
     ];
     let options = ["neg", "abs", "sext", "high", "acc", "scalar", "enable", "keeps", "opposite"];

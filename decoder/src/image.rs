@@ -1,7 +1,7 @@
 //! The sizes of an image instruction's data and address, which its modifiers decide.
 
 use crate::table::{ImageAddress, Place, Run};
-use crate::{Family, Field, Instruction, Registers};
+use crate::{Class, Family, Field, Instruction, Registers, Role};
 
 /// Each value of `dim`: its name, and how many coordinates and gradients it has.
 pub(crate) const DIMENSIONS: [(&str, u16, u16); 8] = [
@@ -47,6 +47,13 @@ impl Instruction {
 
     fn ray_parts(&self, address: &ImageAddress) -> &'static [u8] {
         if self.has_flag(Field::A16) { &address.ray[..PACKED_RAY_PARTS] } else { address.ray }
+    }
+
+    /// Whether assembly text may give the place more registers than the instruction is known to read.
+    pub(crate) fn has_open_ended(&self, place: &Place) -> bool {
+        self.class().contains(Class::IMAGE)
+            && place.read == Some(Role::Address)
+            && !self.lists_addresses()
     }
 
     /// Whether the address is a list of fields, not one run of registers.

@@ -82,9 +82,7 @@ impl Isa {
         let literal_words = match demands {
             0 => form.literal_words,
             NEEDS_LITERAL if form.takes_literal => form.literal_words.max(1),
-            NEEDS_LITERAL64 if form.takes_literal && form.words == 1 && form.literal_words != 1 => {
-                2
-            }
+            NEEDS_LITERAL64 if form.takes_literal && form.literal_words != 1 => 2,
             _ => return None,
         };
         let length = form.words + words.get(form.extra_words) as u8 + literal_words;

@@ -1,6 +1,7 @@
 //! Decode, print, assemble and encode AMD GPU instructions.
 
 mod access;
+mod assemble;
 mod class;
 mod codes;
 mod construct;
@@ -9,7 +10,6 @@ mod effects;
 mod image;
 mod instruction;
 mod isa;
-mod pending;
 mod place;
 mod print;
 mod registers;
@@ -19,11 +19,11 @@ mod target;
 mod waits;
 
 pub use access::{Access, Field, Half, Operand, Role};
+pub use assemble::AssembleError;
 pub use class::{Class, Operation};
 pub use counter::{Counter, Counters, Wait};
 pub use effects::Effects;
 pub use instruction::Instruction;
 pub use isa::{DecodeError, Isa};
-pub use pending::AssembleError;
 pub use registers::Registers;
 pub use target::{Family, Feature, Processor, Target, TargetError, WaveSize};

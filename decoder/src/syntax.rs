@@ -1,8 +1,10 @@
 //! Names that both the printer and the assembler know.
 
 use crate::table::{Item, Style};
-use crate::{Class, Counter, Family, Field, Instruction};
+use crate::{Class, Counter, Family};
 
+pub(crate) const DIMENSION_PREFIX: &str = "SQ_RSRC_IMG_";
+pub(crate) const CHANNELS: [&str; 4] = [".x", ".y", ".z", ".w"];
 pub(crate) const INDEX_MODES: [&str; 4] = ["SRC0", "SRC1", "SRC2", "DST"];
 
 pub(crate) const VERSION_FLAGS: [(&str, u32); 3] = [
@@ -87,26 +89,20 @@ impl Item {
     }
 }
 
-impl Instruction {
-    /// The name of a temporal hint, as a prefix and the rest.
-    pub(crate) fn hint_name(&self, hint: u32) -> Option<[&'static str; 2]> {
-        const SYSTEM: u32 = 3;
-        const DEVICE: u32 = 2;
-        let (class, scope) = (self.class(), self.field(Field::Scope).unwrap_or(0));
-        let (prefix, names) = if class.contains(Class::ATOMIC) {
-            let [cascade, cascade_nt] =
-                if scope >= DEVICE { ["CASCADE_RT", "CASCADE_NT"] } else { [""; 2] };
-            (
-                "TH_ATOMIC_",
-                ["RT", "RETURN", "NT", "NT_RETURN", cascade, cascade, cascade_nt, cascade_nt],
-            )
-        } else if class.contains(Class::STORE) {
-            let third = if scope == SYSTEM { "BYPASS" } else { "WB" };
-            ("TH_STORE_", ["RT", "NT", "HT", third, "NT_RT", "RT_NT", "NT_HT", "NT_WB"])
-        } else {
-            let third = if scope == SYSTEM { "BYPASS" } else { "LU" };
-            ("TH_LOAD_", ["RT", "NT", "HT", third, "NT_RT", "RT_NT", "NT_HT", ""])
-        };
-        names.get(hint as usize).filter(|name| !name.is_empty()).map(|name| [prefix, name])
-    }
+/// The name of a temporal hint, as a prefix and the rest.
+pub(crate) fn hint_name(class: Class, scope: u32, hint: u32) -> Option<[&'static str; 2]> {
+    const DEVICE: u32 = 2;
+    const SYSTEM: u32 = 3;
+    let (prefix, names) = if class.contains(Class::ATOMIC) {
+        let [cascade, cascade_nt] =
+            if scope >= DEVICE { ["CASCADE_RT", "CASCADE_NT"] } else { [""; 2] };
+        ("TH_ATOMIC_", ["RT", "RETURN", "NT", "NT_RETURN", cascade, "", cascade_nt, ""])
+    } else if class.contains(Class::STORE) {
+        let third = if scope == SYSTEM { "BYPASS" } else { "WB" };
+        ("TH_STORE_", ["RT", "NT", "HT", third, "NT_RT", "RT_NT", "NT_HT", "NT_WB"])
+    } else {
+        let third = if scope == SYSTEM { "BYPASS" } else { "LU" };
+        ("TH_LOAD_", ["RT", "NT", "HT", third, "NT_RT", "RT_NT", "NT_HT", ""])
+    };
+    names.get(hint as usize).filter(|name| !name.is_empty()).map(|name| [prefix, name])
 }

@@ -41,9 +41,7 @@ pub(crate) fn parse(text: &str, earlier: &BTreeMap<String, Table>) -> Table {
     let mut is_listing = false;
     for line in lines(text) {
         match &line.split_whitespace().collect::<Vec<_>>()[..] {
-            ["inherits", parent] => {
-                table = Table { aliases: BTreeMap::new(), ..earlier[*parent].clone() }
-            }
+            ["inherits", parent] => table = earlier[*parent].clone(),
             ["drops", names @ ..] => table.instructions.retain(|name, _| !names.contains(&&**name)),
             ["alias", alias, name] => {
                 drop(table.aliases.insert(alias.to_string(), name.to_string()))

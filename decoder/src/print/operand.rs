@@ -104,19 +104,18 @@ impl Instruction {
     fn write_literal(&self, constants: Constants, out: &mut String) {
         let literal = self.literal().unwrap_or(0);
         let shown = if constants.is_16_bit() { literal & 0xffff } else { literal };
-        let value = self.extended_literal(constants, false);
         let wrapper = if self.literal_words == 2 {
-            let is_short =
-                if constants == Constants::F64 { literal as u32 == 0 } else { literal >> 31 == 0 };
-            (is_short || constants.inline_code(value, self.isa.family).is_some())
+            let is_short = match constants {
+                Constants::F64 => literal as u32 == 0 || literal >> 32 == 0,
+                _ => literal >> 31 == 0,
+            };
+            (is_short || constants.inline_code(literal as i64, self.isa.family).is_some())
                 .then_some("lit64(")
         } else {
-            let value = if constants.is_16_bit() && (-16..0).contains(&(shown as i16)) {
-                (shown as i16).into()
-            } else if constants.is_16_bit() {
-                shown as i64
+            let value = if constants.is_64_bit() {
+                self.extended_literal(constants, false)
             } else {
-                value
+                constants.extend(shown as u32)
             };
             constants.inline_code(value, self.isa.family).map(|_| "lit(")
         };

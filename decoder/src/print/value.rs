@@ -4,7 +4,7 @@ use super::text::Text;
 use crate::image::DIMENSIONS;
 use crate::syntax::{self, DELAY_FIELDS, INDEX_MODES};
 use crate::table::{Style, Value, Vocabulary};
-use crate::{Family, Instruction, Operation};
+use crate::{Family, Field, Instruction, Operation};
 
 impl Instruction {
     /// `s_endpgm 0` is plain `s_endpgm`.
@@ -51,13 +51,15 @@ impl Instruction {
             Style::Lanes => out.list((0..8).map(|lane| raw >> (3 * lane) & 7)),
             Style::Dpp => dpp_control(family, raw, out),
             Style::Swizzle => swizzle(family, raw, out),
-            Style::Dimension => out.text("SQ_RSRC_IMG_").text(DIMENSIONS[raw as usize].0),
-            Style::Hint => match self.hint_name(raw) {
-                Some([prefix, name]) => out.text(prefix).text(name),
-                None => out.hex(raw),
-            },
+            Style::Dimension => out.text(syntax::DIMENSION_PREFIX).text(DIMENSIONS[raw as usize].0),
+            Style::Hint => {
+                match syntax::hint_name(self.class(), self.field(Field::Scope).unwrap_or(0), raw) {
+                    Some([prefix, name]) => out.text(prefix).text(name),
+                    None => out.hex(raw),
+                }
+            }
             Style::Attribute => {
-                out.text("attr").decimal(raw & 63).text([".x", ".y", ".z", ".w"][raw as usize >> 6])
+                out.text("attr").decimal(raw & 63).text(syntax::CHANNELS[raw as usize >> 6])
             }
             Style::BufferFormat => match names.buffer_format.name(raw) {
                 Some(name) => out.text("[").text(name).text("]"),
@@ -226,13 +228,8 @@ fn version<'a>(names: &Vocabulary, raw: u32, out: &'a mut String) -> &'a mut Str
     if raw & 0x1f00 != 0 {
         return out.hex(raw);
     }
-    match names.version.name(raw & 0xff) {
-        None if raw <= 0xff => return out.hex(raw),
-        name => {
-            out.extend(std::iter::repeat_n('(', flags.clone().count().saturating_sub(1)));
-            name_or_number(name, raw & 0xff, out)
-        }
-    };
+    out.extend(std::iter::repeat_n('(', flags.clone().count().saturating_sub(1)));
+    name_or_number(names.version.name(raw & 0xff), raw & 0xff, out);
     for (index, (name, _)) in flags.enumerate() {
         out.text(if index > 0 { ")|" } else { "|" }).text(name);
     }

@@ -166,6 +166,8 @@ pub(crate) struct Place {
     pub(crate) is_agpr: bool,
     /// A 32-bit literal is sign-extended.
     pub(crate) is_signed: bool,
+    /// A run need not be even-aligned, even on processors that align others.
+    pub(crate) may_be_odd: bool,
     /// No bit outside `field` changes which registers it uses.
     pub(crate) is_plain: bool,
     pub(crate) neg: Option<u8>,

@@ -1,5 +1,6 @@
 //! Asks LLVM 22 about machine words and assembly text.
 
+use std::collections::BTreeSet;
 use std::fmt::Write as _;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{BufRead, BufReader, Write};
@@ -97,6 +98,20 @@ impl Subtarget {
     /// The processor in its usual wave size.
     pub(crate) fn of(processor: &Processor) -> Subtarget {
         Subtarget::new(processor.value("like").unwrap_or(&processor.name), !processor.has_wave32())
+    }
+
+    /// Those of the mnemonics that the assembler knows.
+    pub(crate) fn known_mnemonics<'a>(
+        &self,
+        mut names: BTreeSet<&'a str>,
+    ) -> Result<BTreeSet<&'a str>> {
+        let mut results = self.assemble(&names.iter().copied().collect::<Vec<_>>())?.into_iter();
+        let is_unknown = |cause: String| {
+            cause.starts_with("instruction not supported")
+                || cause.starts_with("invalid instruction")
+        };
+        names.retain(|_| !results.next().and_then(Result::err).is_some_and(is_unknown));
+        Ok(names)
     }
 
     /// The bytes that `llvm-mc` gives for each line, or its complaint.

@@ -23,9 +23,7 @@ pub(crate) fn table(table: &Table, previous: Option<(&str, &Table)>) -> String {
             body = difference;
         }
     }
-    let aliases: String =
-        table.aliases.iter().map(|(alias, name)| format!("alias {alias} {name}\n")).collect();
-    format!("{HEADER}{body}{}{aliases}", if aliases.is_empty() { "" } else { "\n" })
+    HEADER.to_owned() + &body
 }
 
 /// The instructions that differ from `parent`, with those that share their forms listed together.
@@ -63,5 +61,12 @@ fn blocks(table: &Table, parent: &Table) -> String {
         lines.push(String::new());
         lines.extend(symbols.iter().map(|(value, text)| format!("symbol {kind} {value} {text}")));
     }
+    let mut aliases = table
+        .aliases
+        .iter()
+        .filter(|(alias, name)| parent.aliases.get(*alias) != Some(name))
+        .peekable();
+    lines.extend(aliases.peek().map(|_| String::new()));
+    lines.extend(aliases.map(|(alias, name)| format!("alias {alias} {name}")));
     lines.iter().flat_map(|line| [line.trim_end(), "\n"]).collect()
 }

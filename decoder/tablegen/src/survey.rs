@@ -82,20 +82,12 @@ fn processor(
         }
     }
     if !processor.has_wave32() && processor.family.as_str() < "gfx8" {
-        drop_unsupported(&mut instructions, &subtarget)?;
+        // The stand-in for a disassembler knows more opcodes than these processors have.
+        let names: Vec<_> = instructions.keys().cloned().collect();
+        let known = subtarget.known_mnemonics(names.iter().map(String::as_str).collect())?;
+        instructions.retain(|name, _| known.contains(name.as_str()));
     }
     Ok(instructions)
-}
-
-/// The stand-in for a gfx6 and gfx7 disassembler knows more opcodes than those processors have.
-fn drop_unsupported(instructions: &mut Instructions, subtarget: &Subtarget) -> Result<()> {
-    let names: Vec<_> = instructions.keys().map(String::as_str).collect();
-    let mut results = subtarget.assemble(&names)?.into_iter();
-    let is_unknown = |cause: String| {
-        cause.starts_with("instruction not supported") || cause.starts_with("invalid instruction")
-    };
-    instructions.retain(|_, _| !results.next().and_then(Result::err).is_some_and(is_unknown));
-    Ok(())
 }
 
 /// Each opcode that LLVM knows, with words that it accepts and its answer to them.
@@ -107,8 +99,9 @@ pub(crate) fn valid_opcodes(
     let words_of = |opcode| format.values[0] | format.opcode.place(opcode);
     let belongs_to_another = |words: u128| {
         all.iter().any(|other| {
-            let mask = other.mask & FORMAT_BITS;
-            mask > format.mask & FORMAT_BITS && (words ^ other.values[0]) & mask == 0
+            let is_narrower =
+                other.mask & !FORMAT_BITS == 0 && other.mask > format.mask & FORMAT_BITS;
+            is_narrower && words & other.mask == other.values[0]
         })
     };
     let mut open: BTreeSet<u128> =

@@ -37,7 +37,11 @@ struct Subject<'a> {
     wide_tokens: Option<Vec<&'a str>>,
 }
 
-const SUFFIXES: [&str; 5] = ["_e64_dpp", "_e32", "_e64", "_sdwa", "_dpp"];
+pub(crate) fn split_suffix(mnemonic: &str) -> (&str, &str) {
+    let suffixes = ["_e64_dpp", "_e32", "_e64", "_sdwa", "_dpp"];
+    let name = suffixes.iter().find_map(|suffix| mnemonic.strip_suffix(suffix));
+    mnemonic.split_at(name.unwrap_or(mnemonic).len())
+}
 
 pub(crate) fn examine(lab: &Lab, words: u128, wide: Option<&Answer>) -> Option<Finding> {
     let format = lab.format;
@@ -70,13 +74,12 @@ pub(crate) fn examine(lab: &Lab, words: u128, wide: Option<&Answer>) -> Option<F
     }
     let names_vcc = subject.add_fixed_operands(&mut operands);
 
-    let suffix = SUFFIXES.into_iter().find(|suffix| mnemonic.ends_with(suffix));
-    let name = mnemonic[..mnemonic.len() - suffix.map_or(0, str::len)].to_owned();
-    let items =
-        suffix.map(str::to_owned).into_iter().chain(operands.into_values()).chain(modifiers);
+    let (name, suffix) = split_suffix(mnemonic);
+    let suffix = (!suffix.is_empty()).then(|| suffix.to_owned());
+    let items = suffix.into_iter().chain(operands.into_values()).chain(modifiers);
     let items: Vec<_> =
         items.chain(subject.implicit(names_vcc)).chain(subject.fill(covered)).collect();
-    Some(Finding { name, items: items.join(" "), fields })
+    Some(Finding { name: name.to_owned(), items: items.join(" "), fields })
 }
 
 impl Subject<'_> {

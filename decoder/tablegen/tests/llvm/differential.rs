@@ -30,10 +30,12 @@ impl Comparison {
             .collect();
         let texts: Vec<_> = answers.iter().map(|(_, answer)| &*answer.text).collect();
         for ((bytes, answer), assembled) in answers.iter().zip(self.subtarget.assemble(&texts)?) {
-            let Some(assembled) = assembled.ok().filter(|assembled| assembled.len() == answer.size)
-            else {
+            let is_same_encoding =
+                |assembled: &Vec<u8>| assembled.len() == answer.size && assembled[3] == bytes[3];
+            let Some(assembled) = assembled.ok().filter(is_same_encoding) else { continue };
+            if is_misread(self.isa, bytes, answer) {
                 continue;
-            };
+            }
             self.accepted += 1;
             if let Err((kind, detail)) = self.check(bytes, answer, &assembled) {
                 let words: Vec<_> = bytes[..answer.size]
@@ -67,9 +69,43 @@ impl Comparison {
             return Err(("text", text));
         }
         effects::compare(&instruction, answer).map_err(|detail| ("effects", detail))?;
-        let _ = assembled;
+        let reassembled =
+            self.isa.assemble(&text).map_err(|error| ("assemble", error.to_string()))?;
+        encoded.clear();
+        reassembled.encode(&mut encoded);
+        if encoded != assembled {
+            let difference: Vec<_> =
+                encoded.iter().zip(assembled).map(|(ours, theirs)| ours ^ theirs).collect();
+            return Err(("bytes", format!("{reassembled:?} xor {difference:02x?}")));
+        }
         Ok(())
     }
+}
+
+/// The faults of LLVM's disassembler that `tables/overrides.txt` lists.
+fn is_misread(isa: Isa, bytes: &[u8], answer: &Answer) -> bool {
+    let Answer { text, opcode, size, .. } = answer;
+    let last = u32::from_le_bytes(bytes[size - 4..].as_chunks().0[0]);
+    let has_constant = ["_MADAK", "_MADMK", "_FMAAK", "_FMAMK", "SETREG_IMM32"]
+        .iter()
+        .any(|name| opcode.contains(name));
+    let plain_number = if text.contains("dpp8:") {
+        last >> 8
+    } else if has_constant {
+        last
+    } else {
+        0
+    };
+    (128..256).contains(&plain_number)
+        || opcode.contains("fake16")
+        || opcode.contains("LD_SCALE") && isa.decode(bytes).is_ok_and(|whole| whole.size() > *size)
+        || text.contains(" compr") && (bytes[0] ^ bytes[0] >> 1) & 0b101 != 0
+        || text.contains("CASCADE") && bytes[6] & 0x10 != 0
+        || opcode.starts_with("V_")
+            && answer.operands.iter().any(|it| it.is_def && it.value.starts_with("SRC_"))
+        || text == "v_nop" && *size == 4 && bytes[0] >= 233
+        || opcode.contains("sdwa") && bytes[5] >> 3 & 3 == 3
+        || text.contains("src_lds_direct") && isa.processor().family() >= Family::Gfx110
 }
 
 /// Returns how many random words LLVM accepted, and a report of the differences.

@@ -96,12 +96,18 @@ fn is_overridden(
             .iter()
             .any(|it| it.role == role && it.registers.overlaps(register))
     };
+    let has_accumulator =
+        |register| instruction.effects().writes().any(|write| write.registers == register);
     match (is_ours, is_write) {
         (true, false) if has(Role::Kept) => {
             class.intersects(Class::D16 | Class::SDWA) || class.contains(Class::SALU)
         }
+        (true, false) if class.contains(Class::VOPD) => has_accumulator(register),
         (true, false) => register == Registers::M0 && class.contains(Class::GDS),
-        (false, false) if class.contains(Class::EXPORT) => instruction.to_string().contains("off"),
+        (false, false) if class.contains(Class::EXPORT) => true,
+        (false, false) if class.contains(Class::VOPD) => {
+            has_accumulator(Registers::new(number as u16 ^ 1, 1))
+        }
         (false, false) if mnemonic.starts_with("s_bitset") => {
             instruction.isa().processor().family() < Family::Gfx8
         }
@@ -128,7 +134,7 @@ const FLAGS: [(Class, u64); 12] = [
     (Class::SMEM, 1 << 19),
     (Class::EXPORT, 1 << 23),
     (Class::DS, 1 << 25),
-    (Class::LDS_DIRECT, 1 << 27),
+    (Class::LDS_DIRECT, 1 << 28),
     (Class::FLOAT_ATOMIC, 1 << 53),
     (Class::DOT, 1 << 55),
 ];

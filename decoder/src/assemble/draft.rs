@@ -1,0 +1,138 @@
+//! One attempt to read a line as one row.
+
+use super::cursor::{Cursor, Fault, Parsed};
+use super::operand::Named;
+use crate::table::{Item, Place, Row, Style, Value, Words};
+use crate::{Class, Field, Instruction, Isa, Operation};
+
+pub(super) struct Draft<'a> {
+    pub(super) isa: Isa,
+    pub(super) row: Row,
+    pub(super) cursor: Cursor<'a>,
+    pub(super) words: Words,
+    /// The literal, and its length in words.
+    pub(super) literal: Option<(u64, u8)>,
+    /// The register operands, which are checked once the modifiers are known.
+    pub(super) named: Vec<Named<'a>>,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(isa: Isa, row: Row, cursor: Cursor<'a>) -> Self {
+        let mut words = row.blank();
+        for value in row.form().values() {
+            match value.style {
+                Style::List(bits) => {
+                    bits.iter().flatten().for_each(|&bit| words.set_bit(bit, value.default != 0))
+                }
+                _ => value.bits.set(&mut words, value.default),
+            }
+        }
+        Draft { isa, row, cursor, words, literal: None, named: Vec::new() }
+    }
+
+    pub(super) fn class(&self) -> Class {
+        self.row.traits().class
+    }
+
+    pub(super) fn complete(mut self) -> Parsed<Instruction> {
+        let start = self.cursor.at;
+        for item in self.row.form().items() {
+            self.operand(item)?;
+        }
+        self.modifiers()?;
+        let instruction = self.finish(start)?;
+
+        // A row that fits the whole line explains a fault better than one that does not.
+        let late =
+            |stage: usize| move |fault: Fault| Fault { progress: fault.progress + stage, ..fault };
+        self.named
+            .iter()
+            .try_for_each(|named| named.verify(&instruction, &self.cursor))
+            .map_err(late(2))?;
+        self.check_restrictions(&instruction, start).map_err(late(3))?;
+        Ok(instruction)
+    }
+
+    fn operand(&mut self, item: &'static Item) -> Parsed<()> {
+        match item {
+            Item::Value(value)
+                if !value.is_operand || self.cursor.is_at_end() && self.is_optional(value) =>
+            {
+                return Ok(());
+            }
+            Item::Value(value) => self.value(value)?,
+            Item::Place(index) => self.place(Place::at(*index))?,
+            Item::Literal(constants, _) => self.fixed_literal(*constants)?,
+            Item::Word(word) => self.cursor.require(word)?,
+            Item::Second(mnemonic) => {
+                self.cursor.require("::")?;
+                if self.isa.resolve_alias(self.cursor.peek_word()) != *mnemonic {
+                    return self
+                        .cursor
+                        .expected("an instruction that can be the second of this pair");
+                }
+                self.cursor.word();
+                return Ok(());
+            }
+        }
+        self.cursor.attempt(|cursor| (cursor.eat(",") && !cursor.is_at_end()).then_some(()));
+        Ok(())
+    }
+
+    fn is_optional(&self, value: &Value) -> bool {
+        value.field == Some(Field::Offset) || self.row.traits().operation == Operation::End
+    }
+
+    /// Modifiers come in any order.
+    fn modifiers(&mut self) -> Parsed<()> {
+        let mut open: Vec<_> = self.row.form().values().filter(|value| !value.is_operand).collect();
+        while !self.cursor.is_at_end() {
+            let Some(index) = open.iter().position(|value| self.is_at_modifier(value)) else {
+                let is_repeated = self
+                    .row
+                    .form()
+                    .values()
+                    .any(|value| !value.is_operand && self.is_at_modifier(value));
+                return self.cursor.expected(match (is_repeated, open.is_empty()) {
+                    (true, _) => "each modifier once",
+                    (false, true) => "the end of the instruction",
+                    (false, false) => "a modifier that this instruction takes",
+                });
+            };
+            self.modifier(open.swap_remove(index))?;
+            self.cursor.eat(",");
+        }
+        match open
+            .iter()
+            .find(|value| matches!(value.style, Style::Dpp | Style::Lanes | Style::Dimension))
+        {
+            Some(value) if value.label.is_empty() => self.cursor.expected("a DPP control"),
+            Some(value) => self.cursor.expected(&format!("`{}:`", value.label)),
+            None => Ok(()),
+        }
+    }
+
+    /// Appends the literal, and decodes the words to see that they select this row.
+    fn finish(&mut self, start: usize) -> Parsed<Instruction> {
+        self.named.iter().for_each(|named| named.set_half(&mut self.words));
+        if let Some((literal, length)) = self.literal {
+            let after =
+                self.words.0.iter_mut().skip(self.row.form().words.into()).take(length.into());
+            after
+                .zip([literal as u32, (literal >> 32) as u32])
+                .for_each(|(word, half)| *word = half);
+        }
+        // A scalar offset of 0 or `null` can select a sibling that means the same.
+        let is_meant = |decoded: &Instruction| {
+            decoded.row == self.row
+                || self.class().contains(Class::SMEM) && decoded.class() == self.class()
+        };
+        match self.isa.decode_words(self.words).filter(is_meant) {
+            Some(instruction) => Ok(instruction),
+            None => {
+                let cause = "these operands and modifiers do not go together".to_owned();
+                Err(Fault { at: start, progress: self.cursor.at + 1, cause })
+            }
+        }
+    }
+}

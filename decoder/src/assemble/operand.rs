@@ -1,0 +1,267 @@
+//! Reads registers, with the source modifiers around them.
+
+use super::cursor::{Cursor, Parsed};
+use super::draft::Draft;
+use crate::codes::{self, M0, NULL, V0, ZERO};
+use crate::place::{Content, scalar_alignment};
+use crate::table::{Extent, ImageAddress, Place, Run, Words};
+use crate::{Family, Half, Instruction, Isa, Registers};
+
+/// An operand as the text names it.
+pub(super) struct Named<'a> {
+    pub(super) place: &'static Place,
+    pub(super) at: usize,
+    pub(super) text: &'a str,
+    /// None for `off`, and several for a list of image addresses.
+    pub(super) runs: Vec<Registers>,
+    half: Half,
+}
+
+impl Named<'_> {
+    pub(super) fn set_half(&self, words: &mut Words) {
+        if let (Some(bit), Half::High) = (self.place.high, self.half) {
+            words.set_bit(bit, true);
+        }
+    }
+
+    /// Whether the finished instruction names the same registers, now that its modifiers are known.
+    pub(super) fn verify(&self, instruction: &Instruction, cursor: &Cursor) -> Parsed<()> {
+        let fail = |problem: String| cursor.fault_at(self.at, format!("{} {problem}", self.text));
+        let total: u16 = self.runs.iter().map(|run| run.count()).sum();
+        let (runs, half) = match (&self.place.extent, instruction.content(self.place)) {
+            (Extent::ImageAddress(address), _) => {
+                (instruction.image_address(self.place, address).collect(), Half::Whole)
+            }
+            (_, Content::Registers(registers, half)) => (vec![registers], half),
+            _ => (vec![], Half::Whole),
+        };
+        let needed: u16 = runs.iter().map(|run| run.count()).sum();
+        // Before gfx10 the length of an image address is not encoded, and later it may be rounded up.
+        let is_longer_address = instruction.has_open_ended(self.place)
+            && total > needed
+            && self.runs.len() == runs.len();
+        match needed {
+            _ if is_longer_address => Ok(()),
+            0 if total != 0 => fail("is not used with these modifiers: write `off`".to_owned()),
+            1 if total != 1 => fail("should be one register".to_owned()),
+            _ if total != needed => fail(format!("should be {needed} registers")),
+            _ if runs != self.runs => {
+                fail("cannot be encoded together with the other operands".to_owned())
+            }
+            _ if self.half != Half::Whole && self.half != half => {
+                fail("disagrees with op_sel".to_owned())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Isa {
+    /// Reads `v1`, `s[2:3]`, `vcc` and the like, if such a name comes next. `null` has no registers.
+    fn registers(self, cursor: &mut Cursor) -> Parsed<Option<Registers>> {
+        let (start, word) = (cursor.at, cursor.peek_word());
+        if let Some(special) = self.special_register(word) {
+            cursor.word();
+            return Ok(Some(special));
+        }
+        let ttmp = codes::first_ttmp(self.family);
+        let (first, limit) = match word.trim_end_matches(|c: char| c.is_ascii_digit()) {
+            "s" => (0, codes::sgpr_count(self.family)),
+            "ttmp" => (ttmp, M0 - ttmp),
+            "v" => (V0, 256),
+            "a" | "acc" => (Registers::AGPRS.first(), 256),
+            _ => return Ok(None),
+        };
+        cursor.word();
+        let (low, high) = match word.trim_start_matches(char::is_alphabetic) {
+            "" => {
+                cursor.require("[")?;
+                let low = cursor.up_to(u32::MAX)?;
+                let high = if cursor.eat(":") { cursor.up_to(u32::MAX)? } else { low };
+                cursor.require("]").map(|()| (low, high))?
+            }
+            digits => digits.parse().map_or((u32::MAX, u32::MAX), |number| (number, number)),
+        };
+        // A run may start in one VGPR bank and end in the next.
+        let overhang = if first == V0 && self.family >= Family::Gfx125 { 32 } else { 0 };
+        if low > high || low >= limit.into() || high >= u32::from(limit) + overhang {
+            return cursor
+                .fault_at(start, format!("{} has no {}", self.processor(), cursor.since(start)));
+        }
+        Ok(Some(Registers::new(first + low as u16, (high - low + 1) as u16)))
+    }
+
+    fn special_register(self, word: &str) -> Option<Registers> {
+        codes::specials(self.family).find_map(|special| {
+            let rest = word
+                .strip_prefix(special.name)
+                .or_else(|| word.strip_prefix(special.name.strip_prefix("src_")?))?;
+            match (special.is_pair, rest) {
+                (false, "") if special.code == NULL => Some(Registers::new(NULL, 0)),
+                (false, "") | (true, "_lo") => Some(Registers::new(special.code, 1)),
+                (true, "_hi") => Some(Registers::new(special.code + 1, 1)),
+                (true, "") => Some(Registers::new(special.code, 2)),
+                _ => None,
+            }
+        })
+    }
+}
+
+impl Draft<'_> {
+    pub(super) fn place(&mut self, place: &'static Place) -> Parsed<()> {
+        let at = self.cursor.at;
+        if place.field.count == 0 {
+            // VCC may be left out where it is the only choice.
+            self.cursor.eat(if place.count[self.isa.wave_size() as usize] == 1 {
+                "vcc_lo"
+            } else {
+                "vcc"
+            });
+            return Ok(());
+        }
+        if let Extent::ImageAddress(address) = place.extent {
+            return self.image_address(place, address);
+        }
+        let may_be_off = place.enable.is_some() || place.count[0] == 0;
+        if may_be_off && self.cursor.eat("off") {
+            self.named.push(Named { place, at, text: "off", runs: vec![], half: Half::Whole });
+            return Ok(());
+        }
+        place.enable.inspect(|&bit| self.words.set_bit(bit, true));
+
+        let wrappers = [
+            ("sext", place.sext),
+            ("neg", place.neg),
+            ("-", place.neg),
+            ("abs", place.abs),
+            ("|", place.abs),
+        ];
+        let mut closers = Vec::new();
+        for (name, bit) in wrappers {
+            let start = self.cursor.at;
+            let (is_opened, closer) = match name {
+                "-" => (!self.cursor.is_at_number() && self.cursor.eat(name), ""),
+                "|" => (self.cursor.eat(name), "|"),
+                _ => (self.cursor.eat_all(&[name, "("]), ")"),
+            };
+            match bit.filter(|&bit| !self.words.has(Some(bit))) {
+                Some(bit) if is_opened => self.words.set_bit(bit, true),
+                None if is_opened => {
+                    return self.cursor.fault_at(start, format!("this operand takes no `{name}`"));
+                }
+                _ => continue,
+            }
+            closers.push(closer);
+        }
+        self.bare_operand(place)?;
+        closers.iter().rev().try_for_each(|closer| self.cursor.require(closer))
+    }
+
+    fn bare_operand(&mut self, place: &'static Place) -> Parsed<()> {
+        let at = self.cursor.at;
+        let Some(registers) = self.isa.registers(&mut self.cursor)? else {
+            let is_constant =
+                self.cursor.is_at_number() || matches!(self.cursor.peek_word(), "lit" | "lit64");
+            return match place.constants.filter(|_| is_constant) {
+                Some(constants) => self.constant(constants).map(|code| self.set_code(place, code)),
+                None => self.cursor.expected(describe(place)),
+            };
+        };
+        let half = [(".l", Half::Low), (".h", Half::High)]
+            .into_iter()
+            .find(|(suffix, _)| self.cursor.eat(suffix));
+        let half = half.map_or(Half::Whole, |(_, half)| half);
+        let text = self.cursor.since(at);
+        if let Some(problem) = self.misfit(place, registers, half) {
+            return self.cursor.fault_at(at, format!("{text} {problem}"));
+        }
+        let is_agpr = registers.overlaps(Registers::AGPRS);
+        place.acc.filter(|_| is_agpr).inspect(|&bit| self.words.set_bit(bit, true));
+        self.set_code(
+            place,
+            if is_agpr {
+                registers.first() - Registers::AGPRS.first() + V0
+            } else {
+                registers.first()
+            },
+        );
+        if registers.count() > 0 {
+            self.named.push(Named { place, at, text, runs: vec![registers], half });
+        }
+        Ok(())
+    }
+
+    /// Why the place cannot hold the registers, whatever else the instruction says.
+    fn misfit(&self, place: &Place, registers: Registers, half: Half) -> Option<String> {
+        let (first, count) = (registers.first(), registers.count());
+        let is_of_right_file = match first {
+            _ if first >= Registers::AGPRS.first() => place.is_agpr || place.acc.is_some(),
+            V0.. => place.takes_vgpr && !place.is_agpr,
+            ZERO.. => {
+                place.field.count >= 8
+                    && place.write.is_none()
+                    && (place.takes_sgpr || registers == Registers::LDS_DIRECT)
+            }
+            _ => place.takes_sgpr || count == 0 && place.constants.is_some(),
+        };
+        let alignment = scalar_alignment(count).max(1 << place.shift);
+        let has_short_field = place.high.is_some_and(|bit| place.field.contains(bit));
+        Some(match first {
+            _ if !is_of_right_file => format!("cannot be used here: expected {}", describe(place)),
+            _ if half != Half::Whole && (place.high.is_none() || first < V0) => {
+                "is a half, but this operand is whole".to_owned()
+            }
+            ..ZERO if count > 0 && first % alignment != 0 => {
+                format!("must start at a multiple of {alignment}")
+            }
+            V0.. if has_short_field && first >= V0 + 128 => {
+                "is past v127, the last 16-bit register of this encoding".to_owned()
+            }
+            _ => return None,
+        })
+    }
+
+    fn set_code(&mut self, place: &Place, code: u16) {
+        place.scalar.inspect(|&bit| self.words.set_bit(bit, code < V0));
+        self.words.set(place.field, (codes::swap_m0(self.isa.family, code) >> place.shift).into());
+    }
+
+    /// One run of VGPRs, or a list of them in brackets.
+    fn image_address(&mut self, place: &'static Place, address: &ImageAddress) -> Parsed<()> {
+        let at = self.cursor.at;
+        let is_list = self.cursor.eat("[");
+        let mut runs = Vec::new();
+        for &low in [place.field.low].iter().chain(address.more) {
+            let before = self.cursor;
+            let Some(run) =
+                self.isa.registers(&mut self.cursor)?.filter(|run| run.overlaps(Registers::VGPRS))
+            else {
+                return before.expected("a VGPR");
+            };
+            self.words.set(Run { low, count: 8 }, run.first().into());
+            let form = self.row.form();
+            self.words.set(form.extra_words, (low / 32 + 1).saturating_sub(form.words).into());
+            runs.push(run);
+            if !is_list || !self.cursor.eat(",") {
+                break;
+            }
+        }
+        if is_list {
+            self.cursor.require("]")?;
+        }
+        self.named.push(Named { place, at, text: self.cursor.since(at), runs, half: Half::Whole });
+        Ok(())
+    }
+}
+
+fn describe(place: &Place) -> &'static str {
+    match (place.takes_vgpr, place.takes_sgpr, place.constants.is_some()) {
+        _ if place.is_agpr => "an AGPR",
+        (true, true, true) => "a register or a constant",
+        (true, true, false) => "a register",
+        (true, false, true) => "a VGPR or a constant",
+        (true, false, false) => "a VGPR",
+        (false, _, true) => "an SGPR or a constant",
+        (false, _, false) => "an SGPR",
+    }
+}

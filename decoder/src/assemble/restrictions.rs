@@ -1,0 +1,125 @@
+//! Refuses instructions that can be encoded but that the hardware cannot run.
+
+use super::cursor::Parsed;
+use super::draft::Draft;
+use crate::table::{Extent, Item, Place, Style};
+use crate::{Class, Family, Field, Instruction, Operand, Registers, Role};
+
+impl Draft<'_> {
+    pub(super) fn check_restrictions(&self, instruction: &Instruction, start: usize) -> Parsed<()> {
+        self.check_alignment(instruction)?;
+        let checks = [constant_bus, dual_banks, image_mask, wide_dpp];
+        match checks.iter().find_map(|check| check(instruction)) {
+            Some(cause) => self.cursor.fault_at(start, cause),
+            None => Ok(()),
+        }
+    }
+
+    fn check_alignment(&self, instruction: &Instruction) -> Parsed<()> {
+        let is_required = matches!(
+            self.isa.family,
+            Family::Gfx90a | Family::Gfx942 | Family::Gfx950 | Family::Gfx125
+        );
+        for named in self.named.iter().filter(|named| is_required && !named.place.may_be_odd) {
+            let is_run =
+                |run: &Registers| run.count() > 1 || instruction.class().contains(Class::GWS);
+            if named.runs.iter().any(|run| {
+                run.first() > Registers::VGPRS.first() && is_run(run) && run.first() % 2 == 1
+            }) {
+                let cause =
+                    format!("{} must be even-aligned on {}", named.text, self.isa.processor());
+                return self.cursor.fault_at(named.at, cause);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A vector instruction gets its SGPRs and its literal over a bus that carries one or two values.
+fn constant_bus(instruction: &Instruction) -> Option<String> {
+    let (class, family) = (instruction.class(), instruction.isa.family);
+    if !class.contains(Class::VALU) || class.intersects(Class::SCALED | Class::INTERP) {
+        return None;
+    }
+    let effects = instruction.effects();
+    let on_bus = effects.reads().filter(|read| match read.role {
+        Role::Implicit => {
+            read.registers.overlaps(Registers::M0) || read.registers.overlaps(Registers::VCC)
+        }
+        Role::Src1 if class.contains(Class::WRITELANE) => read.registers != Registers::M0,
+        _ => read.registers.first() < Registers::LDS_DIRECT.first(),
+    });
+    let mut values: Vec<_> =
+        on_bus.map(|read| (read.registers.first(), read.registers.count())).collect();
+    values.sort_unstable();
+    values.dedup();
+    let count = values.len() + usize::from(instruction.literal().is_some());
+    let limit = if family < Family::Gfx101 || class.contains(Class::SHIFT64) { 1 } else { 2 };
+    (count > limit).then(|| {
+        format!(
+            "it reads {count} SGPRs or literals, but {} allows {limit} here",
+            instruction.isa.processor()
+        )
+    })
+}
+
+/// The halves of a dual instruction read each source from a different VGPR bank.
+fn dual_banks(instruction: &Instruction) -> Option<String> {
+    let mut items = instruction.form().items();
+    let place =
+        |item: &Item| if let Item::Place(index) = item { Some(Place::at(*index)) } else { None };
+    let first: Vec<_> = items
+        .by_ref()
+        .take_while(|item| !matches!(item, Item::Second(_)))
+        .filter_map(place)
+        .collect();
+    let vgpr = |place| match instruction.value_of(place) {
+        Operand::Registers(registers) => registers.intersection(Registers::VGPRS),
+        _ => None,
+    };
+    let (family, is_long) = (instruction.isa.family, instruction.form().words == 3);
+    let are_both_moves = instruction.mnemonic() == "v_dual_mov_b32"
+        && instruction.form().items().any(|item| matches!(item, Item::Second("v_dual_mov_b32")));
+    items.filter_map(place).flat_map(|y| first.iter().map(move |&x| (x, y))).find_map(|(x, y)| {
+        let (a, b) = (vgpr(x)?, vgpr(y)?);
+        let banks = if x.read == Some(Role::Src2) && !is_long { 2 } else { 4 };
+        let is_shared = family >= Family::Gfx125 && a.first() == b.first()
+            || family >= Family::Gfx120 && are_both_moves && !is_long;
+        let names = [a, b]
+            .map(|registers| instruction.isa.register_name(registers).to_string())
+            .join(" and ");
+        if x.write.is_some() && y.write.is_some() && a.overlaps(b) {
+            return Some(format!(
+                "both halves write {}",
+                instruction.isa.register_name(a.intersection(b)?)
+            ));
+        }
+        let clashes = x.read.is_some()
+            && x.read == y.read
+            && a.first() % banks == b.first() % banks
+            && !is_shared;
+        clashes.then(|| format!("{names} are in the same VGPR bank"))
+    })
+}
+
+fn image_mask(instruction: &Instruction) -> Option<String> {
+    let mask = instruction.field(Field::Dmask)?;
+    let is_gather = instruction
+        .form()
+        .places()
+        .any(|place| matches!(place.extent, Extent::ImageData { components: Some(_) }));
+    if is_gather && mask.count_ones() != 1 {
+        return Some("a gather needs one bit in dmask".to_owned());
+    }
+    let is_bad_atomic = instruction.class().contains(Class::ATOMIC) && ![1, 3, 15].contains(&mask);
+    is_bad_atomic.then(|| "an atomic needs a dmask of 0x1, 0x3 or 0xf".to_owned())
+}
+
+/// DPP on 64-bit operands can only broadcast a lane of each row.
+fn wide_dpp(instruction: &Instruction) -> Option<String> {
+    let control = instruction.form().values().find(|value| value.style == Style::Dpp)?;
+    let is_wide = instruction.form().places().any(|place| place.takes_vgpr && place.count[0] == 2);
+    let is_broadcast = control.bits.get(&instruction.words) >> 4 == 0x15;
+    (is_wide && !is_broadcast && instruction.isa.family >= Family::Gfx90a)
+        .then(|| "64-bit DPP takes only row_newbcast or row_share".to_owned())
+}
