@@ -5,14 +5,12 @@ use std::io::{Cursor, Write};
 use md5::{Digest, Md5};
 use rmpv::Value;
 
-use crate::support::random;
-
 pub(super) const GFX900: &str = "hipv4-amdgcn-amd-amdhsa--gfx900";
 pub(super) const GFX906: &str = "hipv4-amdgcn-amd-amdhsa--gfx906:xnack-";
 
 /// Bytes that do not compress.
 pub(super) fn noise(size: usize) -> Vec<u8> {
-    let mut random = random(size as u64);
+    let mut random = fastrand::Rng::with_seed(size as u64);
     (0..size).map(|_| random.u8(1..)).collect()
 }
 
