@@ -32,6 +32,17 @@ impl Buffer {
         Ok(Self { range: 0..map.len(), storage: Arc::new(Storage::Mapped(map)) })
     }
 
+    /// Gives mapped pages back, so that the resident size follows the work in hand and not the size of the input.
+    #[allow(unsafe_code)]
+    pub(super) fn release_pages(&self) {
+        #[cfg(unix)]
+        if let Storage::Mapped(map) = &*self.storage {
+            let advice = memmap2::UncheckedAdvice::DontNeed;
+            // SAFETY: the mapping is shared and read-only, so its pages come back unchanged when next read.
+            let _ = unsafe { map.unchecked_advise_range(advice, self.range.start, self.len()) };
+        }
+    }
+
     pub(super) fn slice(&self, range: Range<usize>) -> Self {
         assert!(range.start <= range.end && range.end <= self.len());
         let range = self.range.start + range.start..self.range.start + range.end;

@@ -200,6 +200,12 @@ impl Container {
     }
 }
 
+impl Drop for Leaf {
+    fn drop(&mut self) {
+        self.bytes.iter().for_each(Buffer::release_pages);
+    }
+}
+
 impl Leaf {
     pub(super) fn member(&self) -> Member<'_> {
         Member {

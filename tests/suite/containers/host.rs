@@ -95,6 +95,28 @@ fn hip_programs_register_code_that_outgrew_its_bundle() {
 
 #[test]
 #[ignore = "needs LLVM 22"]
+fn a_program_whose_kernels_were_lengthened_registers_them() {
+    let scratch = hip_objects();
+    link(&scratch, "main.o first.o second.o -o program");
+    // More than a page, so that no padding can hold them.
+    let nops = "s_nop 0\\n".repeat(1100);
+    scratch
+        .write("script", format!("[[edit]]\nfunction = \"*\"\nat = 0\ninsert_before = \"{nops}\""));
+    scratch.wavemend("patch program --script script -o patched").exits(0);
+    assert_eq!(run(&scratch, "patched", "patched"), run(&scratch, "program", "program"));
+    scratch.tool("strip patched");
+    run(&scratch, "patched", "patched");
+    for bundle in ["registered.0", "registered.1"] {
+        let options = format!("--targets={GFX900} --input={bundle} --output=object");
+        scratch.tool(&format!("clang-offload-bundler-22 --unbundle --type=o {options}"));
+        let listing = scratch.tool("llvm-objdump-22 -d object");
+        let kernel = listing.lines().skip_while(|line| !line.ends_with(">:")).skip(1);
+        assert_eq!(kernel.take_while(|line| line.contains("s_nop 0")).count(), 1100);
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
 fn a_moved_section_is_found_by_name_and_leaves_no_copy_behind() {
     let scratch = hip_objects();
     link(&scratch, "-shared first.o -o library");

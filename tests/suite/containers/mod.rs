@@ -1,6 +1,7 @@
 //! Finding code objects in files, and putting them back.
 
 mod build;
+mod commands;
 mod damage;
 mod formats;
 mod host;

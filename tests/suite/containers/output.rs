@@ -28,7 +28,7 @@ fn tree() -> Scratch {
     scratch
 }
 
-fn listing(scratch: &Scratch, folder: &str) -> Vec<String> {
+pub(super) fn listing(scratch: &Scratch, folder: &str) -> Vec<String> {
     let found = scratch.run("find", [folder, "-printf", "%P %y %m %n %l\\n"]).exits(0).stdout;
     let mut lines: Vec<_> = found.lines().map(String::from).collect();
     lines.sort();
