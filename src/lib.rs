@@ -1,4 +1,4 @@
-//! Audit, repair and patch compiled AMD GPU code.
+#![doc = include_str!("lib.md")]
 
 mod audit;
 #[cfg_attr(not(feature = "cli"), allow(dead_code))]
@@ -41,10 +41,11 @@ pub use rules::{Distance, Manual, Rule, Severity, UnknownSeverity};
 pub use code_object::{CodeObject, Kernel, ObjectError, Source};
 pub use edits::{Edits, Label, Part, Piece, Place, RegisterCounts};
 pub use diff::{DiffLine, FunctionDiff, ResourceChange, diff};
-pub use listing::disassemble;
+pub use listing::{DecodedFunction, decode_functions, disassemble};
 pub use patch::{Matches, Patch};
 pub use emit::RewriteError;
 pub use map::Map;
+pub use wavemend_decoder as decoder;
 pub use verify::{VerifyError, verify};
 pub use names::{NameFilter, demangle};
 pub use text_file::FormatError;

@@ -5,6 +5,7 @@
 
 pub(crate) mod align;
 mod dot;
+mod functions;
 mod json;
 mod labels;
 mod link;
@@ -14,6 +15,7 @@ mod text;
 
 use std::fmt::Write as _;
 
+pub use self::functions::{DecodedFunction, decode_functions};
 use self::labels::Label;
 pub(crate) use self::link::{Form, Link};
 pub use self::print::disassemble;

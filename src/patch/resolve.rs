@@ -152,8 +152,9 @@ impl Resolver<'_, '_> {
             let nearest = instruction.and_then(|instruction| self.base_of(holder, instruction));
             // In hand-written code the right s_getpc need not be the nearest one above.
             let is_kept = |index: usize| matches!(draft.entries[index].content, Content::Kept);
-            nearest == base
-                || nearest.is_none_or(is_kept) && is_kept(holder) && base.is_some_and(is_kept)
+            let is_undisturbed = [Some(holder), base, nearest].into_iter().flatten().all(is_kept);
+            let needs_none = nearest.is_none() && !matches!(link.form, Form::Distance(_));
+            nearest == base || is_undisturbed || needs_none
         };
         // The two halves of a distance stand or fall together.
         let mut halves =

@@ -87,13 +87,16 @@ impl FindingPrinter {
         Ok(())
     }
 
-    /// One line for each repair.
+    /// What each repair added, and why.
     pub(crate) fn repairs(&self, out: &mut dyn Write, repaired: &[Finding]) -> io::Result<()> {
         let shown = self.shown_of(repaired.len());
         for finding in &repaired[..shown] {
             let label = self.palette.good(format!("repaired[{}]", finding.rule.id()));
             let repair = finding.repair.as_deref().unwrap_or(&finding.message);
             writeln!(out, "{label}: {}: {}", place(finding), printable(repair))?;
+            if finding.repair.is_some() {
+                field(out, self.palette, "because", &printable(&finding.message))?;
+            }
         }
         match repaired.len() - shown {
             0 => Ok(()),

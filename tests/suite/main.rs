@@ -6,6 +6,7 @@ mod code_object;
 mod control_flow;
 mod gate;
 mod manual;
+mod patch;
 mod quiet;
 mod recompute;
 mod sizes;

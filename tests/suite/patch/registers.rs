@@ -1,0 +1,111 @@
+use std::collections::BTreeMap;
+
+use wavemend::{CodeObject, Kernel};
+
+use super::apply_script;
+use crate::support::{Scratch, llvm};
+
+const SOURCE: &str = "
+    #define KERNEL(name, size) __attribute__((reqd_work_group_size(size, 1, 1))) kernel void name(global int *p)
+    #define CALLEE __attribute__((noinline, visibility(\"protected\"))) int
+    CALLEE leaf(int x) { return x * 3; }
+    CALLEE middle(int x) { return leaf(x) + 1; }
+    KERNEL(direct, 64) { *p = leaf(*p); }
+    KERNEL(nested, 64) { *p = middle(*p); }
+    KERNEL(alone, 64) { *p = 1; }
+    KERNEL(wide, 1024) { *p = 2; }";
+
+fn compiled(processor: &str) -> Vec<u8> {
+    llvm::assemble(processor, &llvm::compile(processor, SOURCE, "-O2"))
+}
+
+fn inserting(function: &str, code: &str) -> String {
+    format!("[[edit]]\nfunction = '{function}'\nat = 0\ninsert_after = '''\n{code}'''")
+}
+
+fn kernels(object: &[u8]) -> BTreeMap<String, Kernel> {
+    let kernels = CodeObject::parse(object).unwrap().kernels();
+    kernels.into_iter().map(|kernel| (kernel.name.clone(), kernel)).collect()
+}
+
+/// A directive of the kernel's descriptor, as LLVM reads it.
+fn in_descriptor(object: &[u8], kernel: &str, directive: &str) -> u32 {
+    let dump =
+        llvm::inspect(&format!("llvm-objdump-22 -D --disassemble-symbols={kernel}.kd"), object);
+    let value =
+        dump.lines().find_map(|line| line.trim().strip_prefix(&format!(".amdhsa_{directive} ")));
+    value.unwrap_or_else(|| panic!("{dump}")).parse().unwrap()
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn every_kernel_that_reaches_an_edit_gets_its_registers() {
+    for processor in ["gfx803", "gfx908", "gfx942", "gfx1030", "gfx1200"] {
+        let object = compiled(processor);
+        let patched =
+            apply_script(&object, &inserting("leaf", "v_mov_b32 v119, 0\ns_mov_b32 s89, 0"))
+                .unwrap();
+        let (old, new) = (kernels(&object), kernels(&patched));
+        for name in ["direct", "nested"] {
+            assert!(new[name].vgprs >= 120 && new[name].sgprs >= Some(90), "{processor}: {new:?}");
+            assert!(in_descriptor(&patched, name, "next_free_vgpr") >= 120, "{processor}");
+        }
+        assert_eq!(
+            (new["alone"].vgprs, new["alone"].sgprs),
+            (old["alone"].vgprs, old["alone"].sgprs)
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_new_call_brings_the_registers_of_its_callee() {
+    let object = apply_script(&compiled("gfx900"), &inserting("leaf", "v_mov_b32 v99, 0")).unwrap();
+    let call = "s_getpc_b64 s[20:21]\ns_add_u32 s20, s20, rel_lo(middle)\ns_addc_u32 s21, s21, rel_hi(middle)\n\
+                s_swappc_b64 s[30:31], s[20:21]";
+    assert_eq!(
+        kernels(&apply_script(&object, &inserting("alone", call)).unwrap())["alone"].vgprs,
+        100
+    );
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn banks_accumulators_and_vcc_count() {
+    let banked = "s_set_vgpr_msb 0x40\nv_mov_b32 v3, 0\ns_set_vgpr_msb 0x4000";
+    let patched = apply_script(&compiled("gfx1250"), &inserting("alone", banked)).unwrap();
+    assert_eq!(kernels(&patched)["alone"].vgprs, 260);
+
+    let patched =
+        apply_script(&compiled("gfx90a"), &inserting("alone", "v_accvgpr_write_b32 a9, v12"))
+            .unwrap();
+    assert_eq!(
+        (kernels(&patched)["alone"].agprs, in_descriptor(&patched, "alone", "accum_offset")),
+        (10, 16)
+    );
+
+    let directives = ".amdhsa_next_free_vgpr 4\n.amdhsa_next_free_sgpr 16\n.amdhsa_reserve_vcc 0\n.amdhsa_reserve_flat_scratch 0";
+    let object = llvm::assemble(
+        "gfx803",
+        &llvm::kernel_with("gfx803", "k", "s_mov_b32 s15, 0\ns_endpgm", directives),
+    );
+    let patched = apply_script(&object, &inserting("k", "s_mov_b64 vcc, 0")).unwrap();
+    assert_eq!([&object, &patched].map(|it| kernels(it)["k"].sgprs), [Some(16), Some(24)]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn lost_occupancy_is_reported_and_what_cannot_launch_is_refused() {
+    let scratch = Scratch::new();
+    scratch.write("k.co", compiled("gfx900"));
+    scratch.write("p.toml", inserting("alone", "v_mov_b32 v127, 0"));
+    let report = scratch.wavemend("patch k.co --script p.toml -o out.co").exits(0).stdout;
+    assert!(
+        report.contains("-> 128") && report.contains("alone: occupancy falls from 10 to 2 waves"),
+        "{report}"
+    );
+
+    scratch.write("p.toml", inserting("wide", "v_mov_b32 v127, 0"));
+    let error = scratch.wavemend("patch k.co --script p.toml -o refused.co").exits(2).stderr;
+    assert!(error.contains("workgroup of 1024") && !scratch.path("refused.co").exists(), "{error}");
+}
