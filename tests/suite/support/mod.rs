@@ -2,6 +2,8 @@
 
 pub(crate) mod libclc;
 pub(crate) mod llvm;
+pub(crate) mod mutants;
+pub(crate) mod snippets;
 pub(crate) mod vendor;
 
 use std::ffi::OsStr;

@@ -1,0 +1,151 @@
+//! The audit against LLVM 22's own passes.
+//!
+//! `llc-22` adds waits and nops to code that has none. Its result must have no error, and any of its
+//! waits or nops made weaker by one must be reported. `differences.rs` lists the exceptions.
+
+mod differences;
+mod machine_ir;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use wavemend::Severity;
+
+use crate::boundaries::{Expected, Side, cases_by_target};
+use crate::model::{Function, Generator, targets};
+use crate::support::mutants::{self, Change};
+use crate::support::snippets::{self, Snippet, assert_none};
+use crate::support::{is_full_campaign, random};
+
+const PADDING: [&str; 3] = ["s_wait", "s_nop", "v_nop"];
+const EXPERT_MODE: &str = "s_setreg_imm32_b32 hwreg(26, 0, 2), 2";
+
+/// What the translation to machine IR does not know, or LLVM would take for something else.
+const UNTRANSLATED: &[&str] = &[
+    "_pc",
+    "pc_b64",
+    "s_rfe",
+    ".fill",
+    "s_cbranch",
+    "s_branch",
+    "s_clause",
+    "s_set_vgpr",
+    "hwreg(26",
+];
+
+#[derive(Default)]
+struct Tally {
+    programs: usize,
+    mutants: usize,
+    differences: BTreeMap<&'static str, usize>,
+    complaints: Vec<(usize, String)>,
+}
+
+impl Tally {
+    fn differ(&mut self, listed: Option<&'static str>, what: String, function: &Function) {
+        match listed {
+            Some(difference) => *self.differences.entry(difference).or_default() += 1,
+            None => {
+                self.complaints.push((function.steps.len(), format!("{what}: {}", function.text())))
+            }
+        }
+    }
+
+    fn compare(&mut self, target: &str, bare: &[Snippet], options: &str) {
+        let count = bare.len();
+        let kernels = &Function::all(&snippets::build(target, bare))[..count];
+        let object = snippets::build(target, &machine_ir::complete(target, kernels, options));
+        let functions = &Function::all(&object)[..count];
+        self.programs += count;
+        let errors = snippets::findings_of_each(&object, count, Severity::Error);
+        for (function, errors) in functions.iter().zip(errors) {
+            let Some(error) = errors.first() else { continue };
+            let what = format!("{} {target}: LLVM accepts {:x}", error.rule.id(), error.address);
+            self.differ(differences::missed_by_llvm(function, error), what, function);
+        }
+
+        // LLVM is less exact at joins, so only straight code shows what it needs.
+        let before = snippets::findings_of_each(&object, count, Severity::Note);
+        let choices = functions.iter().zip(&before).map(|(function, findings)| {
+            let is_straight = function.steps.iter().all(|it| it.successors.len() < 2);
+            let is_clean = findings.iter().all(|it| it.rule.id() == "entry-vmem");
+            let mut all = mutants::mutations(function, &mut random(5));
+            all.retain(|it| is_straight && is_clean && it.change != Change::RemovedWait);
+            all
+        });
+        let choices: Vec<_> = choices.collect();
+        for round in 0..if is_full_campaign() { 8 } else { 2 } {
+            let (mutated, _) =
+                mutants::mutate(&object, choices.iter().filter_map(|it| it.get(round)));
+            let after = snippets::findings_of_each(&mutated, count, Severity::Note);
+            for (at, mutation) in
+                choices.iter().enumerate().filter_map(|(at, it)| Some((at, it.get(round)?)))
+            {
+                self.mutants += 1;
+                if after[at].len() == before[at].len() {
+                    let new = mutation.replacement.map_or("nothing".into(), |it| it.to_string());
+                    let what = format!("{target}: {new} passes at {:x}", mutation.address);
+                    self.differ(
+                        differences::needless(&functions[at], mutation),
+                        what,
+                        &functions[at],
+                    );
+                }
+            }
+        }
+    }
+
+    fn finish(mut self) {
+        println!(
+            "{} programs, {} mutants, differences: {:#?}",
+            self.programs, self.mutants, self.differences
+        );
+        self.complaints.sort();
+        assert_none(&self.complaints.into_iter().map(|it| it.1).collect::<Vec<_>>());
+        assert!(self.differences.values().sum::<usize>() * 4 < self.mutants, "too much is excused");
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn llvm_and_the_audit_agree_on_random_programs() {
+    let count = if is_full_campaign() { 600 } else { 40 };
+    let mut tally = Tally::default();
+    for target in targets() {
+        let mut generator = Generator::new(target, 2).without(&PADDING);
+        let mut programs = generator.programs(count, 12);
+        programs.retain(|it| {
+            !it.lines.iter().any(|line| line.contains("pc_b64") || line == EXPERT_MODE)
+        });
+        generator.is_plain = true;
+        programs.extend(generator.programs(count, 10));
+        tally.compare(target, &programs, "");
+        if target.starts_with("gfx12") {
+            tally.compare(target, &generator.programs(count, 10), "-amdgpu-expert-scheduling-mode");
+        }
+    }
+    tally.finish();
+}
+
+/// This sets LLVM's own distance beside each row of the tables, the MFMA table included.
+#[test]
+#[ignore = "needs LLVM 22"]
+fn llvm_and_the_audit_agree_on_the_tables_of_boundaries() {
+    let mut tally = Tally::default();
+    for (target, cases) in cases_by_target() {
+        let mut programs = BTreeSet::new();
+        for case in cases.into_iter().filter(|it| it.side == Side::Short && !it.snippet.is_callee) {
+            let mut lines = case.snippet.lines;
+            lines.retain(|line| !PADDING.iter().any(|it| line.starts_with(it)));
+            let is_known =
+                !lines.iter().any(|line| UNTRANSLATED.iter().any(|it| line.contains(it)));
+            if is_known && case.expected != Expected::Exactly(Severity::Note) {
+                programs.insert(lines);
+            }
+        }
+        let programs: Vec<_> = programs.into_iter().map(|it| Snippet::new(it, false)).collect();
+        if !programs.is_empty() {
+            tally.compare(&target, &programs, "");
+        }
+    }
+    tally.finish();
+}

@@ -1,0 +1,113 @@
+//! The distances that matrix instructions need.
+
+use wavemend_decoder::Family::*;
+use wavemend_decoder::Role::{Index, Src0, Src1, Src2};
+use wavemend_decoder::{Class, Field, Registers};
+
+use super::code::{Step, VECTORS};
+use super::hazards::Needs;
+
+const MEMORY: Class = Class::VMEM.union(Class::DS).union(Class::EXPORT);
+
+pub(super) fn mfma(p: &Step, c: &Step, needs: &mut Needs) {
+    let is_first = p.family == Gfx908;
+    if p.is(Class::VALU) && (c.is(Class::MFMA) || is_first && c.is(Class::ACC_WRITE)) {
+        let file = if is_first { Registers::VGPRS } else { Registers::ALL };
+        let is_exempt = p.is(Class::MFMA) || p.is(Class::DOT) && !is_first;
+        needs.add("valu-mfma", Gfx908..=Gfx950, 2, !is_exempt && p.writes_any(c.operands(), file));
+        needs.add("exec-mfma", Gfx908..=Gfx950, 4, p.writes(Registers::EXEC));
+    }
+    if is_first {
+        cdna1(p, c, needs);
+    } else if p.is(Class::MFMA) {
+        cdna(p, c, needs);
+    }
+}
+
+fn cdna1(p: &Step, c: &Step, needs: &mut Needs) {
+    let mut add = |rule, distance, applies| _ = needs.add(rule, Gfx908..=Gfx908, distance, applies);
+    let feeds = |class, roles: &[_]| c.is(class) && p.writes_any(c.inputs(roles), VECTORS);
+    if p.is(Class::MFMA) {
+        let is_chain = p.results().next() == c.inputs(&[Src2]).next();
+        let overwrites = c.is(Class::ACC_WRITE);
+        add("mfma908-c", 2, feeds(Class::MFMA, &[Src2]) && !is_chain);
+        add("mfma908-ab", 4, feeds(Class::MFMA, &[Src0, Src1]));
+        add("mfma908-acc-read", p.passes + 2, feeds(Class::ACC_READ, &[Src0]));
+        add("mfma908-acc-waw", p.passes - 1, overwrites && c.writes_any(p.results(), VECTORS));
+        add(
+            "mfma908-acc-war",
+            p.passes.saturating_sub(3),
+            overwrites && c.writes_any(p.inputs(&[Src2]), VECTORS),
+        );
+    }
+    if p.is(Class::ACC_WRITE) {
+        add("acc-write-use", 1, feeds(Class::MFMA, &[Src2]));
+        add("acc-write-use", 3, feeds(Class::MFMA | Class::ACC_READ, &[Src0, Src1]));
+    }
+    add(
+        "acc-read-mem",
+        2,
+        p.is(Class::ACC_READ) && c.is(MEMORY) && p.writes_any(c.operands(), VECTORS),
+    );
+}
+
+fn cdna(p: &Step, c: &Step, needs: &mut Needs) {
+    let mut add = |rule, distance, applies| _ = needs.add(rule, Gfx90a..=Gfx950, distance, applies);
+    let (passes, is_double, is_xdl) = (p.passes, p.is(Class::DGEMM), p.is(Class::XDL));
+    let slower = u32::from(p.family == Gfx950 && passes > 2);
+    let result = match () {
+        _ if is_double && passes == 4 => 6,
+        _ if is_xdl => passes + 3 + slower,
+        _ if is_double => passes + 3,
+        _ => passes + 2,
+    };
+    let feeds = |roles: &[_]| p.writes_any(c.inputs(roles), VECTORS);
+    if !c.is(Class::MFMA) {
+        let (reads, is_long) = (p.writes_any(c.operands(), VECTORS), is_double && passes > 4);
+        let stored = if is_long {
+            18
+        } else if is_double {
+            9
+        } else {
+            result
+        };
+        add("mfma-valu-read", result, reads && c.is(Class::VALU));
+        add("mfma-mem-read", stored, reads && c.is(MEMORY));
+        add("mfma-waw", if is_long { 11 } else { result }, c.writes_any(p.results(), VECTORS));
+        add("mfma-c-war", passes - 1, is_xdl && c.writes_any(p.inputs(&[Src2]), VECTORS));
+        add("dgemm-fma64", 2, is_double && c.is(Class::FMA_F64));
+        return;
+    }
+    add("mfma-ab", result, feeds(&[Src0, Src1, Index]));
+    if p.results().next() == c.inputs(&[Src2]).next() {
+        add("mfma-c-same", 4, is_double && passes == 4 && c.is(Class::DGEMM));
+        add("mfma-c-same", 2, p.family >= Gfx942 && passes == 2);
+    } else if c.is(Class::XDL) {
+        let extra = [Gfx942, Gfx950].iter().filter(|&&it| p.family >= it).count() as u32;
+        add("mfma-c-overlap-x", passes + extra, is_xdl && feeds(&[Src2]));
+    } else {
+        let rule = if c.is(Class::DGEMM) { "mfma-c-overlap-d" } else { "mfma-c-overlap-s" };
+        let extra = if is_xdl { 1 + slower } else { u32::from(is_double && passes > 4) };
+        add(rule, passes + extra, feeds(&[Src2]));
+    }
+}
+
+/// The least that any source gives for how many VALUs a gfx12.5 WMMA runs beside.
+pub(super) fn wmma_overlap(step: &Step) -> u32 {
+    let has = |part| step.instruction.mnemonic().contains(part);
+    let is_f4 = |field| step.instruction.field(field) == Some(4);
+    match () {
+        _ if has("16x16x4_f32") => 0,
+        _ if step.is(Class::SPARSE) => {
+            if has("iu8") {
+                4
+            } else {
+                2
+            }
+        }
+        _ if has("iu8") => 8,
+        _ if has("16x16x64") || is_f4(Field::MatrixAFormat) && is_f4(Field::MatrixBFormat) => 1,
+        _ if has("x128") => 3,
+        _ => 4,
+    }
+}

@@ -1,0 +1,106 @@
+//! Recomputing keeps every rule, and all that could be observed.
+
+use wavemend::{CodeObject, FixOptions, Saved, Severity};
+
+use super::retirement::retires_as_much;
+use super::{Function, Generator, Grade, breaches, targets};
+use crate::mutation::corpus;
+use crate::support::snippets::{self, assert_none};
+use crate::support::{is_full_campaign, mutants, random};
+
+fn recompute(object: &[u8]) -> (Vec<u8>, Saved) {
+    let mut options = FixOptions::default();
+    (options.recompute.waits, options.recompute.nops) = (true, true);
+    options.recompute.clause_breaks = true;
+    let rewritten = wavemend::fix(&CodeObject::parse(object).unwrap(), &options).unwrap();
+    (rewritten.bytes.into_owned(), rewritten.saved)
+}
+
+#[derive(Default)]
+struct Tally {
+    functions: usize,
+    saved_waits: u64,
+    saved_states: u64,
+    complaints: Vec<(usize, String)>,
+}
+
+impl Tally {
+    fn check(&mut self, name: &str, object: &[u8]) {
+        let sound = snippets::repair(object, Severity::Error).bytes;
+        let (recomputed, saved) = recompute(&sound);
+        self.saved_waits += saved.waits;
+        self.saved_states += saved.idle_states;
+        for (old, new) in Function::all(&sound).iter().zip(Function::all(&recomputed)) {
+            self.functions += 1;
+            if old.instructions().eq(new.instructions()) {
+                continue;
+            }
+            let worst = |it| {
+                breaches(it)
+                    .into_iter()
+                    .filter(|it| it.grade > Grade::Moot)
+                    .max_by_key(|it| it.grade)
+            };
+            let worse = worst(&new).filter(|it| Some(it.grade) > worst(old).map(|it| it.grade));
+            if let Some(what) =
+                retires_as_much(old, &new).err().or(worse.map(|it| format!("{it:x?}")))
+            {
+                let code = if old.steps.len() < 50 {
+                    format!("{} => {}", old.text(), new.text())
+                } else {
+                    old.name.clone()
+                };
+                self.complaints.push((old.steps.len(), format!("{name}: {what}: {code}")));
+            }
+        }
+        if recompute(&recomputed).0 != recomputed {
+            self.complaints.push((0, format!("{name}: a second run changes more")));
+        }
+    }
+
+    fn finish(mut self) {
+        println!(
+            "{} functions, {} waits and {} idle states saved",
+            self.functions, self.saved_waits, self.saved_states
+        );
+        self.complaints.sort();
+        assert_none(&self.complaints.into_iter().map(|it| it.1).collect::<Vec<_>>());
+        assert!(self.saved_waits > 0);
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn random_programs_retire_as_much_at_every_observer() {
+    let mut tally = Tally::default();
+    for target in targets() {
+        let programs =
+            Generator::new(target, 3).programs(if is_full_campaign() { 1500 } else { 80 }, 20);
+        tally.check(target, &snippets::build(target, &programs));
+    }
+    tally.finish();
+}
+
+#[test]
+#[ignore = "needs LLVM 22, libclc and vendor packages"]
+fn real_code_retires_as_much_at_every_observer() {
+    let mut tally = Tally::default();
+    for sample in corpus::all() {
+        tally.check(&sample.name, &sample.object);
+    }
+    tally.finish();
+}
+
+/// The comparison can fail: it sees a fence go that no register needs.
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_lost_fence_is_noticed() {
+    let code = "global_store_dword v0, v1, s[0:1]; s_cbranch_scc1 0; s_waitcnt vmcnt(0); ds_write_b32 v0, v1";
+    let object = snippets::build("gfx900", [&snippets::Snippet::new(code.split("; "), false)]);
+    let old = &Function::all(&object)[0];
+    for mutation in mutants::mutations(old, &mut random(0)) {
+        let new = &Function::all(&mutants::mutate(&object, [&mutation]).0)[0];
+        assert_eq!(breaches(new), []);
+        assert!(retires_as_much(old, new).is_err() && retires_as_much(new, old).is_ok());
+    }
+}

@@ -1,0 +1,6 @@
+//! Real code with faults put in: they are found, and they are repaired.
+
+mod campaign;
+pub(crate) mod corpus;
+mod rocrand;
+mod stripped;
