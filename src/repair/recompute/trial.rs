@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use wavemend_decoder::{Class, Instruction, Wait};
+use wavemend_decoder::{Class, Counter, Instruction, Wait};
 
 use crate::lift::{Function, Step};
 use crate::repair::remedies::with_wait;
@@ -10,6 +10,8 @@ use crate::rules::{Fault, Remedy, Rules, Severity};
 
 /// After this many rounds of taking back, the whole attempt is.
 const MOST_ROUNDS: usize = 48;
+/// No change is looked for further from a fault than this.
+const MOST_STEPS: usize = 4096;
 
 /// A wait or nop that may go, as far as anything but the rules is concerned.
 pub(super) struct Proposal {
@@ -77,7 +79,10 @@ impl<'a> Trial<'a> {
             }
             let mut touched = HashSet::new();
             for fault in &faults {
-                self.take_back(fault, &changes, &mut touched);
+                // A wait on one counter can imply another, as `loadcnt` does `xcnt`.
+                if !self.take_back(fault, &fault.remedy, &changes, &mut touched) {
+                    self.take_back(fault, &Remedy::None, &changes, &mut touched);
+                }
             }
             if touched.is_empty() {
                 break;
@@ -103,52 +108,42 @@ impl<'a> Trial<'a> {
         if faults.is_empty() { new(self.rules.check_hazards(self.function)) } else { faults }
     }
 
-    /// Gives back the nearest change that helps, on each path from the producer to the fault.
-    fn take_back(
-        &mut self,
-        fault: &Fault,
-        changes: &BTreeMap<usize, Change>,
-        touched: &mut HashSet<usize>,
-    ) {
-        let producer =
-            fault.producer.filter(|place| place.callee.is_none()).map(|place| place.step);
+    /// Gives back the nearest change that helps with `remedy`, on each path from the producer to
+    /// the fault. Returns whether this round has given back any that does.
+    fn take_back(&mut self, fault: &Fault, remedy: &Remedy, changes: &BTreeMap<usize, Change>, touched: &mut HashSet<usize>) -> bool {
+        let producer = fault.producer.filter(|place| place.callee.is_none()).map(|place| place.step);
         let mut pending: Vec<usize> = match fault.remedy {
             Remedy::Append(_) => vec![fault.step + 1],
             _ => self.function.steps_before(fault.step).collect(),
         };
         let mut seen = HashSet::new();
-        while let Some(index) = pending.pop() {
-            if Some(index) == producer || index >= self.function.steps.len() || !seen.insert(index)
-            {
+        let mut is_helped = false;
+        while let Some(index) = pending.pop().filter(|_| seen.len() < MOST_STEPS) {
+            if Some(index) == producer || index >= self.function.steps.len() || !seen.insert(index) {
                 continue;
             }
             let step = &self.function.steps[index];
-            match changes.get(&index).and_then(|change| restored(step, change, &fault.remedy)) {
-                Some(instruction) => {
-                    self.function.replace(index, Some(instruction));
-                    touched.insert(index);
-                }
-                None if is_beyond_help(step, fault, touched.contains(&index), seen.len()) => {}
-                None => pending.extend(self.function.steps_before(index)),
+            if let Some(instruction) = changes.get(&index).and_then(|change| restored(step, change, remedy)) {
+                self.function.replace(index, Some(instruction));
+                touched.insert(index);
+                is_helped = true;
+            } else if touched.contains(&index) && has_counters_of(step, remedy) {
+                is_helped = true;
+            } else if !drains_counters_of(step, remedy) {
+                pending.extend(self.function.steps_before(index));
             }
         }
+        is_helped
     }
 }
 
-/// Whether no change before `step` can be to blame for the fault.
-fn is_beyond_help(step: &Step, fault: &Fault, was_touched: bool, steps_seen: usize) -> bool {
-    /// More than all the paths of the longest hazard hold.
-    const MOST_STEPS: usize = 512;
-    match &fault.remedy {
-        Remedy::Wait(needed) if !step.is_removed() => {
-            let held = step.wait().unwrap_or_default();
-            needed.limits().all(|(counter, _)| {
-                held.limit(counter).is_some_and(|limit| limit == 0 || was_touched)
-            })
-        }
-        Remedy::Nops(_) => was_touched || steps_seen > MOST_STEPS,
-        _ => false,
-    }
+fn has_counters_of(step: &Step, remedy: &Remedy) -> bool {
+    let Remedy::Wait(needed) = remedy else { return true };
+    needed.limits().all(|(counter, _)| step.wait().is_some_and(|held| held.limit(counter).is_some()))
+}
+
+fn drains_counters_of(step: &Step, remedy: &Remedy) -> bool {
+    matches!(remedy, Remedy::Wait(needed) if needed.limits().all(|(counter, _)| step.drains(counter)))
 }
 
 fn weakened(step: &Step, wait: Wait) -> Instruction {
@@ -160,7 +155,7 @@ fn restored(now: &Step, change: &Change, remedy: &Remedy) -> Option<Instruction>
     let before = &change.before;
     let instruction = match remedy {
         Remedy::Wait(needed)
-            if needed.limits().any(|(counter, _)| counter < wavemend_decoder::Counter::VaVdst) =>
+            if needed.limits().any(|(counter, _)| counter < Counter::VaVdst) =>
         {
             let (held, original) = (now.wait().unwrap_or_default(), before.wait()?);
             let wanted = original.limits().filter(|&(counter, _)| needed.limit(counter).is_some());
