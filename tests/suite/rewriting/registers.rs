@@ -1,0 +1,60 @@
+//! Raised register counts are those that the compiler gives a kernel that uses the registers.
+
+use wavemend::{CodeObject, Edits, RegisterCounts};
+
+use super::{assert_same_file, edit, section, try_edit};
+use crate::support::llvm;
+
+fn build(target: &str, registers: &str, workgroup: u32) -> Vec<u8> {
+    let module = format!(
+        "define amdgpu_kernel void @k() \"amdgpu-flat-work-group-size\"=\"1,{workgroup}\" {{
+           call void asm sideeffect \"\", \"{registers}\"()
+           ret void
+         }}
+         define amdgpu_kernel void @other() {{ ret void }}"
+    );
+    llvm::assemble(target, &llvm::compile_ir(target, module.as_bytes(), ""))
+}
+
+fn raising(vgprs: u16, agprs: u16, sgprs: u16) -> Edits {
+    let mut edits = Edits::default();
+    edits.raise_registers("k", RegisterCounts::new(vgprs, agprs, sgprs));
+    edits
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn descriptors_and_metadata_match_the_compiler() {
+    for target in llvm::FAMILIES {
+        let has_agprs = ["gfx908", "gfx90a", "gfx942", "gfx950"].contains(&target);
+        let (agpr, agprs) = if has_agprs { (",~{a139}", 140) } else { ("", 0) };
+        let old = build(target, "~{v3},~{s20}", 64);
+        let expected = build(target, &format!("~{{v129}},~{{s20}}{agpr}"), 64);
+        let new = edit(&old, &raising(130, agprs, 0));
+        for name in [".note", ".rodata"] {
+            assert_eq!(new[section(&new, name)], expected[section(&expected, name)], "{target} {name}");
+        }
+        assert!(wavemend::verify(&old, &new, None).is_err());
+        assert_same_file(&edit(&new, &raising(8, 0, 0)), &new, "a count never falls");
+
+        let new = edit(&old, &raising(0, 0, 80));
+        let sgprs = CodeObject::parse(&new).unwrap().kernels()[0].sgprs.unwrap();
+        assert!((82..=86).contains(&sgprs), "{target}: {sgprs}");
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn counts_that_cannot_fit_are_refused() {
+    let old = build("gfx900", "~{v3}", 1024);
+    for (edits, cause) in [
+        (raising(257, 0, 0), "257 VGPRs"),
+        (raising(0, 1, 0), "1 AGPRs"),
+        (raising(0, 0, 103), "103 SGPRs"),
+        (raising(65, 0, 0), "could not be launched"),
+    ] {
+        let error = try_edit(&old, &edits).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+    assert_eq!(CodeObject::parse(&edit(&old, &raising(64, 0, 0))).unwrap().kernels()[0].occupancy, 4);
+}
