@@ -16,6 +16,7 @@ mod patch;
 mod sizes;
 mod status;
 mod terminal;
+mod verify;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -65,6 +66,7 @@ enum Command {
     Diff(diff::Diff),
     Info(info::Info),
     Extract(extract::Extract),
+    Verify(verify::Verify),
     Explain(explain::Explain),
     Completions(manuals::Completions),
     Man(manuals::Man),
@@ -83,6 +85,7 @@ impl Cli {
             Command::Sizes(command) => command.run(terminal),
             Command::Info(command) => command.run(terminal),
             Command::Extract(command) => command.run(terminal),
+            Command::Verify(command) => command.run(terminal),
             Command::Explain(command) => command.run(terminal),
             Command::Completions(command) => command.run(terminal),
             Command::Man(command) => command.run(terminal),

@@ -15,6 +15,7 @@ mod patch;
 mod quiet;
 mod recompute;
 mod rule_pages;
+mod rewriting;
 mod sizes;
 #[allow(dead_code)]
 mod support;

@@ -21,7 +21,9 @@ fn build(body: &str) -> Vec<u8> {
 #[ignore = "needs LLVM 22"]
 fn new_code_may_branch_and_form_addresses() {
     let old = build("s_mov_b32 s0, 0\ns_endpgm");
-    let new = build(&format!(".Lagain: s_mov_b32 s0, 0\n{ADDRESS_OF_DATA}\ns_cbranch_scc0 .Lagain\ns_endpgm"));
+    let new = build(&format!(
+        ".Lagain: s_mov_b32 s0, 0\n{ADDRESS_OF_DATA}\ns_cbranch_scc0 .Lagain\ns_endpgm"
+    ));
     let code = decode(&new, symbol(&new, "k"));
     let (start, base) = (symbol(&old, "k").start, Label::unique());
     let half = |at: usize, part| Piece::Distance {
@@ -32,7 +34,10 @@ fn new_code_may_branch_and_form_addresses() {
     };
     let branch = Piece::Branch(code[4].1.with_immediate(0).unwrap(), Place::Address(start));
     let mut edits = Edits::default();
-    edits.insert_after(start, [code[1].1.into(), Piece::Label(base), half(2, Part::Low), half(3, Part::High), branch]);
+    edits.insert_after(
+        start,
+        [code[1].1.into(), Piece::Label(base), half(2, Part::Low), half(3, Part::High), branch],
+    );
     assert_same_file(&edit(&old, &edits), &new, "pieces");
 }
 
@@ -42,7 +47,8 @@ fn a_moved_instruction_takes_its_reference_along() {
     let old = source(&format!("{ADDRESS_OF_DATA}\ns_mov_b32 s0, 0\ns_endpgm"));
     let new = build(&format!("s_mov_b32 s0, 0\n{ADDRESS_OF_DATA}\ns_endpgm"));
     for is_linked in [true, false] {
-        let old = if is_linked { llvm::assemble } else { llvm::assemble_relocatable }("gfx900", &old);
+        let old =
+            if is_linked { llvm::assemble } else { llvm::assemble_relocatable }("gfx900", &old);
         let code = decode(&old, symbol(&old, "k"));
         let mut edits = Edits::default();
         for &(address, _) in &code[..3] {
@@ -64,14 +70,26 @@ fn what_cannot_be_kept_right_is_refused() {
     };
     let grow = |edits: &mut Edits, start, nop| edits.insert_after(start, [nop]);
     for (found, cause) in [
-        (refusal(ADDRESS_OF_DATA, |edits, start, _| edits.delete(start)), "one part of a PC-relative"),
-        (refusal(ADDRESS_OF_DATA, |edits, start, _| edits.delete(start + 12)), "one part of a PC-relative"),
-        (refusal(ADDRESS_OF_DATA, |edits, start, _| edits.delete(start + 8)), "no instruction starts there"),
+        (
+            refusal(ADDRESS_OF_DATA, |edits, start, _| edits.delete(start)),
+            "one part of a PC-relative",
+        ),
+        (
+            refusal(ADDRESS_OF_DATA, |edits, start, _| edits.delete(start + 12)),
+            "one part of a PC-relative",
+        ),
+        (
+            refusal(ADDRESS_OF_DATA, |edits, start, _| edits.delete(start + 8)),
+            "no instruction starts there",
+        ),
         (refusal("", |edits, _, _| edits.delete(16)), "no function has an instruction"),
         (refusal("s_getpc_b64 s[4:5]\nv_mov_b32 v0, s4", grow), "program counter"),
         (refusal("s_nop 0\n.long 0xffffffff", grow), "no known instruction"),
         (refusal("", |edits, start, _| edits.set_size("k", start, 4096)), "past the end"),
-        (refusal("", |edits, start, _| edits.insert_before(start, [Piece::Moved(start)])), "moves once"),
+        (
+            refusal("", |edits, start, _| edits.insert_before(start, [Piece::Moved(start)])),
+            "moves once",
+        ),
     ] {
         assert!(found.contains(cause), "{found}");
     }
@@ -81,7 +99,11 @@ fn what_cannot_be_kept_right_is_refused() {
 #[ignore = "needs LLVM 22"]
 fn a_function_of_size_0_keeps_it_unless_given_one() {
     let sized = function("f", "s_mov_b32 s0, 0\ns_setpc_b64 s[30:31]");
-    let unsized_source: String = sized.lines().filter(|it| !it.starts_with(".size")).map(|it| it.to_owned() + "\n").collect();
+    let unsized_source: String = sized
+        .lines()
+        .filter(|it| !it.starts_with(".size"))
+        .map(|it| it.to_owned() + "\n")
+        .collect();
     let old = llvm::assemble("gfx900", &unsized_source);
     let (start, mut edits) = (symbol(&old, "f").start, Edits::default());
     edits.insert_before(start, [isa(&old).nop(1)]);
@@ -106,8 +128,14 @@ fn the_map_spans_every_round_and_survives_json() {
     let inserted: Vec<_> = new.map.inserted().map(|(at, it)| (at - start, it.mnemonic())).collect();
     assert_eq!(inserted, [(0, "s_load_dword"), (8, "s_waitcnt")]);
     assert_eq!(new.map.deleted(), [start]);
-    assert_eq!((new.map.new_address(start), new.map.new_address(start + 4)), (None, Some(start + 12)));
-    assert_eq!((new.map.old_address(start + 8), new.map.old_address(start + 12)), (None, Some(start + 4)));
+    assert_eq!(
+        (new.map.new_address(start), new.map.new_address(start + 4)),
+        (None, Some(start + 12))
+    );
+    assert_eq!(
+        (new.map.old_address(start + 8), new.map.old_address(start + 12)),
+        (None, Some(start + 4))
+    );
     let stored: Map = serde_json::from_str(&serde_json::to_string(&new.map).unwrap()).unwrap();
     assert_eq!(stored, new.map);
     assert!(wavemend::verify(&old, &new.bytes, None).is_err());

@@ -3,7 +3,9 @@
 use wavemend::Edits;
 use wavemend_decoder::Operation;
 
-use super::{Change, assert_same_file, decode, edit, instruction_at, isa, section, symbol, try_edit};
+use super::{
+    Change, assert_same_file, decode, edit, instruction_at, isa, section, symbol, try_edit,
+};
 use crate::support::llvm::{self, function, kernel, kernel_with};
 
 const RETURN: &str = "s_setpc_b64 s[30:31]";
@@ -61,7 +63,8 @@ fn pointers_follow_code_and_data() {
     for name in ["constant", "past_the_end", "variable", "zeroed", "callee", "in_code"] {
         body += &address_of(name, "rel32");
     }
-    body += &(address_of("shared", "gotpcrel32") + &address_of("elsewhere", "gotpcrel32") + "s_endpgm");
+    body +=
+        &(address_of("shared", "gotpcrel32") + &address_of("elsewhere", "gotpcrel32") + "s_endpgm");
     let data = ".p2align 4\n.type in_code,@object\nin_code: .long 0xbf820001, 2\n.size in_code, 8
         .section .rodata.last,\"a\"\nconstant: .long 1\npast_the_end:
         .data\nvariable: .quad callee, inner, zeroed + 4, shared + 2\n.globl shared\nshared: .long 3
@@ -90,7 +93,10 @@ fn long_branches_in_every_idiom() {
         s_subb_u32 s5, s5, 0
         s_setpc_b64 s[4:5]";
     for jump in [literal, temporary] {
-        let body = format!("s_cbranch_scc0 near\n{jump}\nnear: s_nop 0\n+ {}\ns_endpgm\nfar:\n{backwards}", nops(30));
+        let body = format!(
+            "s_cbranch_scc0 near\n{jump}\nnear: s_nop 0\n+ {}\ns_endpgm\nfar:\n{backwards}",
+            nops(30)
+        );
         check_kernel("gfx942", &body);
     }
     check_kernel(
@@ -139,7 +145,13 @@ fn the_prefetch_guard_and_empty_kernels_stay() {
         ("gfx1100", ".p2alignl 7, 0xbf9f0000\n.fill 96, 4, 0xbf9f0000"),
     ] {
         let grown = |name| kernel(target, name, &format!("+ {}\ns_endpgm", nops(75)));
-        let parts = [grown("a"), kernel(target, "empty", ""), grown("b"), format!(".text\n{guard}\n"), grown("c")];
+        let parts = [
+            grown("a"),
+            kernel(target, "empty", ""),
+            grown("b"),
+            format!(".text\n{guard}\n"),
+            grown("c"),
+        ];
         check(target, &(parts.concat() + &format!(".text\n{guard}\n")));
         check(target, &(parts.concat() + &kernel(target, "last", "")));
     }
@@ -176,7 +188,10 @@ fn the_prefetch_size_follows_the_kernel() {
             ".amdhsa_next_free_vgpr 8\n.amdhsa_next_free_sgpr 8
              .amdhsa_inst_pref_size {old} => .amdhsa_inst_pref_size {new}"
         );
-        check(target, &kernel_with(target, "k", &format!("{edit} {}\ns_endpgm", nops(100)), &directives));
+        check(
+            target,
+            &kernel_with(target, "k", &format!("{edit} {}\ns_endpgm", nops(100)), &directives),
+        );
     }
 }
 
@@ -202,7 +217,9 @@ fn clauses_cover_what_they_did() {
 #[ignore = "needs LLVM 22"]
 fn delays_point_where_they_did() {
     // The first delay is in bits 3:0, the skip in 6:4 and the second delay in 10:7.
-    for (inserted, new) in [(nops(2), "0xb1"), (nops(5), "0x01"), ("v_mov_b32 v9, 0".to_owned(), "0x121")] {
+    for (inserted, new) in
+        [(nops(2), "0xb1"), (nops(5), "0x01"), ("v_mov_b32 v9, 0".to_owned(), "0x121")]
+    {
         check_kernel(
             "gfx1100",
             &format!(
@@ -251,7 +268,11 @@ fn frame_entries_grow_with_their_steps() {
         nops(70),
         nops(300)
     );
-    let source = format!(".cfi_sections .eh_frame, .debug_frame\n{}{}", function("a", &body), function("b", &body));
+    let source = format!(
+        ".cfi_sections .eh_frame, .debug_frame\n{}{}",
+        function("a", &body),
+        function("b", &body)
+    );
     let source = source + &kernel("gfx900", "k", "s_endpgm");
     let change = Change { target: "gfx900", source: &source };
     change.assert_equals_relink();

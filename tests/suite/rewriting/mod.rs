@@ -90,13 +90,18 @@ fn instructions(bytes: &[u8]) -> Vec<(u64, Instruction)> {
 
 #[track_caller]
 fn assert_same_file(found: &[u8], expected: &[u8], what: &str) {
-    let Some(offset) = (0..found.len().max(expected.len())).find(|&at| found.get(at) != expected.get(at)) else {
+    let Some(offset) =
+        (0..found.len().max(expected.len())).find(|&at| found.get(at) != expected.get(at))
+    else {
         return;
     };
     let dump = |bytes| llvm::inspect("llvm-objdump-22 --all-headers --full-contents", bytes);
     let (found, expected) = (dump(found), dump(expected));
     let lines = found.lines().zip(expected.lines()).filter(|(found, expected)| found != expected);
-    panic!("{what}: the files differ from {offset:#x}; (found, expected):\n{:#?}", Vec::from_iter(lines.take(8)));
+    panic!(
+        "{what}: the files differ from {offset:#x}; (found, expected):\n{:#?}",
+        Vec::from_iter(lines.take(8))
+    );
 }
 
 /// Assembly that shows an edit. A line that starts with `+` is inserted before the next instruction,
@@ -124,7 +129,9 @@ impl Change<'_> {
 
     /// The old object, the edits, and the object that the new assembly gives.
     fn build(&self, finish: impl Fn(Vec<u8>) -> Vec<u8>) -> (Vec<u8>, Edits, Vec<u8>) {
-        let build = |is_new, labels| finish(llvm::assemble_relocatable(self.target, &self.assembly(is_new, labels)));
+        let build = |is_new, labels| {
+            finish(llvm::assemble_relocatable(self.target, &self.assembly(is_new, labels)))
+        };
         let (old, new) = (build(false, true), build(true, true));
         let mut edits = Edits::default();
         for (number, line) in self.source.lines().enumerate() {

@@ -32,7 +32,11 @@ fn descriptors_and_metadata_match_the_compiler() {
         let expected = build(target, &format!("~{{v129}},~{{s20}}{agpr}"), 64);
         let new = edit(&old, &raising(130, agprs, 0));
         for name in [".note", ".rodata"] {
-            assert_eq!(new[section(&new, name)], expected[section(&expected, name)], "{target} {name}");
+            assert_eq!(
+                new[section(&new, name)],
+                expected[section(&expected, name)],
+                "{target} {name}"
+            );
         }
         assert!(wavemend::verify(&old, &new, None).is_err());
         assert_same_file(&edit(&new, &raising(8, 0, 0)), &new, "a count never falls");
@@ -56,5 +60,8 @@ fn counts_that_cannot_fit_are_refused() {
         let error = try_edit(&old, &edits).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
-    assert_eq!(CodeObject::parse(&edit(&old, &raising(64, 0, 0))).unwrap().kernels()[0].occupancy, 4);
+    assert_eq!(
+        CodeObject::parse(&edit(&old, &raising(64, 0, 0))).unwrap().kernels()[0].occupancy,
+        4
+    );
 }

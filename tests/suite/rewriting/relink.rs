@@ -100,7 +100,12 @@ fn every_family_with_debug_data() {
     for (number, target) in llvm::FAMILIES.into_iter().enumerate() {
         for (level, version) in [("-O0", 4 + number % 2), ("-O2", 5 - number % 2)] {
             let options = format!("{level} -gdwarf-{version}");
-            check(target, &llvm::compile(target, PROGRAM, &options), "", &format!("{target} {options}"));
+            check(
+                target,
+                &llvm::compile(target, PROGRAM, &options),
+                "",
+                &format!("{target} {options}"),
+            );
         }
     }
 }
@@ -135,7 +140,9 @@ fn compressed_debug_data_and_discarded_functions() {
     let source = format!("{PROGRAM} float unused(float x) {{ return step(x) + step(-x); }}");
     let assembly = llvm::compile("gfx1030", &source, "-O2 -g -ffunction-sections");
     let relocatable = llvm::assemble_relocatable("gfx1030", &assembly);
-    for options in ["--compress-debug-sections=zlib", "--compress-debug-sections=zstd", "--gc-sections"] {
+    for options in
+        ["--compress-debug-sections=zlib", "--compress-debug-sections=zstd", "--gc-sections"]
+    {
         let old = llvm::link(&[&relocatable], options);
         let code = instructions(&old);
         let new = try_edit(&old, &insertions(&old, &vec![3; code.len()])).unwrap();
@@ -162,9 +169,14 @@ fn relocatable_object_with_many_code_sections() {
     let old = llvm::assemble_relocatable("gfx942", &assembly);
     let mut options = super::without_repairs();
     options.force_nops = 2;
-    let force = |bytes: &[u8]| wavemend::fix(&CodeObject::parse(bytes).unwrap(), &options).unwrap().bytes.into_owned();
-    let (edited_first, linked_first) = (llvm::link(&[&force(&old)], ""), force(&llvm::link(&[&old], "")));
-    assert!(section(&edited_first, ".text").len() > section(&llvm::link(&[&old], ""), ".text").len());
+    let force = |bytes: &[u8]| {
+        wavemend::fix(&CodeObject::parse(bytes).unwrap(), &options).unwrap().bytes.into_owned()
+    };
+    let (edited_first, linked_first) =
+        (llvm::link(&[&force(&old)], ""), force(&llvm::link(&[&old], "")));
+    assert!(
+        section(&edited_first, ".text").len() > section(&llvm::link(&[&old], ""), ".text").len()
+    );
     for name in ["iterate", "twice", "first", "second"] {
         assert_eq!(symbol(&edited_first, name), symbol(&linked_first, name), "{name}");
     }

@@ -44,7 +44,8 @@ impl Rewrite {
     /// Leaves a section as it was. It goes to the end of the file if its size has changed.
     #[track_caller]
     fn rejects_stale(&self, name: &str) {
-        let (old, place, mut wrong) = (&self.old[section(&self.old, name)], section(&self.new, name), self.new.clone());
+        let (old, place, mut wrong) =
+            (&self.old[section(&self.old, name)], section(&self.new, name), self.new.clone());
         if place.len() == old.len() {
             wrong[place].copy_from_slice(old);
         } else {
@@ -68,7 +69,8 @@ impl Rewrite {
     fn symbol_entry(&self, table: &str, name: &str) -> usize {
         let elf = elf(&self.new);
         let mut symbols = if table == ".symtab" { elf.symbols() } else { elf.dynamic_symbols() };
-        section(&self.new, table).start + 24 * symbols.find(|it| it.name() == Ok(name)).unwrap().index().0
+        section(&self.new, table).start
+            + 24 * symbols.find(|it| it.name() == Ok(name)).unwrap().index().0
     }
 }
 
@@ -81,7 +83,9 @@ fn hand_written(target: &str, directives: &str, body: &str) -> String {
 #[ignore = "needs LLVM 22"]
 fn in_code_and_in_elf_structures() {
     let address_of = |label: &str, symbol: &str| {
-        format!("s_getpc_b64 s[4:5]\n{label}: s_add_u32 s4, s4, {symbol}@lo+4\ns_addc_u32 s5, s5, {symbol}@hi+12\n")
+        format!(
+            "s_getpc_b64 s[4:5]\n{label}: s_add_u32 s4, s4, {symbol}@lo+4\ns_addc_u32 s5, s5, {symbol}@hi+12\n"
+        )
     };
     let body = [
         "branch: s_cbranch_scc0 target\ncall: s_call_b64 s[30:31], .Lcallee\n",
@@ -155,24 +159,42 @@ fn in_what_layout_adjusts() {
     it.rejects_adding("clause length", it.code("clause"), 1);
     it.rejects_adding("prefetch size", section(&it.new, ".rodata").start + 44, 1 << 4);
 
-    let it = build("gfx1200", "", "prefetch: s_prefetch_inst_pc_rel 4, null, 1\ngrown: s_mov_b32 s0, 0\ns_mov_b32 s0, 1\ns_endpgm", 2);
+    let it = build(
+        "gfx1200",
+        "",
+        "prefetch: s_prefetch_inst_pc_rel 4, null, 1\ngrown: s_mov_b32 s0, 0\ns_mov_b32 s0, 1\ns_endpgm",
+        2,
+    );
     it.rejects_adding("prefetch", it.code("prefetch") + 4, 4);
 
-    let it = build("gfx900", "", "s_cbranch_scc0 far\ngrown: s_mov_b32 s0, 0\nfar: s_mov_b32 s0, 1\ns_endpgm", 40_000);
+    let it = build(
+        "gfx900",
+        "",
+        "s_cbranch_scc0 far\ngrown: s_mov_b32 s0, 0\nfar: s_mov_b32 s0, 1\ns_endpgm",
+        40_000,
+    );
     let branches: Vec<_> = it.map.inserted().filter(|it| it.1.branch_offset().is_some()).collect();
     it.rejects_adding("jump over an island", code_offset(&it.new, branches[0].0), -1);
     it.rejects_adding("island", code_offset(&it.new, branches[1].0), 1);
 
     // The same code, but for the padding that should have given way.
     let preload = ".amdhsa_kernarg_size 8\n.amdhsa_user_sgpr_kernarg_segment_ptr 1\n.amdhsa_user_sgpr_kernarg_preload_length 2";
-    let body = |nops| format!("grown: s_trap 2\n.rept {nops}\ns_nop 0\n.endr\ns_mov_b32 s0, 0\ns_endpgm");
+    let body =
+        |nops| format!("grown: s_trap 2\n.rept {nops}\ns_nop 0\n.endr\ns_mov_b32 s0, 0\ns_endpgm");
     let it = build("gfx942", preload, &body(63), 1);
-    it.rejects("preload entry", &llvm::assemble("gfx942", &hand_written("gfx942", preload, &body(62))));
+    it.rejects(
+        "preload entry",
+        &llvm::assemble("gfx942", &hand_written("gfx942", preload, &body(62))),
+    );
 
-    let guarded = |words| hand_written("gfx1030", "", "grown: s_endpgm") + &format!(".text\n.fill {words}, 4, 0xbf9f0000\n");
+    let guarded = |words| {
+        hand_written("gfx1030", "", "grown: s_endpgm")
+            + &format!(".text\n.fill {words}, 4, 0xbf9f0000\n")
+    };
     let old = llvm::assemble("gfx1030", &guarded(63));
     let grown = symbol(&old, "grown").start;
-    Rewrite::new(old, [grown], 1).rejects("prefetch guard", &llvm::assemble("gfx1030", &guarded(7)));
+    Rewrite::new(old, [grown], 1)
+        .rejects("prefetch guard", &llvm::assemble("gfx1030", &guarded(7)));
 }
 
 #[test]
@@ -183,7 +205,8 @@ fn in_debug_data() {
         ("-gdwarf-5", &["info", "addr", "rnglists", "loclists"]),
     ] {
         let assembly = llvm::compile("gfx900", PROGRAM, &format!("-O2 {options}"));
-        let assembly = assembly.replace(".cfi_sections .debug_frame", ".cfi_sections .debug_frame, .eh_frame");
+        let assembly =
+            assembly.replace(".cfi_sections .debug_frame", ".cfi_sections .debug_frame, .eh_frame");
         let old = llvm::link(&[&llvm::assemble_relocatable("gfx900", &assembly)], "--eh-frame-hdr");
         let places: Vec<_> = instructions(&old).iter().step_by(9).map(|it| it.0).collect();
         let it = Rewrite::new(old, places, 1);
@@ -197,7 +220,8 @@ fn in_debug_data() {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn damage_anywhere_is_survived() {
-    let relocatable = llvm::assemble_relocatable("gfx1030", &llvm::compile("gfx1030", PROGRAM, "-O2 -g"));
+    let relocatable =
+        llvm::assemble_relocatable("gfx1030", &llvm::compile("gfx1030", PROGRAM, "-O2 -g"));
     let mut options = super::without_repairs();
     options.force_nops = 1;
     let mut random = crate::support::random(5);
@@ -207,13 +231,18 @@ fn damage_anywhere_is_survived() {
             let mut damaged = sound.clone();
             for _ in 0..random.usize(1..4) {
                 let offset = random.usize(..damaged.len());
-                damaged[offset] = [0, 0xff, 0x80, damaged[offset] ^ 1, random.u8(..)][random.usize(..5)];
+                damaged[offset] =
+                    [0, 0xff, 0x80, damaged[offset] ^ 1, random.u8(..)][random.usize(..5)];
             }
             _ = wavemend::verify(&sound, &damaged, None);
             _ = wavemend::verify(&damaged, &sound, None);
             let Ok(object) = wavemend::CodeObject::parse(&damaged) else { continue };
             object.kernels();
-            *if wavemend::fix(&object, &options).is_ok() { &mut rewritten } else { &mut refused } += 1;
+            *if wavemend::fix(&object, &options).is_ok() {
+                &mut rewritten
+            } else {
+                &mut refused
+            } += 1;
         }
     }
     assert!(rewritten > 0 && refused > 0);

@@ -34,12 +34,17 @@ fn every_object_is_rewritten_and_verified() {
         let results = members(package, |member| {
             let bytes = member.bytes.unwrap();
             let is_chosen = is_full_campaign() || bytes.len() < 200_000;
-            is_chosen.then(|| force_nops(bytes).map_err(|error| format!("{}: {error}", member.location)))
+            is_chosen
+                .then(|| force_nops(bytes).map_err(|error| format!("{}: {error}", member.location)))
         });
         let results: Vec<_> = results.into_iter().flatten().collect();
         let changed = results.iter().filter(|&result| *result == Ok(true)).count();
         let refused: Vec<_> = results.iter().filter_map(|result| result.clone().err()).collect();
-        println!("{package}: {} objects, {changed} changed, {} refused", results.len(), refused.len());
+        println!(
+            "{package}: {} objects, {changed} changed, {} refused",
+            results.len(),
+            refused.len()
+        );
         assert!(changed > 0 || results.is_empty(), "{package}: {refused:#?}");
         refusals.extend(refused);
     }
@@ -57,12 +62,21 @@ fn a_v2_kernel_grows_by_exactly_one_wait() {
     for old in objects.iter().filter(is_v2) {
         for kernel in CodeObject::parse(old).unwrap().kernels() {
             let mut edits = Edits::default();
-            edits.insert_before(kernel.address + 256, isa(old).waits(Wait::NONE.with(Counter::Vm, 0)));
+            edits.insert_before(
+                kernel.address + 256,
+                isa(old).waits(Wait::NONE.with(Counter::Vm, 0)),
+            );
             edits.raise_registers(&kernel.name, RegisterCounts::new(100, 0, 0));
             let new = edit(old, &edits);
 
-            let grows = |it: object::read::elf::ElfSymbol64<'_, '_, _>| 4 * u64::from(it.name() == Ok(&kernel.name));
-            let expected: Vec<_> = sizes(old).into_iter().zip(elf(old).symbols()).map(|(size, it)| size + grows(it)).collect();
+            let grows = |it: object::read::elf::ElfSymbol64<'_, '_, _>| {
+                4 * u64::from(it.name() == Ok(&kernel.name))
+            };
+            let expected: Vec<_> = sizes(old)
+                .into_iter()
+                .zip(elf(old).symbols())
+                .map(|(size, it)| size + grows(it))
+                .collect();
             assert_eq!(sizes(&new), expected);
             let kernels = CodeObject::parse(&new).unwrap().kernels();
             assert_eq!(kernels.iter().find(|it| it.name == kernel.name).unwrap().vgprs, 100);
