@@ -5,7 +5,7 @@ use std::io::Read;
 
 use object::{LittleEndian, elf, pod};
 
-use super::elf::LE;
+use super::elf::{LE, read_number};
 use super::{CodeObject, ObjectError};
 
 pub(crate) type CompressionHeader = elf::CompressionHeader64<LittleEndian>;
@@ -58,4 +58,28 @@ pub(crate) fn expand(section: &[u8]) -> Option<Vec<u8>> {
     let mut data = Vec::new();
     decoder.take(size).read_to_end(&mut data).ok()?;
     (data.len() as u64 == size).then_some(data)
+}
+
+/// Call frame data without the mark `[llvm:v0.0]`, which ROCm's compiler puts into the augmentation
+/// of each common entry. It changes nothing in the layout, but gimli refuses it. Every entry keeps
+/// its offset.
+pub(crate) fn without_vendor_marks(frames: &[u8]) -> Cow<'_, [u8]> {
+    let mut cleaned = Cow::Borrowed(frames);
+    let mut offset = 0;
+    while let Some(length) = frames.get(offset..offset + 4).map(read_number) {
+        let (body, end) = (offset + 4, offset + 4 + length as usize);
+        let Some(entry) = frames.get(body..end) else { break };
+        if let [0, 0, 0, 0, _version, rest @ ..] | [0xff, 0xff, 0xff, 0xff, _version, rest @ ..] =
+            entry
+            && let Some(augmentation) = rest.split(|&byte| byte == 0).next()
+            && let Some(mark) = memchr::memmem::find(augmentation, b"[llvm:")
+        {
+            let (start, size) = (end - rest.len() + mark, augmentation.len() - mark);
+            let tail = &mut cleaned.to_mut()[start..end];
+            tail[..size].fill(gimli::DW_CFA_nop.0);
+            tail.rotate_left(size);
+        }
+        offset = end;
+    }
+    cleaned
 }

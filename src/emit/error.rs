@@ -49,5 +49,12 @@ pub enum RewriteError {
     Unsettled,
     /// The result failed its independent check.
     #[error("the rewrite failed verification: {0}")]
-    Verify(#[from] VerifyError),
+    Verify(VerifyError),
+}
+
+// Not derived: that would make it the source too, and a report would say it twice.
+impl From<VerifyError> for RewriteError {
+    fn from(error: VerifyError) -> Self {
+        Self::Verify(error)
+    }
 }

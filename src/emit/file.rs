@@ -160,13 +160,16 @@ fn moved_segment(
     let (elf, placement) = (addresses.elf(), &addresses.placement);
     let is_member = |&index: &usize| {
         let section = &elf.sections[index];
-        // An empty section at a segment's edge may as well belong to its neighbour.
-        let is_loaded = old.p_type.get(LE) == elf::PT_LOAD;
+
         if elf.is_relocatable() {
             let start = section.offset().checked_sub(old.p_offset.get(LE));
             section.size > 0 && start.is_some_and(|start| start < old.p_filesz.get(LE))
+        } else if section.size == 0 {
+            // At the edge of two segments, it belongs to one.
+            placement::segment_of(elf, section)
+                .is_some_and(|it| std::ptr::eq(&elf.segments[it], old))
         } else {
-            placement::holds(old, section) && (section.size > 0 || is_loaded)
+            placement::holds(old, section)
         }
     };
     let members: Vec<usize> = elf.loaded.iter().copied().filter(is_member).collect();

@@ -12,6 +12,7 @@ use goblin::elf::section_header::SHF_COMPRESSED;
 use super::image::Image;
 use super::places::Places;
 use super::{Result, VerifyError, ensure, symbols};
+use crate::code_object::debug::{expand, without_vendor_marks};
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -69,6 +70,7 @@ pub(super) fn check(places: &Places<'_, '_>) -> Result<()> {
 
     for name in [".debug_frame", ".eh_frame"] {
         let bytes = [load(images[0], name)?, load(images[1], name)?];
+        let bytes = bytes.each_ref().map(|bytes| without_vendor_marks(bytes));
         compare(
             places,
             name,
@@ -136,7 +138,7 @@ fn load<'a>(image: &Image<'a>, name: &str) -> Result<Cow<'a, [u8]>> {
     let section = &image.sections[index];
     let mut bytes = Cow::Borrowed(section.bytes);
     if section.has_flag(SHF_COMPRESSED) {
-        let expanded = crate::code_object::debug::expand(section.bytes);
+        let expanded = expand(section.bytes);
         bytes =
             expanded.ok_or_else(|| VerifyError(format!("{name} cannot be decompressed")))?.into();
     }
@@ -398,6 +400,7 @@ fn is_index_right(image: &Image<'_>) -> bool {
         let (index, frames, bases) =
             (load(image, ".eh_frame_hdr")?, load(image, ".eh_frame")?, bases(image));
         let index = gimli::EhFrameHdr::new(&index, LittleEndian).parse(&bases, 8)?;
+        let frames = without_vendor_marks(&frames);
         let frames = gimli::EhFrame::new(&frames, LittleEndian);
         let Some(table) = index.table() else { return Ok(true) };
         let mut rows = table.iter(&bases);

@@ -1,5 +1,6 @@
 //! Which new addresses mean what an old one did, as far as the walk over the code has shown.
 
+use std::cmp::Ordering;
 use std::ops::{Range, RangeInclusive};
 
 use wavemend_decoder::Operation;
@@ -41,34 +42,36 @@ impl Places<'_, '_> {
         (old - run.old < run.size).then(|| run.new + (old - run.old))
     }
 
-    /// The new addresses between what preceded `old` and what followed it.
-    fn window(&self, region: usize, old: u64) -> RangeInclusive<u64> {
-        let (Walked { runs, body_end, .. }, span) =
-            (&self.walked[region], &self.spans[region][1].addresses);
+    /// The new addresses of the end of what preceded `old`, and of the start of what followed it.
+    fn bounds(&self, region: usize, old: u64) -> (u64, u64) {
+        let (runs, span) = (&self.walked[region].runs, &self.spans[region][1].addresses);
         let next = runs.partition_point(|run| run.old < old);
-        let mut low = span.start;
-        if let Some(run) = runs[..next].last() {
-            if old - run.old < run.size {
-                return run.new + (old - run.old)..=run.new + (old - run.old);
+        let low = match runs[..next].last() {
+            Some(run) if old - run.old < run.size => {
+                let new = run.new + (old - run.old);
+                return (new, new);
             }
-            low = run.new + run.size;
-        }
-        let mut high = runs.get(next).map_or(span.end, |run| run.new);
-        let Some(map) = self.files.map else { return low..=high };
+            Some(run) => run.new + run.size,
+            None => span.start,
+        };
+        let high = runs.get(next).map_or(span.end, |run| run.new);
 
-        let inserted = &map.inserted[map.inserted.partition_point(|it| it.address < low)..];
+        let inserted = self.files.map.map_or(&[][..], |map| &map.inserted);
+        let inserted = &inserted[inserted.partition_point(|it| it.address < low)..];
         let inserted = &inserted[..inserted.partition_point(|it| it.address < high)];
         let (earlier, later) = inserted.split_at(inserted.partition_point(|it| it.anchor < old));
-        low = earlier.last().map_or(low, |it| it.address + it.instruction.size() as u64);
-        high = later.first().map_or(high, |it| it.address);
-        // Inside a function the map leaves no doubt, but an instruction may have gained a literal.
-        let is_exact = old <= *body_end && old > self.spans[region][0].addresses.start;
-        if !is_exact {
-            low..=high
-        } else if old < *body_end {
-            high..=high
-        } else {
-            low..=low
+        let low = earlier.last().map_or(low, |it| it.address + it.instruction.size() as u64);
+        (low, later.first().map_or(high, |it| it.address))
+    }
+
+    /// The new addresses that may stand for `old`. Inside a function, a map leaves only one.
+    fn window(&self, region: usize, old: u64) -> RangeInclusive<u64> {
+        let (low, high) = self.bounds(region, old);
+        match old.cmp(&self.walked[region].body_end) {
+            _ if self.files.map.is_none() => low..=high,
+            Ordering::Less => high..=high,
+            Ordering::Equal => low..=low,
+            Ordering::Greater => low..=high,
         }
     }
 
@@ -80,6 +83,13 @@ impl Places<'_, '_> {
             after.start..=after.start
         } else if old == before.end {
             after.end..=after.end
+        } else if self.files.map.is_some()
+            && old >= self.walked[region].body_end
+            && self.counterpart(old).is_some()
+        {
+            // Data, or code without a symbol: it starts after whatever padding it has been given.
+            let (_, high) = self.bounds(region, old);
+            high..=high
         } else {
             self.window(region, old)
         }

@@ -19,7 +19,7 @@ fn other_files_are_named_for_what_they_are() {
 #[ignore = "needs LLVM 22"]
 fn resources_are_those_that_the_compiler_reports() {
     let mut source = String::new();
-    let shapes = [(3, 5, 1), (43, 60, 1), (70, 85, 3000), (101, 95, 1), (150, 20, 1), (9, 9, 9000)];
+    let shapes = [(3, 5, 1), (43, 60, 1), (70, 85, 3000), (101, 95, 1), (150, 20, 1), (9, 9, 8000)];
     for (number, (vgpr, sgpr, words)) in shapes.into_iter().enumerate() {
         source += &format!(
             "@lds{number} = addrspace(3) global [{words} x i32] poison

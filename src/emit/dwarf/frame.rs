@@ -3,6 +3,7 @@
 use gimli::{BaseAddresses, CieOrFde, DwCfa, FrameDescriptionEntry, LittleEndian, UnwindSection};
 
 use super::splice::{Cursor, Field, Problem, Reader, Result, Spliced, Splicer};
+use crate::code_object::debug::without_vendor_marks;
 use crate::emit::addresses::AddressMap;
 
 /// The operands of each instruction that does not move through the code, by opcode: `n` is a LEB128
@@ -31,10 +32,11 @@ pub(super) fn rewrite(old: &[u8], section: usize, addresses: &AddressMap<'_>) ->
     let header = &addresses.elf().sections[section];
     let is_eh = header.name == ".eh_frame";
     let bases = BaseAddresses::default().set_eh_frame(header.address);
+    let readable = without_vendor_marks(old);
     let entries = if is_eh {
-        entries(&gimli::EhFrame::new(old, LittleEndian), &bases)?
+        entries(&gimli::EhFrame::new(&readable, LittleEndian), &bases)?
     } else {
-        entries(&gimli::DebugFrame::new(old, LittleEndian), &bases)?
+        entries(&gimli::DebugFrame::new(&readable, LittleEndian), &bases)?
     };
 
     let mut splicer = Splicer::new(old);

@@ -160,7 +160,7 @@ fn the_prefetch_guard_and_empty_kernels_stay() {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn the_preload_entry_stays_at_256() {
-    let directives = ".amdhsa_next_free_vgpr 8\n.amdhsa_next_free_sgpr 16\n.amdhsa_kernarg_size 8
+    let directives = ".amdhsa_next_free_vgpr 32\n.amdhsa_next_free_sgpr 16\n.amdhsa_kernarg_size 8
         .amdhsa_user_sgpr_kernarg_segment_ptr 1\n.amdhsa_user_sgpr_kernarg_preload_length 2";
     let source = |header: &str| {
         let body = format!("{header}\ns_branch body\n.p2align 8\nbody:\n+ s_nop 2\ns_endpgm");
@@ -273,7 +273,7 @@ fn frame_entries_grow_with_their_steps() {
         function("a", &body),
         function("b", &body)
     );
-    let source = source + &kernel("gfx900", "k", "s_endpgm");
+    let source = source + &kernel("gfx900", "k", ".cfi_startproc\ns_endpgm\n.cfi_endproc");
     let change = Change { target: "gfx900", source: &source };
     change.assert_equals_relink();
     change.assert_equals_relink_with("--eh-frame-hdr");

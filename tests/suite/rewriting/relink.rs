@@ -63,7 +63,6 @@ fn insertions(object: &[u8], counts: &[usize]) -> Edits {
     edits
 }
 
-#[track_caller]
 fn check(target: &str, assembly: &str, link_options: &str, what: &str) {
     let assembly = without_derived_numbers(assembly);
     let link = |object: &[u8]| llvm::link(&[object], link_options);
@@ -83,6 +82,7 @@ fn check(target: &str, assembly: &str, link_options: &str, what: &str) {
     assert!(places.peek().is_none(), "{what}: an instruction without a line");
     let expected = link(&llvm::assemble_relocatable(target, &edited));
 
+    println!("{what}");
     let rewritten = try_edit(&old, &insertions(&old, &counts)).unwrap();
     assert_same_file(&rewritten.bytes, &expected, what);
     wavemend::verify(&old, &expected, None).unwrap();
@@ -100,12 +100,14 @@ fn every_family_with_debug_data() {
     for (number, target) in llvm::FAMILIES.into_iter().enumerate() {
         for (level, version) in [("-O0", 4 + number % 2), ("-O2", 5 - number % 2)] {
             let options = format!("{level} -gdwarf-{version}");
-            check(
-                target,
-                &llvm::compile(target, PROGRAM, &options),
-                "",
-                &format!("{target} {options}"),
-            );
+            // gfx6 cannot follow the generic pointers that clang leaves in unoptimised code.
+            let assembly = if (target, level) == ("gfx600", "-O0") {
+                let module = llvm::compile(target, PROGRAM, "-O1 -gdwarf-4 -emit-llvm");
+                llvm::compile_ir(target, module.as_bytes(), level)
+            } else {
+                llvm::compile(target, PROGRAM, &options)
+            };
+            check(target, &assembly, "", &format!("{target} {options}"));
         }
     }
 }

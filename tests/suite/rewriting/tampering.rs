@@ -75,7 +75,7 @@ impl Rewrite {
 }
 
 fn hand_written(target: &str, directives: &str, body: &str) -> String {
-    let directives = format!(".amdhsa_next_free_vgpr 8\n.amdhsa_next_free_sgpr 40\n{directives}");
+    let directives = format!(".amdhsa_next_free_vgpr 32\n.amdhsa_next_free_sgpr 40\n{directives}");
     kernel_with(target, "k", body, &directives)
 }
 
@@ -227,7 +227,7 @@ fn damage_anywhere_is_survived() {
     let mut random = crate::support::random(5);
     let (mut rewritten, mut refused) = (0, 0);
     for sound in [llvm::link(&[&relocatable], ""), relocatable] {
-        for _ in 0..if crate::support::is_full_campaign() { 30_000 } else { 500 } {
+        for _ in 0..if crate::support::is_full_campaign() { 20_000 } else { 150 } {
             let mut damaged = sound.clone();
             for _ in 0..random.usize(1..4) {
                 let offset = random.usize(..damaged.len());

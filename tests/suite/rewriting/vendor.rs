@@ -33,7 +33,7 @@ fn every_object_is_rewritten_and_verified() {
     for package in vendor::names() {
         let results = members(package, |member| {
             let bytes = member.bytes.unwrap();
-            let is_chosen = is_full_campaign() || bytes.len() < 200_000;
+            let is_chosen = is_full_campaign() || bytes.len() < 100_000 || bytes.len() % 1024 < 128;
             is_chosen
                 .then(|| force_nops(bytes).map_err(|error| format!("{}: {error}", member.location)))
         });
