@@ -138,12 +138,27 @@ impl<'a> Elf<'a> {
         self.sections.iter().position(|section| section.name == name)
     }
 
-    /// The section that holds `address`, or else the one that ends there.
+    /// The section that holds `address`, or else the one that ends there. Code that fills its last
+    /// page ends where the dynamic table starts, and nothing in the code points to that.
     pub(crate) fn section_at(&self, address: u64) -> Option<usize> {
         let after = self.loaded.partition_point(|&index| self.sections[index].address <= address);
         let mut earlier = self.loaded[..after].iter().rev().copied();
         let index = earlier.find(|&index| self.sections[index].size > 0)?;
+        if self.sections[index].kind() == elf::SHT_DYNAMIC {
+            return self
+                .code_ending_at(address)
+                .or(Some(index).filter(|&it| address <= self.sections[it].end()));
+        }
         (address <= self.sections[index].end()).then_some(index)
+    }
+
+    pub(crate) fn code_ending_at(&self, address: u64) -> Option<usize> {
+        let before =
+            &self.loaded[..self.loaded.partition_point(|&it| self.sections[it].address < address)];
+        before
+            .last()
+            .copied()
+            .filter(|&it| self.sections[it].is_code() && self.sections[it].end() == address)
     }
 
     /// The `length` bytes that the file holds for `address`.

@@ -28,8 +28,10 @@ pub(super) fn rewrite(
         let Some(bytes) = bytes_of(descriptor, addresses, contents) else { continue };
         let field = descriptor.address() + KernelDescriptor::ENTRY_OFFSET as u64;
         if object.code_relocation(field).is_none() {
-            let offset =
-                addresses.address(*entry).wrapping_sub(addresses.address(descriptor.address()));
+            // An empty kernel may lie at the very end of the code, where the next section starts.
+            let ending = object.elf().code_ending_at(*entry).filter(|_| !object.is_code(*entry));
+            let new = ending.map_or(addresses.address(*entry), |it| addresses.start_in(it, *entry));
+            let offset = new.wrapping_sub(addresses.address(descriptor.address()));
             write_number(&mut bytes[KernelDescriptor::ENTRY_OFFSET..][..8], offset);
         }
 

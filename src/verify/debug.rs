@@ -100,7 +100,7 @@ fn compare_slices<'a>(
         None => old == new,
         Some(_) => {
             places.starts(old).contains(&new)
-                || image.is_code(old) && old > 0 && places.is_end(&(old - 1..old), &(new..new))
+                || old > 0 && image.is_code(old - 1) && places.is_end(&(old - 1..old), &(new..new))
         }
     };
     for (before, after) in old.iter().zip(new) {

@@ -222,9 +222,14 @@ impl<'a> Image<'a> {
         symbol.section.is_some_and(|section| self.sections[section].is_code())
     }
 
-    /// The section that holds `address`, or else ends there.
+    /// The section that holds `address`, or else ends there. The start of the dynamic table may
+    /// also be the end of the code, and is taken for that.
     pub(super) fn section_at(&self, address: u64) -> Option<usize> {
-        let after = self.loaded.partition_point(|&it| self.sections[it].addresses.start <= address);
+        let after = self.loaded.partition_point(|&it| {
+            let section = &self.sections[it];
+            section.addresses.start < address
+                || section.addresses.start == address && section.header.sh_type != sh::SHT_DYNAMIC
+        });
         self.loaded[..after]
             .last()
             .copied()

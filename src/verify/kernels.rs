@@ -69,7 +69,7 @@ pub(super) fn check(places: &Places<'_, '_>, kernel: &Kernel<'_>) -> Result<()> 
     let name = name.escape_debug();
     let [old_entry, new_entry] = kernel.entries;
     ensure!(
-        places.starts(old_entry).contains(&new_entry),
+        places.starts_in_code(old_entry).contains(&new_entry),
         "the descriptor of {name} has the wrong entry"
     );
     ensure!(old_entry % 256 == new_entry % 256, "the entry of {name} is misaligned");

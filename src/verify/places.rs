@@ -95,6 +95,16 @@ impl Places<'_, '_> {
         }
     }
 
+    /// Like [`Self::starts`], for an address that belongs to code even if other data starts there.
+    pub(super) fn starts_in_code(&self, old: u64) -> RangeInclusive<u64> {
+        let before =
+            self.spans[..self.spans.partition_point(|it| it[0].addresses.start <= old)].last();
+        match before.filter(|it| it[0].addresses.end == old) {
+            Some([_, new]) => new.addresses.end..=new.addresses.end,
+            None => self.starts(old),
+        }
+    }
+
     /// Whether `new` covers what `old` did.
     pub(super) fn is_range(&self, old: &Range<u64>, new: &Range<u64>) -> bool {
         self.starts(old.start).contains(&new.start) && self.is_end(old, new)
@@ -231,7 +241,7 @@ impl Places<'_, '_> {
         for run in &map.ranges {
             let found = match self.region_at(run.old) {
                 Some(_) => self.counterpart(run.old),
-                None => Some(self.data(run.old)),
+                None => self.files.old.section_at(run.old).map(|_| self.data(run.old)),
             };
             ensure!(
                 found.is_none_or(|found| found == run.new),

@@ -17,7 +17,7 @@ pub(super) fn check_symbols(places: &Places<'_, '_>) -> Result<()> {
         let section = before.section.map(|index| (&old.sections[index], &new.sections[index]));
         let (is_placed, is_sized) = match section {
             Some((section, _)) if section.is_code() && !section.addresses.is_empty() => (
-                places.starts(before.address).contains(&after.address),
+                places.starts_in_code(before.address).contains(&after.address),
                 places.is_end(&(before.address..before.end()), &(after.address..after.end()))
                     || was_given_a_size(places, before, after),
             ),

@@ -36,7 +36,8 @@ fn resources_are_those_that_the_compiler_reports() {
             let values = assembly.lines().filter_map(|line| line.strip_prefix(key));
             values.map(|rest| rest.split(' ').next().unwrap().parse().unwrap()).collect()
         };
-        let relocatable = llvm::assemble_relocatable(target, &assembly);
+        let options = format!("-mtriple=amdgcn-amd-amdhsa -mcpu={target} -filetype=obj");
+        let relocatable = llvm::convert(&format!("llc-22 {options}"), source.as_bytes());
         for bytes in [llvm::link(&[&relocatable], "--strip-all"), relocatable] {
             let object = CodeObject::parse(&bytes).unwrap();
             assert_eq!(object.target().to_string(), target);

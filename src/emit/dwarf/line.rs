@@ -39,6 +39,7 @@ struct Sequence {
     /// How far the old address has advanced since then, and the operations that did it.
     advance: u64,
     advancers: Vec<Range<usize>>,
+    has_advanced_line: bool,
 }
 
 /// An operation that adds a row.
@@ -99,6 +100,7 @@ impl Rewriter<'_, '_> {
                     continue;
                 }
                 _ => {
+                    self.sequence.has_advanced_line |= DwLns(opcode) == gimli::DW_LNS_advance_line;
                     let operands = self.header.standard_opcode_lengths()[usize::from(opcode) - 1];
                     (0..operands).try_for_each(|_| cursor.skip_leb128())?;
                     continue;
@@ -141,6 +143,7 @@ impl Rewriter<'_, '_> {
             self.encode(row, advance / self.unit(), at);
         }
         self.sequence.advancers.clear();
+        self.sequence.has_advanced_line = false;
         Ok(())
     }
 
@@ -150,10 +153,13 @@ impl Rewriter<'_, '_> {
         let same_line = u8::try_from(-i16::from(header.line_base())).ok();
         let same_line = same_line.filter(|&it| it < header.line_range());
         let same_line = same_line.and_then(|it| it.checked_add(header.opcode_base()));
+        let copy = gimli::DW_LNS_copy.0;
+        // The special opcode for no advance, and what adds the row once the address is right.
         let (base, plain) = match row {
-            Row::Special(opcode) => (Some(opcode), opcode),
-            Row::Copy => (same_line, gimli::DW_LNS_copy.0),
+            Row::Special(opcode) if Some(opcode) != same_line => (Some(opcode), opcode),
             Row::End => (None, 0),
+            _ if units == 0 || self.sequence.has_advanced_line => (same_line, copy),
+            _ => (same_line, same_line.unwrap_or(copy)),
         };
         let special = |units: u64| {
             let added = units.checked_mul(header.line_range().into())?;

@@ -157,6 +157,20 @@ fn the_prefetch_guard_and_empty_kernels_stay() {
     }
 }
 
+/// The linker then starts the next segment at the very address where the code ends.
+#[test]
+#[ignore = "needs LLVM 22"]
+fn code_may_end_on_a_page_boundary() {
+    for data in ["", ".section .data.rel.ro,\"aw\"\n.quad 1\n"] {
+        let source = |nops: u64| {
+            let body = format!(".rept {nops}\ns_nop 1\n.endr\n+ s_nop 2\ns_endpgm");
+            kernel("gfx900", "k", &body) + &kernel("gfx900", "empty", "") + data + ".bss\n.zero 4\n"
+        };
+        let start = symbol(&llvm::assemble("gfx900", &source(0).replace("+ ", "")), "k").start;
+        check("gfx900", &source((4096 - start % 4096) / 4 - 1));
+    }
+}
+
 #[test]
 #[ignore = "needs LLVM 22"]
 fn the_preload_entry_stays_at_256() {
