@@ -39,7 +39,8 @@ pub(crate) struct Summary {
     rules: BTreeMap<&'static str, Counts>,
 }
 
-#[derive(Default, Serialize)]
+/// Ordered by errors first.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(crate) struct Counts {
     errors: usize,
     warnings: usize,
@@ -222,8 +223,8 @@ impl Summary {
         if self.skipped_files > 0 {
             writeln!(out, "Skipped {} with no GPU code", counted(self.skipped_files, "file"))?;
         }
-        match self.rules.keys().next() {
-            Some(rule) => writeln!(out, "To read about a rule: wavemend explain {rule}"),
+        match self.rules.iter().rev().max_by_key(|(_, counts)| *counts) {
+            Some((rule, _)) => writeln!(out, "To read about a rule: wavemend explain {rule}"),
             None => Ok(()),
         }
     }
