@@ -50,6 +50,9 @@ impl Definition {
         if let Some(removed) = fact.strip_prefix('-') {
             self.classes.retain(|class| class != removed);
             self.slots.retain(|slot| slot.get("implicit") != Some(removed));
+            for Slot { name, options, .. } in &mut self.slots {
+                options.retain(|(key, _)| removed.split_once('.') != Some((name, key)));
+            }
         } else if fact.starts_with(['<', '>']) {
             self.slots.retain(|slot| slot.get("implicit") != Some(fact));
             self.slots.push(slot(format, fact));

@@ -137,12 +137,6 @@ impl Constants {
         matches!(self, Constants::I16 | Constants::F16 | Constants::Bf16)
     }
 
-    /// The bits of a narrow constant, extended as [`Self::inline_value`] extends them.
-    pub(crate) fn extend(self, bits: u32) -> i64 {
-        let is_small_negative = self.is_16_bit() && (-16..0).contains(&(bits as i16));
-        if is_small_negative { (bits as i16).into() } else { (bits as i32).into() }
-    }
-
     /// The value of an inline constant. A float is its bits.
     pub(crate) fn inline_value(self, code: u16) -> Option<i64> {
         match code {

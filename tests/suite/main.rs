@@ -6,6 +6,7 @@ mod cli;
 mod code_object;
 mod containers;
 mod control_flow;
+mod decoding;
 mod differential;
 mod gate;
 mod manual;

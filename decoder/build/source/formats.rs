@@ -9,6 +9,8 @@ pub(crate) struct Format {
     pub(crate) name: String,
     /// The format that this one is a variant of.
     pub(crate) parent: Option<String>,
+    /// If set, the variant is for all mnemonics that start so, and for no others.
+    pub(crate) prefix: Option<String>,
     pub(crate) words: usize,
     /// Whether a literal may follow.
     pub(crate) takes_literals: bool,
@@ -115,6 +117,7 @@ impl Format {
                 }
                 "words" => self.words = number(rest[0]) as usize,
                 "literals" => self.takes_literals = rest == ["yes"],
+                "for" => self.prefix = Some(rest[0].to_owned()),
                 "class" => self.classes.extend(rest.iter().map(|class| class.to_string())),
                 "opcode" => self.opcode = Bits::parse(rest[0]),
                 "extra-words" => self.extra_words = Bits::parse(rest[0]),

@@ -104,7 +104,7 @@ fn truncate(value: i64, bits: u32) -> Option<u32> {
 fn short_literal(number: Number, constants: Constants) -> Option<u32> {
     use Constants::*;
     match (number, constants) {
-        (Number::Integer(value), I16 | F16 | Bf16) => truncate(value, 16),
+        (Number::Integer(value), I16 | F16 | Bf16) => truncate(value, 16).map(|_| value as u32),
         (Number::Integer(value), F64) => {
             truncate(value, 32).or((value as u32 == 0).then_some((value >> 32) as u32))
         }
@@ -133,6 +133,7 @@ fn round_float(value: f64, exponent_bits: i32, fraction_bits: i32) -> Option<u32
 
 fn inline_code(number: Number, constants: Constants, family: Family) -> Option<u16> {
     let value = match number {
+        Number::Integer(high @ 65..=0xffff_ffff) if constants == Constants::F64 => high << 32,
         Number::Integer(value) if constants.is_64_bit() => value,
         Number::Float(value) if constants.is_64_bit() => value.to_bits() as i64,
         // A bf16 rounds the text of 1/(2 pi) to the neighbour of the inline constant.
@@ -144,7 +145,7 @@ fn inline_code(number: Number, constants: Constants, family: Family) -> Option<u
         Number::Float(_) if constants == Constants::I16 => {
             return inline_code(number, Constants::B32, family);
         }
-        _ => constants.extend(short_literal(number, constants)?),
+        _ => (short_literal(number, constants)? as i32).into(),
     };
     constants.inline_code(value, family)
 }

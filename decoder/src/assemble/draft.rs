@@ -130,7 +130,7 @@ impl<'a> Draft<'a> {
         match self.isa.decode_words(self.words).filter(is_meant) {
             Some(instruction) => Ok(instruction),
             None => {
-                let cause = "these operands and modifiers do not go together".to_owned();
+                let cause = "a modifier is missing, or does not go with these operands".to_owned();
                 Err(Fault { at: start, progress: self.cursor.at + 1, cause })
             }
         }

@@ -8,7 +8,7 @@ mod restrictions;
 mod value;
 
 use crate::table::{Row, Vocabulary};
-use crate::{Instruction, Isa, Processor};
+use crate::{Class, Instruction, Isa, Processor};
 use cursor::{Cursor, Fault, Parsed};
 use draft::Draft;
 
@@ -100,14 +100,20 @@ impl Isa {
     fn rows_meant_by(self, mnemonic: &str) -> Vec<Row> {
         let (name, suffix) = split_suffix(mnemonic);
         let name = self.resolve_alias(name);
-        // An instruction with one encoding prints no suffix, but may be given one.
-        let is_meant = |own: &&str| {
-            suffix.is_empty()
-                || *own == suffix
-                || own.is_empty() && matches!(suffix, "_e32" | "_e64")
+        let rows =
+            |own| self.rows(&format!("{name}{own}")).map(|row| (own, row)).collect::<Vec<_>>();
+        // A few rows print no suffix, but may be given one.
+        let is_meant = |&(own, row): &(&str, Row)| match (own, suffix) {
+            (_, "") => true,
+            ("", "_sdwa") => row.traits().class.contains(Class::SDWA),
+            ("", "_dpp") => row.traits().class.contains(Class::DPP),
+            ("", "_e32" | "_e64") => !row.traits().class.intersects(Class::SDWA | Class::DPP),
+            _ => own == suffix,
         };
-        let rows = |own| self.rows(&format!("{name}{own}")).collect::<Vec<_>>();
-        SUFFIXES.into_iter().filter(is_meant).flat_map(rows).collect()
+        let mut meant: Vec<_> =
+            SUFFIXES.into_iter().flat_map(rows).filter(is_meant).map(|(_, row)| row).collect();
+        meant.sort_by_key(|row| row.traits().class.intersects(Class::SDWA | Class::DPP));
+        meant
     }
 
     fn explain_unknown(self, mnemonic: &str) -> String {

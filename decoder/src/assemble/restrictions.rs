@@ -8,7 +8,7 @@ use crate::{Class, Family, Field, Instruction, Operand, Registers, Role};
 impl Draft<'_> {
     pub(super) fn check_restrictions(&self, instruction: &Instruction, start: usize) -> Parsed<()> {
         self.check_alignment(instruction)?;
-        let checks = [constant_bus, dual_banks, image_mask, wide_dpp];
+        let checks = [constant_bus, dual_banks, lds_direct, matrix_overlap, image_mask, wide_dpp];
         match checks.iter().find_map(|check| check(instruction)) {
             Some(cause) => self.cursor.fault_at(start, cause),
             None => Ok(()),
@@ -100,6 +100,35 @@ fn dual_banks(instruction: &Instruction) -> Option<String> {
             && !is_shared;
         clashes.then(|| format!("{names} are in the same VGPR bank"))
     })
+}
+
+fn lds_direct(instruction: &Instruction) -> Option<String> {
+    let role = instruction
+        .effects()
+        .reads()
+        .filter(|read| read.registers == Registers::LDS_DIRECT)
+        .last()?
+        .role;
+    if matches!(instruction.isa.family, Family::Gfx90a | Family::Gfx942 | Family::Gfx950) {
+        return Some(format!("{} has no src_lds_direct", instruction.isa.processor()));
+    }
+    let is_reversed = instruction.mnemonic().contains("rev_");
+    (role != Role::Src0 || is_reversed || instruction.class().contains(Class::SDWA)).then(|| {
+        "src_lds_direct can only be the first source, and not of a reversed or SDWA operation"
+            .to_owned()
+    })
+}
+
+/// A long MFMA writes the start of its result before it has read the end of its accumulator.
+fn matrix_overlap(instruction: &Instruction) -> Option<String> {
+    let [Operand::Registers(result), Operand::Registers(added)] =
+        [instruction.operand(Role::Dst)?, instruction.operand(Role::Src2)?]
+    else {
+        return None;
+    };
+    let is_long = instruction.class().contains(Class::MFMA) && result.count() > 4;
+    (is_long && result != added && result.overlaps(added))
+        .then(|| "the accumulator must be the result or lie apart from it".to_owned())
 }
 
 fn image_mask(instruction: &Instruction) -> Option<String> {

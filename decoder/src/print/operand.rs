@@ -112,12 +112,15 @@ impl Instruction {
             (is_short || constants.inline_code(literal as i64, self.isa.family).is_some())
                 .then_some("lit64(")
         } else {
-            let value = if constants.is_64_bit() {
-                self.extended_literal(constants, false)
-            } else {
-                constants.extend(shown as u32)
-            };
-            constants.inline_code(value, self.isa.family).map(|_| "lit(")
+            let is_half_float = matches!(constants, Constants::F16 | Constants::Bf16);
+            let values = [
+                self.extended_literal(constants, false),
+                if is_half_float { (shown as i16).into() } else { shown as i64 },
+            ];
+            values
+                .iter()
+                .find_map(|&value| constants.inline_code(value, self.isa.family))
+                .map(|_| "lit(")
         };
         match wrapper {
             Some(wrapper) => out.text(wrapper).hex(shown).text(")"),
@@ -130,7 +133,7 @@ impl Instruction {
             return self.write_literal(constants, out);
         }
         match constants.inline_code(self.extended_literal(constants, false), self.isa.family) {
-            Some(code) if self.class().contains(Class::SETREG) => {
+            Some(code @ ..FIRST_FLOAT) if self.class().contains(Class::SETREG) => {
                 write_inline(constants, code, out)
             }
             _ => drop(out.hex(self.literal().unwrap_or(0))),

@@ -42,13 +42,17 @@ public:
     for (const Opcode &opcode : opcodes) {
       size = machine.instrs.get(opcode.base.getOpcode()).getSize();
       uint64_t changed = (bits ^ opcode.bits) & (size == 4 ? UINT32_MAX : UINT64_MAX);
-      if (!(changed & ~opcode.operandBits) && fill(inst, size, opcode, changed, bits >> 32))
+      if (!(changed & ~opcode.operandBits) && agreesWithGlc(opcode, bits) &&
+          fill(inst, size, opcode, changed, bits >> 32))
         return true;
     }
     return false;
   }
 
 private:
+  // From SIInstrFlags.
+  enum : uint64_t { MUBUF = 1 << 17, MIMG = 1 << 20, FLAT = 1 << 24, NoReturn = 1ull << 57, Return = 1ull << 58 };
+
   // Each key is the bits that a value changes. A number is the sum of its bits' values.
   struct Operand {
     bool isNumber;
@@ -60,6 +64,15 @@ private:
     uint64_t bits = 0, operandBits = 0;
     std::vector<Operand> operands;
   };
+
+  // An atomic that returns and one that does not are two opcodes with the same number.
+  bool agreesWithGlc(const Opcode &opcode, uint64_t bits) const {
+    uint64_t flags = machine.instrs.get(opcode.base.getOpcode()).TSFlags;
+    if (!(flags & (MUBUF | MIMG | FLAT)) || !(flags & (NoReturn | Return)))
+      return true;
+    int glc = flags & MUBUF ? 14 : flags & MIMG ? 13 : 16;
+    return bool(bits >> glc & 1) == bool(flags & Return);
+  }
 
   bool isOrdinary(unsigned reg) const {
     llvm::StringRef name = machine.regs.getName(reg);
@@ -123,6 +136,10 @@ private:
         operand.values.emplace(changed, value);
         operand.bits |= changed;
       }
+      // The cache policy of a returning atomic includes glc, although the opcode supplies that bit.
+      auto isGlc = [](auto &entry) { return entry.second.getImm() == 1; };
+      if (desc.TSFlags & Return && operand.isNumber && operand.bits && llvm::none_of(operand.values, isGlc))
+        operand.values[0] = llvm::MCOperand::createImm(1);
       opcode.operandBits |= operand.bits;
       opcode.operands.push_back(operand);
     }

@@ -70,7 +70,11 @@ fn processor(
                 (&parent.classes, parent.words) == (&format.classes, format.words)
                     && findings.get(&(&parent.name, opcode)) == Some(&finding)
             });
-            if !adds_nothing {
+            if format
+                .prefix
+                .as_ref()
+                .map_or(!adds_nothing, |prefix| finding.name.starts_with(prefix))
+            {
                 let form = Form {
                     format: format.name.clone(),
                     opcode_offset: opcode,

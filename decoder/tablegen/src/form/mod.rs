@@ -69,14 +69,15 @@ pub(crate) fn examine(lab: &Lab, words: u128, wide: Option<&Answer>) -> Option<F
         }
         match position {
             Some(position) => drop(operands.entry(position).or_insert(item)),
-            None => modifiers.push(item),
+            None => modifiers.push((slot, item)),
         }
     }
     let names_vcc = subject.add_fixed_operands(&mut operands);
 
     let (name, suffix) = split_suffix(mnemonic);
     let suffix = (!suffix.is_empty()).then(|| suffix.to_owned());
-    let items = suffix.into_iter().chain(operands.into_values()).chain(modifiers);
+    let items =
+        suffix.into_iter().chain(operands.into_values()).chain(subject.in_printed_order(modifiers));
     let items: Vec<_> =
         items.chain(subject.implicit(names_vcc)).chain(subject.fill(covered)).collect();
     Some(Finding { name: name.to_owned(), items: items.join(" "), fields })
@@ -104,6 +105,23 @@ impl Subject<'_> {
     fn with(&self, slot: &Slot, value: u128) -> u128 {
         let fixed = self.lab.format.mask;
         self.words & (fixed | !slot.bits.mask()) | slot.bits.place(value) & !fixed
+    }
+
+    /// A few opcodes print their flags in another order than the rest of their format.
+    fn in_printed_order(&self, modifiers: Vec<(&Slot, String)>) -> Vec<String> {
+        let mut flags: Vec<_> = modifiers.iter().filter(|(slot, _)| slot.kind == "flag").collect();
+        let tokens = self
+            .lab
+            .tokens(flags.iter().fold(self.words, |words, (slot, _)| words | slot.bits.mask()));
+        let position = |slot: &Slot| tokens.iter().position(|&token| token == slot.label());
+        if flags.iter().all(|(slot, _)| position(slot).is_some()) {
+            flags.sort_by_key(|(slot, _)| position(slot));
+        }
+        let mut flags = flags.into_iter();
+        let in_order = modifiers
+            .iter()
+            .filter_map(|it| if it.0.kind == "flag" { flags.next() } else { Some(it) });
+        in_order.map(|(_, item)| item.clone()).collect()
     }
 
     /// Adds the operands that no field encodes, and says whether VCC is among them.

@@ -11,7 +11,17 @@ use wavemend_tablegen::llvm::{Answer, Probe, Subtarget};
 use crate::{effects, is_full_campaign, words};
 
 const FIRST_OF_EACH_FAMILY: &str = "gfx600,gfx700,gfx803,gfx906,gfx908,gfx90a,gfx942,gfx950,gfx1013,gfx1030,gfx1100,gfx1150,gfx1200,gfx1250";
+/// The assembler's complaints about a specimen whose text means nothing.
+const IMPOSSIBLE: [&str; 3] =
+    ["instruction not supported", "image data size", "invalid interpolation slot"];
 const BATCH: usize = 4000;
+
+#[derive(Copy, Clone, PartialEq)]
+enum Questions {
+    /// One for each opcode. It is compared even if its operands break one of the assembler's rules.
+    Specimens,
+    Random,
+}
 
 struct Comparison {
     isa: Isa,
@@ -23,7 +33,7 @@ struct Comparison {
 }
 
 impl Comparison {
-    fn check_all(&mut self, questions: &[Vec<u8>]) -> Result<()> {
+    fn check_all(&mut self, questions: &[Vec<u8>], questions_are: Questions) -> Result<()> {
         let answers = questions.iter().zip(self.probe.ask(questions)?);
         let answers: Vec<_> = answers
             .filter_map(|(bytes, answer)| Some((bytes, answer.filter(Answer::is_clean)?)))
@@ -32,12 +42,17 @@ impl Comparison {
         for ((bytes, answer), assembled) in answers.iter().zip(self.subtarget.assemble(&texts)?) {
             let is_same_encoding =
                 |assembled: &Vec<u8>| assembled.len() == answer.size && assembled[3] == bytes[3];
-            let Some(assembled) = assembled.ok().filter(is_same_encoding) else { continue };
-            if is_misread(self.isa, bytes, answer) {
+            let is_impossible = assembled
+                .as_ref()
+                .is_err_and(|cause| IMPOSSIBLE.iter().any(|it| cause.starts_with(it)));
+            let assembled = assembled.ok().filter(is_same_encoding);
+            let is_accepted =
+                assembled.is_some() || questions_are == Questions::Specimens && !is_impossible;
+            if !is_accepted || is_misread(self.isa, bytes, answer) {
                 continue;
             }
             self.accepted += 1;
-            if let Err((kind, detail)) = self.check(bytes, answer, &assembled) {
+            if let Err((kind, detail)) = self.check(bytes, answer, assembled.as_deref()) {
                 let words: Vec<_> = bytes[..answer.size]
                     .as_chunks()
                     .0
@@ -56,7 +71,7 @@ impl Comparison {
         &self,
         bytes: &[u8],
         answer: &Answer,
-        assembled: &[u8],
+        assembled: Option<&[u8]>,
     ) -> Result<(), (&'static str, String)> {
         let instruction = self.isa.decode(bytes).map_err(|error| ("decode", error.to_string()))?;
         let text = instruction.to_string();
@@ -69,6 +84,7 @@ impl Comparison {
             return Err(("text", text));
         }
         effects::compare(&instruction, answer).map_err(|detail| ("effects", detail))?;
+        let Some(assembled) = assembled else { return Ok(()) };
         let reassembled =
             self.isa.assemble(&text).map_err(|error| ("assemble", error.to_string()))?;
         encoded.clear();
@@ -98,6 +114,7 @@ fn is_misread(isa: Isa, bytes: &[u8], answer: &Answer) -> bool {
     };
     (128..256).contains(&plain_number)
         || opcode.contains("fake16")
+        || opcode.contains("SETREG_IMM32") && text.contains('.')
         || opcode.contains("LD_SCALE") && isa.decode(bytes).is_ok_and(|whole| whole.size() > *size)
         || text.contains(" compr") && (bytes[0] ^ bytes[0] >> 1) & 0b101 != 0
         || text.contains("CASCADE") && bytes[6] & 0x10 != 0
@@ -118,7 +135,7 @@ fn compare(processor: Processor, wave_size: WaveSize, wanted: usize) -> Result<(
     let (isa, probe) = (Isa::new(processor, wave_size), Probe::start(&subtarget)?);
     let mut comparison =
         Comparison { isa, subtarget, probe, accepted: 0, differences: BTreeMap::new() };
-    comparison.check_all(&specimens)?;
+    comparison.check_all(&specimens, Questions::Specimens)?;
     assert!(
         std::mem::take(&mut comparison.accepted) > 500,
         "LLVM accepts too few of {processor}'s opcodes"
@@ -127,7 +144,7 @@ fn compare(processor: Processor, wave_size: WaveSize, wanted: usize) -> Result<(
     let mut rng = fastrand::Rng::with_seed(processor.family() as u64 * 2 + wave_size as u64);
     while comparison.accepted < wanted {
         let questions: Vec<_> = (0..BATCH).map(|_| words::random(&mut rng, &specimens)).collect();
-        comparison.check_all(&questions)?;
+        comparison.check_all(&questions, Questions::Random)?;
     }
     let line = |(kind, (count, example)): (&String, &(usize, String))| {
         format!("{processor} {wave_size:?} {kind} x{count}: {example}\n")

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use wavemend_decoder::{Class, Family, Instruction, Registers, Role, WaveSize};
+use wavemend_decoder::{Class, Family, Field, Instruction, Registers, Role, WaveSize};
 use wavemend_tablegen::llvm::Answer;
 
 /// Whether it is written, and its number.
@@ -81,6 +81,12 @@ fn llvm_uses(instruction: &Instruction, answer: &Answer) -> Uses {
     uses
 }
 
+const ACCUMULATORS: [&str; 3] = ["v_pk_fmac_f16", "v_cvt_pkaccum_u8_f32", "v_interp_p2_f32"];
+
+fn asks_for_result(atomic: &Instruction) -> bool {
+    atomic.field(Field::Glc).or(atomic.field(Field::TemporalHint)).is_some_and(|bits| bits & 1 != 0)
+}
+
 /// Whether `tables/overrides.txt` accounts for a use that only one side has.
 fn is_overridden(
     instruction: &Instruction,
@@ -99,6 +105,14 @@ fn is_overridden(
     let has_accumulator =
         |register| instruction.effects().writes().any(|write| write.registers == register);
     match (is_ours, is_write) {
+        (true, true) if mnemonic.starts_with("s_subvector_loop") => true,
+        (false, true) if class.contains(Class::IMAGE | Class::ATOMIC) => {
+            !asks_for_result(instruction)
+        }
+        _ if class.contains(Class::MOVREL) && has(Role::Dst) => is_ours == is_write,
+        (true, false) if ACCUMULATORS.iter().any(|name| mnemonic.starts_with(name)) => {
+            has(Role::Dst)
+        }
         (true, false) if has(Role::Kept) => {
             class.intersects(Class::D16 | Class::SDWA) || class.contains(Class::SALU)
         }
@@ -124,7 +138,7 @@ fn is_overridden(
 }
 
 /// The properties that LLVM has flags for, with their bits in `SIInstrFlags`.
-const FLAGS: [(Class, u64); 12] = [
+const FLAGS: [(Class, u64); 16] = [
     (Class::SALU, 1 << 0),
     (Class::SOPP, 1 << 6),
     (Class::SDWA, 1 << 14),
@@ -137,10 +151,15 @@ const FLAGS: [(Class, u64); 12] = [
     (Class::LDS_DIRECT, 1 << 28),
     (Class::FLOAT_ATOMIC, 1 << 53),
     (Class::DOT, 1 << 55),
+    (Class::ATOMIC, 3 << 57),
+    (Class::ATOMIC.union(Class::LOAD), 1 << 58),
+    (Class::WMMA, 1 << 59 | 1 << 63),
+    (Class::IMAGE, 7 << 20),
 ];
 
 /// LLVM sets these flags only on the opcodes for which its own passes need them.
-const UNDER_REPORTED: Class = Class::TRANS.union(Class::FLOAT_ATOMIC).union(Class::DOT);
+const UNDER_REPORTED: Class =
+    Class::TRANS.union(Class::FLOAT_ATOMIC).union(Class::DOT).union(Class::ATOMIC);
 
 /// Says how the effects differ, if they do.
 pub(crate) fn compare(instruction: &Instruction, answer: &Answer) -> Result<(), String> {
@@ -164,8 +183,19 @@ pub(crate) fn compare(instruction: &Instruction, answer: &Answer) -> Result<(), 
             instruction.isa().register_name(Registers::new(number as u16, 1))
         ));
     }
+    if effects.class().contains(Class::MFMA)
+        && !instruction.mnemonic().contains("f8f6f4")
+        && answer.latency != u16::from(effects.passes())
+    {
+        return Err(format!("{} passes, but a latency of {}", effects.passes(), answer.latency));
+    }
     let differs = |&&(class, bits): &&(Class, u64)| match effects.class().contains(class) {
+        // LLVM flags DS instructions by their operands, so that a plain store is an atomic.
+        _ if class.contains(Class::ATOMIC) && effects.class().contains(Class::DS) => false,
         true => answer.flags & bits == 0 && !UNDER_REPORTED.contains(class),
+        false if class.contains(Class::LOAD) && effects.class().contains(Class::IMAGE) => {
+            answer.flags & bits != 0 && asks_for_result(instruction)
+        }
         false => answer.flags & bits != 0,
     };
     match FLAGS.iter().find(differs) {

@@ -5,6 +5,7 @@
 
 mod differential;
 mod effects;
+mod regeneration;
 mod words;
 
 fn is_full_campaign() -> bool {
