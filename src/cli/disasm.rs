@@ -76,6 +76,9 @@ impl Disasm {
                 }
                 has_matched = true;
                 frame.open_object(terminal, &origin)?;
+                if self.format == Style::Text && self.paths.len() > 1 {
+                    writeln!(terminal, "// {origin}\n")?;
+                }
                 let mut write = |piece: String| terminal.write_all(piece.as_bytes());
                 match prepared {
                     Ok(Prepared::Printed(pieces)) => pieces.into_iter().try_for_each(write)?,

@@ -164,6 +164,11 @@ impl EditedListing {
     }
 }
 
+/// Whether `member` is `inner`, or `inner` as a container further out names it.
+fn is_within(member: &str, inner: &str) -> bool {
+    member.strip_suffix(inner).is_some_and(|outer| outer.is_empty() || outer.ends_with('!'))
+}
+
 impl Section {
     /// `NAME member="M" target=T address=A hash=H`.
     fn from_header(line: usize, header: &str) -> Result<Self, String> {
@@ -202,6 +207,6 @@ impl Section {
     fn is_for(&self, site: &Site<'_>) -> bool {
         let members = self.member.as_deref().zip(site.member);
         self.target == site.program.object().target()
-            && members.is_none_or(|(listed, met)| listed == met)
+            && members.is_none_or(|(listed, met)| is_within(listed, met) || is_within(met, listed))
     }
 }

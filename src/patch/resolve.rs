@@ -11,7 +11,7 @@ use super::draft::{Content, Draft, Entry, FUNCTION_SCOPE, Labels, Side};
 use super::statement::{Name, Statement};
 use super::symbols::Symbols;
 use crate::FormatError;
-use crate::edits::{Edits, Label, Piece, Place};
+use crate::edits::{Edits, Label, Part, Piece, Place};
 use crate::listing::{Form, Link, Row};
 
 /// `line` is blamed for what is missing from the draft.
@@ -24,8 +24,14 @@ pub(super) fn edits(
     for (index, entry) in draft.entries.iter().enumerate() {
         entry.origin().into_iter().for_each(|row| survivors[row] = Some(index));
     }
-    let mut resolver =
-        Resolver { draft, symbols, labels: draft.labels()?, survivors, points: HashMap::new() };
+    let mut resolver = Resolver {
+        draft,
+        symbols,
+        labels: draft.labels()?,
+        survivors,
+        points: HashMap::new(),
+        low_target: None,
+    };
     resolver.check_what_must_stay(line)?;
     let pieces = (0..draft.entries.len()).map(|index| resolver.piece(index));
     let pieces = pieces.collect::<Result<Vec<_>, _>>()?;
@@ -40,6 +46,8 @@ struct Resolver<'d, 'o> {
     survivors: Vec<Option<usize>>,
     /// Names for the points just after some entries.
     points: HashMap<usize, Label>,
+    /// What the latest low half of a distance leads to.
+    low_target: Option<Place>,
 }
 
 impl Resolver<'_, '_> {
@@ -179,6 +187,13 @@ impl Resolver<'_, '_> {
         let Form::Distance(part) = form else { return Ok(Piece::Branch(instruction, target)) };
         let base = self.base_of(index, instruction);
         let base = base.ok_or("no s_getpc above this line writes the register that it adds to")?;
+        match part {
+            Part::Low => self.low_target = Some(target),
+            Part::High if self.low_target.take() != Some(target) => {
+                return Err("rel_hi() must follow a rel_lo() of the same name".to_owned());
+            }
+            _ => {}
+        }
         Ok(Piece::Distance { instruction, part, base: self.point_after(base), target })
     }
 

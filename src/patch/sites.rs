@@ -72,7 +72,7 @@ impl Script {
                 _ if hits.is_empty() => {
                     let is_narrowed = edit.target.is_some() || !edit.members.is_unrestricted();
                     let place = if is_narrowed { " in that target and member" } else { "" };
-                    (edit.line, format!("no function matches {}{place}", edit.function))
+                    (edit.line, format!("no function matches `{}`{place}", edit.function))
                 }
                 Selector::Match(pattern) if hits.iter().all(|hit| hit.sites == 0) => {
                     let function = &edit.function;

@@ -157,6 +157,7 @@ fn a_bad_listing_gets_file_line_and_cause_and_nothing_is_written() {
         (before_end("v_mov_b32 v0, rel_lo(scale)"), "v0, rel_lo", "cannot hold rel_lo()"),
         (edited(&good, "rel_lo(scale)", "0x1234"), "0x1234", "goes stale"),
         (edited(&good, "rel_lo(scale)", "scale@rel32@lo+4"), "@rel32", "rel_lo(symbol)"),
+        (edited(&good, "rel_lo(scale)", "rel_lo(.rodata)"), "rel_hi", "of the same name"),
         (edited(&good, "s_getpc_b64 s[0:1]", ""), "rel_lo", "no s_getpc above"),
         (good.replace("hash=", "hash=0 hush="), "hush", "unknown key `hush`"),
         (good.replace("gfx1100", "gfx1101"), ".function", "found no function scale for gfx1101"),
@@ -268,6 +269,22 @@ fn a_label_that_data_points_to_must_stay() {
     let moved = edited(&listing_of(&object), ".L1:", "").replace("s_endpgm", ".L1: s_endpgm");
     let error = apply_listing(&object, &moved).unwrap_err();
     assert_eq!(error, "line 5: the label .L1 must stay where it was, for a pointer in data");
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn both_entries_of_a_preload_kernel_can_be_edited() {
+    let directives = ".amdhsa_next_free_vgpr 4\n.amdhsa_next_free_sgpr 8\n\
+                      .amdhsa_user_sgpr_kernarg_segment_ptr 1\n.amdhsa_user_sgpr_kernarg_preload_length 1";
+    let build = |header: &str, body: &str| {
+        let code = format!("{header}s_branch .Lbody\n.p2align 8\n.Lbody:\n{body}s_endpgm");
+        llvm::assemble("gfx942", &llvm::kernel_with("gfx942", "k", &code, directives))
+    };
+    let object = build("", "");
+    let listing = edited(&listing_of(&object), "s_branch", "s_sleep 1\ns_branch");
+    let patched =
+        apply_listing(&object, &edited(&listing, "s_endpgm", "s_sleep 2\ns_endpgm")).unwrap();
+    assert_eq!(listing_of(&patched), listing_of(&build("s_sleep 1\n", "s_sleep 2\n")));
 }
 
 #[test]

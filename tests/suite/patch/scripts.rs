@@ -97,7 +97,7 @@ fn a_bad_script_gets_file_line_and_cause_and_nothing_is_written() {
     for (keys, line, cause) in [
         ("match = 's_endpgm'\ninsert_befor = 's_nop 0'", 4, "unknown field `insert_befor`"),
         ("match = 's_trap*'\ndelete = true", 3, "no instruction matches `s_trap*`"),
-        ("match = 's_endpgm'\ndelete = true\ntarget = 'gfx900'", 1, "no function matches saxpy"),
+        ("match = 's_endpgm'\ndelete = true\ntarget = 'gfx900'", 1, "no function matches `saxpy`"),
         ("match = 's_endpgm'\ndelete = true\ntarget = 'gfx9999'", 5, "gfx9999"),
         ("match = 's_clause*'\ncount = 3\ndelete = true", 4, "`count` is 3"),
         ("at = 0\nexpect = 's_nop*'\ndelete = true", 4, "holds `s_clause 0x1`, not `s_nop*`"),

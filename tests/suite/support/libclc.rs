@@ -16,7 +16,8 @@ fn sample_size() -> usize {
 static BITCODE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let scratch = Scratch::new();
     let symbols = scratch.tool(&format!("llvm-nm-22 --defined-only --extern-only {LIBRARY}"));
-    let functions = symbols.lines().filter_map(|line| line.split_once(" T ").or(line.split_once(" W ")));
+    let functions =
+        symbols.lines().filter_map(|line| line.split_once(" T ").or(line.split_once(" W ")));
     let mut options: Vec<String> = functions.map(|(_, name)| format!("--func={name}")).collect();
     random(7).shuffle(&mut options);
     options.truncate(sample_size());
