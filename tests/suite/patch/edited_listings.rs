@@ -274,7 +274,7 @@ fn a_label_that_data_points_to_must_stay() {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn both_entries_of_a_preload_kernel_can_be_edited() {
-    let directives = ".amdhsa_next_free_vgpr 4\n.amdhsa_next_free_sgpr 8\n\
+    let directives = ".amdhsa_next_free_vgpr 32\n.amdhsa_next_free_sgpr 8\n\
                       .amdhsa_user_sgpr_kernarg_segment_ptr 1\n.amdhsa_user_sgpr_kernarg_preload_length 1";
     let build = |header: &str, body: &str| {
         let code = format!("{header}s_branch .Lbody\n.p2align 8\n.Lbody:\n{body}s_endpgm");
