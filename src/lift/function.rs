@@ -59,9 +59,21 @@ pub(crate) enum Exit {
 impl Function {
     /// Decodes the extent from its first word to its last. The blocks are left to the caller.
     pub(super) fn decode(object: &CodeObject<'_>, extent: &Extent<'_>, isa: Isa) -> Self {
+        let mut accesses = Vec::with_capacity(extent.bytes.len());
+        let function = Self::decode_with(object, extent, isa, |instruction, address| {
+            Step::new(instruction, &instruction.effects(), address, &mut accesses)
+        });
+        Self { accesses, ..function }
+    }
+
+    pub(super) fn decode_with(
+        object: &CodeObject<'_>,
+        extent: &Extent<'_>,
+        isa: Isa,
+        mut step: impl FnMut(Instruction, u64) -> Step,
+    ) -> Self {
         let code = extent.bytes;
         let mut steps = Vec::with_capacity(code.len() / 5 + 1);
-        let mut accesses = Vec::with_capacity(code.len());
         let mut undecodable: Vec<Range<u64>> = Vec::new();
         let data = object.data_in_code();
         let mut data = data[data.partition_point(|data| data.end <= extent.start)..].iter();
@@ -72,8 +84,7 @@ impl Function {
             while address < stop {
                 let rest = &code[(address - extent.start) as usize..(stop - extent.start) as usize];
                 if let Ok(instruction) = isa.decode(rest) {
-                    let effects = instruction.effects();
-                    steps.push(Step::new(instruction, &effects, address, &mut accesses));
+                    steps.push(step(instruction, address));
                     address += instruction.size() as u64;
                     continue;
                 }
@@ -100,7 +111,7 @@ impl Function {
             undecodable,
             edges: Vec::new(),
             predecessors: OnceLock::new(),
-            accesses,
+            accesses: Vec::new(),
         }
     }
 

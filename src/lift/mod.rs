@@ -86,6 +86,15 @@ impl<'a> Program<'a> {
         function
     }
 
+    /// Enough of the function to print it: its instructions, references and VGPR banks. Most
+    /// functions have neither of the last two, and then their effects and blocks are left out.
+    pub(crate) fn outline(&self, extent: &Extent<'_>) -> Function {
+        let isa = self.isa(extent.wave_size);
+        let outline = Function::decode_with(self.object, extent, isa, Step::outlined);
+        let needs_analysis = |step: &Step| pointers::may_refer(step) || mode::may_set_banks(step);
+        if outline.steps.iter().any(needs_analysis) { self.lift(extent) } else { outline }
+    }
+
     fn isa(&self, wave_size: WaveSize) -> Isa {
         Isa::new(self.object.target().processor, wave_size)
     }

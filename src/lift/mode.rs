@@ -99,6 +99,10 @@ fn sets_mode(step: &Step) -> bool {
         || matches!(step.operation, SetVgprMsb | IndexingOn | IndexingMode | IndexingOff | SetVskip)
 }
 
+pub(super) fn may_set_banks(step: &Step) -> bool {
+    sets_mode(step) && step.isa().processor().family() == Family::Gfx125
+}
+
 /// Stores each step's mode, and moves its VGPR accesses to the banks in force.
 pub(super) fn resolve(function: &mut Function) {
     if !function.steps.iter().any(sets_mode) {

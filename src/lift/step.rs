@@ -57,6 +57,23 @@ impl Step {
         }
     }
 
+    /// A step that knows its class and operation, but nothing of registers, counters or timing.
+    pub(super) fn outlined(instruction: Instruction, address: u64) -> Self {
+        Self {
+            instruction,
+            address,
+            class: instruction.class(),
+            operation: instruction.operation(),
+            counters: Counters::EMPTY,
+            wait_states: 1,
+            passes: 0,
+            mode: Mode::default(),
+            touches: Touches(0),
+            first_access: 0,
+            access_count: 0,
+        }
+    }
+
     /// A stand-in that keeps the place of a deleted instruction, and does nothing.
     pub(super) fn removed(self) -> Self {
         Self {

@@ -3,6 +3,8 @@
 
 use std::fmt::Write as _;
 
+use wavemend_decoder::Class;
+
 use super::Listing;
 use crate::text_file::quoted;
 
@@ -19,7 +21,7 @@ pub(super) fn write(listing: &Listing<'_>, has_sources: bool, out: &mut String) 
         let start = out.len();
         listing.write_plain(row, out);
         // A swizzle's pattern is in quotes. Nothing else in an instruction needs an escape.
-        if out[start..].contains('"') {
+        if listing.function.classes.intersects(Class::DS) && out[start..].contains('"') {
             let text = out.split_off(start);
             out.push_str(&text.replace('"', "\\\""));
         }

@@ -7,7 +7,7 @@ use wavemend_decoder::Operation;
 
 use super::{Form, Link, syntax};
 use crate::code_object::{CodeObject, KernelDescriptor};
-use crate::lift::{Extent, Function};
+use crate::lift::{Extent, Function, Step};
 
 /// The start of an instruction, or the end of the function.
 pub(crate) struct Label<'a> {
@@ -60,12 +60,12 @@ pub(super) fn find<'a>(
         }
     };
 
-    let last_steps = function.blocks.iter().map(|block| &function.steps[block.steps.end - 1]);
     // A call to the function that follows must not look like a jump to this one's end.
-    let calls_next = |step: &&crate::lift::Step| {
+    let calls_next = |step: &&Step| {
         step.operation == Operation::Call && step.branch_target() == Some(extent.end)
     };
-    let branches = last_steps.filter(|step| !calls_next(step)).filter_map(Link::of_branch);
+    let branches =
+        function.steps.iter().filter(|step| !calls_next(step)).filter_map(Link::of_branch);
     for link in branches.chain(links.iter().copied()).filter(|&link| is_local(extent, link)) {
         add(link.target, (link.form == Form::Derived).then_some("a derived distance"));
     }

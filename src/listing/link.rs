@@ -1,5 +1,7 @@
 //! Operands that stand for an address.
 
+use wavemend_decoder::Class;
+
 use crate::code_object::{CodeObject, Relocation};
 use crate::edits::Part;
 use crate::lift::{Addend, Function, Reference, Step};
@@ -51,7 +53,7 @@ impl Form {
 
 impl Link {
     pub(super) fn of_branch(step: &Step) -> Option<Self> {
-        let target = step.branch_target()?;
+        let target = step.is(Class::BRANCH).then(|| step.branch_target())??;
         Some(Self { holder: step.address, form: Form::Branch, base: step.end(), target })
     }
 }

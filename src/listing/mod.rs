@@ -15,6 +15,8 @@ mod text;
 
 use std::fmt::Write as _;
 
+use wavemend_decoder::Class;
+
 pub use self::functions::{DecodedFunction, decode_functions};
 use self::labels::Label;
 pub(crate) use self::link::{Form, Link};
@@ -27,6 +29,7 @@ use crate::lift::{Extent, Function, Program, Step};
 pub(crate) struct Listing<'a> {
     pub program: &'a Program<'a>,
     pub extent: &'a Extent<'a>,
+    /// Perhaps only its outline.
     pub function: Function,
     /// Sorted by address, one for each.
     pub labels: Vec<Label<'a>>,
@@ -45,7 +48,15 @@ pub(crate) enum Row<'a> {
 
 impl<'a> Listing<'a> {
     pub(crate) fn new(program: &'a Program<'a>, extent: &'a Extent<'a>) -> Self {
-        let function = program.lift(extent);
+        Self::of(program, extent, program.outline(extent))
+    }
+
+    /// With the function's blocks, which take longer to find.
+    fn with_blocks(program: &'a Program<'a>, extent: &'a Extent<'a>) -> Self {
+        Self::of(program, extent, program.lift(extent))
+    }
+
+    fn of(program: &'a Program<'a>, extent: &'a Extent<'a>, function: Function) -> Self {
         let links = link::find(program.object(), &function);
         let labels = labels::find(program.object(), extent, &function, &links);
         Self { program, extent, function, labels, links }
@@ -94,6 +105,9 @@ impl<'a> Listing<'a> {
 
     /// The operand of `step` that stands for an address, if it has one.
     pub(crate) fn link(&self, step: &Step) -> Option<Link> {
+        if !step.is(Class::SALU | Class::SMEM) && !self.program.object().is_relocatable() {
+            return None;
+        }
         let position = self.links.binary_search_by_key(&step.address, |link| link.holder);
         position.ok().map(|position| self.links[position]).or_else(|| Link::of_branch(step))
     }

@@ -54,14 +54,6 @@ pub(super) fn distance_operand(text: &str) -> Option<Range<usize>> {
     numbers.min_by_key(|range| !is_literal(&text[range.clone()]))
 }
 
-/// Appends a number as `{:#x}` does, several times faster.
-pub(super) fn write_hex(number: u64, out: &mut String) {
-    out.push_str("0x");
-    for digit in (0..=number.max(1).ilog2() / 4).rev() {
-        out.push(char::from(b"0123456789abcdef"[(number >> (digit * 4)) as usize & 15] & 0x7f));
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -79,15 +71,6 @@ mod tests {
             ("s_load_b32 s0, s[0:1], s2 offset:-0x10 nv", "-0x10"),
         ] {
             assert_eq!(&text[distance_operand(text).unwrap()], distance);
-        }
-    }
-
-    #[test]
-    fn hex_is_written_as_the_formatter_writes_it() {
-        for number in [0, 1, 15, 16, 0x1a2b, u64::MAX] {
-            let mut text = String::new();
-            write_hex(number, &mut text);
-            assert_eq!(text, format!("{number:#x}"));
         }
     }
 }

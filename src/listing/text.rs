@@ -2,13 +2,13 @@
 
 use std::fmt::Write as _;
 
-use super::{Listing, Row, aliases, hash, syntax};
+use super::{Listing, aliases, hash, syntax};
 use crate::names::{demangle, printable};
 use crate::text_file::quoted;
 
 const INDENT: &str = "    ";
-/// As wide as an instruction can be without pushing its address out of the column.
-const PADDING: &str = "                                                                ";
+/// How long an instruction can be without pushing its address out of the column.
+const WIDTH: usize = 64;
 
 pub(super) fn write(
     listing: &Listing<'_>,
@@ -25,7 +25,7 @@ pub(super) fn write(
         label.pinned_by.iter().for_each(|reason| out.extend([" // stays in place for ", reason]));
         out.push('\n');
     };
-    let mut last_source = None;
+    let (mut column, mut last_source) = (AddressColumn::default(), None);
     for row in listing.rows() {
         let address = listing.address_of(row);
         write_label(address, out);
@@ -36,7 +36,10 @@ pub(super) fn write(
             _ = writeln!(out, "{INDENT}// {}:{}", printable(&source.file), source.line);
             last_source = Some(source);
         }
-        write_row(listing, row, out);
+        out.push_str(INDENT);
+        let start = out.len();
+        listing.write_symbolic(row, out);
+        out.push_str(column.for_row(address, out.len() - start));
     }
     write_label(listing.extent.end, out);
     out.extend([syntax::END, "\n\n"]);
@@ -58,12 +61,40 @@ fn write_header(listing: &Listing<'_>, member: Option<&str>, out: &mut String) {
     _ = writeln!(out, " target={target} address={address:#x} hash={:016x}", hash(extent));
 }
 
-fn write_row(listing: &Listing<'_>, row: Row<'_>, out: &mut String) {
-    out.push_str(INDENT);
-    let start = out.len();
-    listing.write_symbolic(row, out);
-    out.push_str(&PADDING[(out.len() - start).min(PADDING.len())..]);
-    out.push_str(" // ");
-    syntax::write_hex(listing.address_of(row), out);
-    out.push('\n');
+/// The padding, address and line break that end a row. Most rows change only the last two digits.
+#[derive(Default)]
+struct AddressColumn {
+    text: String,
+    /// The address without those digits.
+    upper: u64,
+}
+
+impl AddressColumn {
+    /// What follows an instruction of `length` characters.
+    fn for_row(&mut self, address: u64, length: usize) -> &str {
+        let upper = address >> 8;
+        if upper == 0 || upper != std::mem::replace(&mut self.upper, upper) {
+            self.text.truncate(WIDTH);
+            self.text.extend(std::iter::repeat_n(' ', WIDTH - self.text.len()));
+            _ = writeln!(self.text, " // {address:#x}");
+        } else {
+            let digit = |bits: u64| char::from(b"0123456789abcdef"[bits as usize & 15] & 0x7f);
+            self.text.truncate(self.text.len() - "00\n".len());
+            self.text.extend([digit(address >> 4), digit(address), '\n']);
+        }
+        &self.text[length.min(WIDTH)..]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_column_holds_each_address() {
+        let mut column = AddressColumn::default();
+        for address in (0..0x1200).step_by(12) {
+            assert_eq!(column.for_row(address, WIDTH - 1), format!("  // {address:#x}\n"));
+        }
+    }
 }

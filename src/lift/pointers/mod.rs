@@ -78,6 +78,11 @@ pub(super) fn involves_pc(step: &Step) -> bool {
     matches!(step.operation, GetPc | SetPc | SwapPc | Call | AddPc | PrefetchPcRelative)
 }
 
+/// Whether a [`Reference`] can start here.
+pub(super) fn may_refer(step: &Step) -> bool {
+    matches!(step.operation, Operation::GetPc | Operation::AddPc | Operation::PrefetchPcRelative)
+}
+
 pub(super) fn trace(object: &CodeObject<'_>, function: &Function) -> Traced {
     let mut entry = Values::default();
     if function.descriptor().is_none() {

@@ -37,10 +37,9 @@ impl Tracer<'_> {
         }
         for index in steps {
             let step = &function.steps[index];
-            if self.values.is_empty() && !step.is(Class::SALU | Class::SMEM) {
-                continue;
+            if step.is(Class::SALU | Class::SMEM) || self.values.may_be_touched(step.touches) {
+                self.step(index, step);
             }
-            self.step(index, step);
         }
         // An offset is used within a few instructions, and carrying it further only costs time.
         self.values.retain(|_, value| !matches!(value, Value::Offset(_)));
