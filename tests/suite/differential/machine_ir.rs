@@ -37,17 +37,17 @@ fn without_encoding(name: &str) -> &str {
 
 /// The name that LLVM's passes know an instruction by.
 fn pseudo(opcode: &str, step: &Step) -> String {
-    const RENAMED: [(&str, &str); 10] = [
+    const RENAMED: [(&str, &str); 8] = [
         ("V_ADDC_CO_U32", "V_ADDC_U32"),
         ("V_ADD_CO_CI_U32", "V_ADDC_U32"),
         ("V_READLANE_B32_e64", "V_READLANE_B32"),
         ("V_WRITELANE_B32_e64", "V_WRITELANE_B32"),
-        ("LOAD_B32_IMM", "LOAD_DWORD_IMM"),
-        ("LOAD_B64_IMM", "LOAD_DWORDX2_IMM"),
-        ("S_SET_PC_I64", "S_SETPC_B64"),
-        ("S_SWAP_PC_I64", "S_SWAPPC_B64"),
+        ("S_LOAD_B32", "S_LOAD_DWORD"),
+        ("S_LOAD_B64", "S_LOAD_DWORDX2"),
+        ("S_BUFFER_LOAD_B32", "S_BUFFER_LOAD_DWORD"),
+        
         ("EXPORT", "EXP"),
-        ("S_WAIT_ALU", "S_WAITCNT_DEPCTR"),
+        
     ];
     let mut name =
         RENAMED.iter().fold(opcode.to_owned(), |name, (old, new)| name.replace(old, new));
@@ -67,7 +67,10 @@ fn pseudo(opcode: &str, step: &Step) -> String {
     {
         name += "_e64";
     }
-    if step.is(Class::CMPX) && step.family >= Family::Gfx101 {
+    if step.is(Class::WMMA) && result != step.inputs(&[Role::Src2]).next() {
+name = name.replace("twoaddr", "threeaddr");
+}
+if step.is(Class::CMPX) && step.family >= Family::Gfx101 {
         name = name.replace("_e", "_nosdst_e");
     }
     if step.is(Class::IMAGE) {
@@ -76,7 +79,7 @@ fn pseudo(opcode: &str, step: &Step) -> String {
     }
     if step.is(Class::DS)
         && step.family >= Family::Gfx9
-        && !step.is(Class::LANE_PERMUTE | Class::GDS | Class::ADDTID)
+        && !step.is(Class::LANE_PERMUTE | Class::GDS | Class::ADDTID | Class::D16)
     {
         name += "_gfx9";
     }
@@ -84,14 +87,29 @@ fn pseudo(opcode: &str, step: &Step) -> String {
 }
 
 fn line(step: &Step, (opcode, mut operands): Parsed) -> String {
-    let name = pseudo(&opcode, step);
+    let mut name = pseudo(&opcode, step);
+if step.is(Class::SMEM) && operands.iter().any(|it| it == "$sgpr_null") {
+name = name.replace("_SGPR", "_IMM");
+operands[2] = "0".into();
+}
+if step.is(Class::DPP) && step.family >= Family::Gfx101 {
+// Only the encoding has `fi`.
+operands.pop();
+}
     let is_short = ["_e32", "_dpp"].iter().any(|it| name.ends_with(it)) || step.is(Class::DIV_FMAS);
     let is_unnamed = |it: &Access| {
         let is_mask = [Role::Mask, Role::CarryOut].contains(&it.role)
             || it.is_write && step.is(Class::COMPARE);
         it.role == Role::Implicit || is_short && is_mask
     };
-    let results = step.accesses.iter().filter(|it| it.is_write && !is_unnamed(it)).count();
+    if step.class.contains(Class::D16 | Class::LOAD) {
+// The kept half is a last operand, which the assembler leaves blank or out.
+operands.truncate(if step.is(Class::DS) { 4 } else { operands.len() - 1 });
+operands.push(operands[0].clone());
+}
+let results = step.accesses.iter().filter(|it| it.is_write && !is_unnamed(it)).count();
+// A swap writes both its operands, though one has no role of its own.
+let results = if name.contains("_SWAP_") { 2 } else { results };
     operands.iter_mut().take(results).for_each(|it| it.insert_str(0, "def "));
     let specials = [
         ("vcc", Registers::VCC),
@@ -100,10 +118,11 @@ fn line(step: &Step, (opcode, mut operands): Parsed) -> String {
         ("scc", Registers::SCC),
     ];
     for access in step.accesses.iter().filter(|it| is_unnamed(it)) {
-        let (register, _) = specials.iter().find(|it| it.1.overlaps(access.registers)).unwrap();
+        let Some((register, _)) = specials.iter().find(|it| it.1.overlaps(access.registers)) else { continue };
         operands.push(format!("implicit{} ${register}", if access.is_write { "-def" } else { "" }));
     }
-    let more = [
+    if step.does(Operation::DenormMode) { operands.extend(["implicit $mode".into(), "implicit-def $mode".into()]); }
+let more = [
         (Class::VALU | Class::SETREG | Class::GETREG, "implicit $mode"),
         (Class::SETREG, "implicit-def $mode"),
         (Class::FLAT | Class::SCRATCH, "implicit $flat_scr"),
@@ -111,7 +130,8 @@ fn line(step: &Step, (opcode, mut operands): Parsed) -> String {
         (Class::MESSAGE, "implicit $m0"),
     ];
     operands.extend(more.iter().filter(|it| step.is(it.0)).map(|it| it.1.to_owned()));
-    format!("    {name} {}\n", operands.join(", "))
+    let memory = if step.is(Class::IMAGE) { " :: (load (s32))" } else { "" };
+format!("    {name} {}{memory}\n", operands.join(", "))
 }
 
 fn body(function: &Function, parsed: &mut impl Iterator<Item = Parsed>) -> String {
@@ -146,10 +166,13 @@ pub(super) fn complete(target: &str, kernels: &[Function], options: &str) -> Vec
             it.name
         )
     };
-    let module: String = kernels.iter().map(document).collect();
+    let declaration = |it: &Function| format!("  define amdgpu_kernel void @{}() {{ ret void }}\n", it.name);
+let declarations: String = kernels.iter().map(declaration).collect();
+let module = format!("--- |\n{declarations}...\n") + &kernels.iter().map(document).collect::<String>();
     let options =
         format!("-x mir -start-before=si-insert-waitcnts -amdgpu-enable-delay-alu=0 {options}");
-    let assembly = llvm::compile_ir(target, module.as_bytes(), &options);
+    std::fs::write(format!("/tmp/oracle/mir/{target}.{}", module.len()), &module).unwrap(); //TEMP
+let assembly = llvm::compile_ir(target, module.as_bytes(), &options);
     let snippet = |text: &str| {
         let code = text.split(".Lfunc_end").next().unwrap().lines().skip(1);
         let lines = code.map(|line| line.split(';').next().unwrap().trim());

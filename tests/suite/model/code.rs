@@ -49,10 +49,10 @@ impl Step {
         self.accesses.iter().filter(wanted).map(|it| it.registers)
     }
 
-    /// The sources but for EXEC, M0, SCC and VCC where the text does not name them.
+    /// Everything read, but for EXEC, M0 and SCC where the text does not name them.
     pub(crate) fn operands(&self) -> impl Iterator<Item = Registers> {
         let wanted =
-            |it: &&Access| !it.is_write && ![Role::Kept, Role::Implicit].contains(&it.role);
+            |it: &&Access| !it.is_write && it.role != Role::Implicit;
         self.accesses.iter().filter(wanted).map(|it| it.registers)
     }
 

@@ -102,14 +102,14 @@ fn completion(function: &Function, producer: &Step, breaches: &mut Breaches) {
             overwrite(producer, step, queues).into_iter().for_each(|it| report("load-waw", it));
         }
         if step.is_return && is_on(|it| !crosses_calls(it)) && !producer.is(Class::INVALIDATE) {
-            let is_whole = queues.iter().all(|it| !crosses_calls(it.counter()));
-            report("return-wait", if is_whole { Grade::Certain } else { Grade::Strict });
+            report("return-wait", Grade::Certain);
         }
         if step.does(Operation::Barrier) && family <= Family::Gfx908 {
             report("barrier-drain", Grade::Certain);
         }
         let is_first_level = step.is(Class::INVALIDATE) && !step.does(Operation::InvalidateL2);
-        if is_first_level && step.is(Class::BUFFER) && is_on(|it| it == Counter::Vm) {
+        let is_gs_done = step.is(Class::MESSAGE) && family < Family::Gfx110 && step.instruction.immediate().is_some_and(|it| it & 15 == 3);
+if (is_first_level && step.is(Class::BUFFER) || is_gs_done) && is_on(|it| it == Counter::Vm) {
             report(
                 "invalidate-after-loads",
                 if producer.is(Class::FLAT) { Grade::Moot } else { Grade::Certain },
@@ -121,20 +121,24 @@ fn completion(function: &Function, producer: &Step, breaches: &mut Breaches) {
 
 fn source_lock(function: &Function, producer: &Step, breaches: &mut Breaches) {
     let is_store = producer.is(Class::VMEM);
-    follow(function, producer, queues::source_lock(producer), (), |step, _, ()| {
+    let Some(line) = queues::source_lock(producer) else { return };
+follow(function, producer, [line, queues::completion(producer)[0]], (), |step, queues, ()| {
+queues[0].is_pending().then_some(())?;
+// What is finished has read its sources, but LLVM waits all the same.
+let grade = if queues[1].is_pending() { Grade::Certain } else { Grade::Moot };
         if is_store && step.writes_any(producer.inputs(&[Role::Data]), VECTORS) {
-            breaches.add("store-data-lock", step, Grade::Certain);
+            breaches.add("store-data-lock", step, grade);
         }
         if !is_store
             && (step.writes_any(producer.sources(), VECTORS) || step.writes(Registers::EXEC))
         {
-            breaches.add("export-source-lock", step, Grade::Certain);
+            breaches.add("export-source-lock", step, grade);
         }
         if step.is_return {
-            breaches.add("return-wait", step, Grade::Certain);
+            breaches.add("return-wait", step, grade);
         }
         if step.does(Operation::Barrier) && step.family <= Family::Gfx908 {
-            breaches.add("barrier-drain", step, Grade::Certain);
+            breaches.add("barrier-drain", step, grade);
         }
         Some(())
     });

@@ -16,7 +16,9 @@ mod recompute;
 mod retirement;
 mod sequences;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+
+use wavemend_decoder::Counter;
 
 pub(crate) use self::code::{Function, Step};
 pub(crate) use self::programs::{Generator, targets};
@@ -61,4 +63,10 @@ pub(crate) fn breaches(function: &Function) -> Vec<Breach> {
 /// The breaches that are errors. The model accepts a function that has none.
 pub(crate) fn errors(function: &Function) -> Vec<Breach> {
     breaches(function).into_iter().filter(|breach| breach.grade == Grade::Certain).collect()
+}
+
+/// How many kinds of operation among these steps raise a counter.
+pub(crate) fn kinds_on(counter: Counter, steps: &[Step]) -> usize {
+    let lines = steps.iter().flat_map(queues::joined_by).filter(|line| line.0 == counter);
+    lines.collect::<HashSet<_>>().len()
 }

@@ -100,6 +100,11 @@ pub(super) fn dependency(step: &Step) -> Option<Line> {
     })
 }
 
+pub(super) fn joined_by(step: &Step) -> impl Iterator<Item = Line> {
+let others = [source_lock(step), translation(step), dependency(step)];
+completion(step).into_iter().chain(others.into_iter().flatten())
+}
+
 /// One watched operation, and behind it those of its kind that were issued later. The hardware is
 /// as slow as it may be: nothing leaves until a wait, or a full counter, forces it to.
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
@@ -145,9 +150,10 @@ impl Queue {
         if step.is_call() && !crosses_calls(self.counter()) {
             self.shorten_to(0);
         }
-        let others = [source_lock(step), translation(step), dependency(step)];
-        let joins = others.contains(&Some(self.line)) || completion(step).contains(&self.line);
-        if joins && self.line.1 != Kind::Unordered {
+        let joins = joined_by(step).any(|line| line == self.line);
+        // Before gfx10, a flat access that is not in LDS gives that count back early.
+let is_early = step.is(Class::FLAT) && step.family < Family::Gfx101 && self.line.1 == Kind::Lds;
+if joins && !is_early && self.line.1 != Kind::Unordered {
             self.entries.push_back(false);
             self.shorten_to(self.capacity);
         }

@@ -197,7 +197,9 @@ fn mask_write(function: &Function, reader: &Step, breaches: &mut Breaches) {
                 }
                 if written.is_some() && step.is(ALU) && step.reads(register) {
                     // A scalar read waits for VALU writes by itself.
-                    let is_safe = step.is(Class::SALU) && written != Some(Counter::SaSdst);
+                    let by_valu = written != Some(Counter::SaSdst);
+let is_safe = by_valu && step.is(Class::SALU);
+let grade = if by_valu { grade.min(Grade::Strict) } else { grade };
                     breaches.add("mask-write", step, if is_safe { Grade::Moot } else { grade });
                 }
                 // ACO knows several more ways for the hazard to end.
@@ -236,7 +238,7 @@ fn marked_sgpr(function: &Function, number: u16, breaches: &mut Breaches) {
     let (register, pair) = (Registers::new(number, 1), Registers::new(number & !1, 2));
     // A write in flight: its counter, how sure it is to matter, and the SALUs since.
     let start = (!function.is_kernel, None::<(Counter, Grade, u8)>);
-    function.walk(&[0], start, |_, step, (mut is_marked, mut write)| {
+    function.walk(&[0], start, |at, step, (mut is_marked, mut write)| {
         let settles_all = step.is(Class::SMEM | Class::BUFFER | Class::IMAGE);
         write = write.filter(|&(counter, ..)| !settles_all && !step.drains(counter));
         if let Some((counter, grade, salus)) = &mut write {
@@ -258,7 +260,9 @@ fn marked_sgpr(function: &Function, number: u16, breaches: &mut Breaches) {
                 *grade = Grade::Moot;
             }
         }
-        is_marked |= step.is(Class::VALU) && step.reads(pair) || step.is_call();
+        let culls = function.steps[..=at].iter().rev().take_while(|it| it.does(Operation::DsNop));
+is_marked &= culls.count() < if function.is_wave64 { 8 } else { 4 };
+is_marked |= step.is(Class::VALU) && step.reads(pair) || step.is_call();
         if step.is_call() {
             write = None;
         }

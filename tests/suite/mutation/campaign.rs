@@ -6,6 +6,7 @@ use wavemend::{Finding, Severity};
 use wavemend_decoder::Class;
 
 use super::corpus::{self, Sample};
+use crate::differential::differences;
 use crate::model::{self, Function, Grade};
 use crate::support::mutants::{self, Change, Mutation};
 use crate::support::snippets::{self, assert_none};
@@ -53,7 +54,7 @@ fn surroundings(function: &Function, mutation: &Mutation) -> &'static str {
     let after =
         function.steps[mutation.at..].iter().find(is_real).map_or(Class::empty(), |it| it.class);
     let fences = Class::BARRIER | Class::INVALIDATE | Class::WRITEBACK | Class::ATOMIC;
-    if std::env::var_os("WAVEMEND_SURVIVORS").is_some() {
+    if differences::needless(function, mutation).is_none() && std::env::var_os("WAVEMEND_SURVIVORS").is_some() {
         let near = &function.steps
             [mutation.at.saturating_sub(4)..function.steps.len().min(mutation.at + 4)];
         let near: Vec<_> = near.iter().map(|it| it.instruction.to_string()).collect();
@@ -68,8 +69,8 @@ fn surroundings(function: &Function, mutation: &Mutation) -> &'static str {
             near.join("; ")
         );
     }
-    match () {
-        _ if step.is(Class::NOP) && (before & after).intersects(Class::VMEM | Class::SMEM) => {
+    if let Some(reason) = differences::needless(function, mutation) { return reason; }
+match () { _ if step.is(Class::NOP) && (before & after).intersects(Class::VMEM | Class::SMEM) => {
             "splits a clause with no overlap"
         }
         _ if mutation.change == Change::ShortenedNop => "no rule needs any of it",

@@ -8,7 +8,9 @@ const WMMA: Side = any(Class::WMMA);
 const RESULT: Side = WMMA.writing(VGPRS);
 const READS_AB: Side = WMMA.reading(VGPRS).as_one_of(&[Src0, Src1]);
 const READS_INDEX: Side = any(Class::SPARSE).reading(VGPRS).as_one_of(&[Index]);
-const PLAIN_VALU: Side = VALU.but_not(Class::WMMA);
+const OTHER_VALU: Side = VALU.but_not(Class::WMMA);
+const PLAIN_VALU: Side = VALU.but_not(Class::WMMA.union(Class::TRANS));
+const TRANS: Side = any(Class::TRANS);
 
 #[rustfmt::skip]
 pub(super) static ROWS: &[Row] = &[
@@ -17,8 +19,11 @@ pub(super) static ROWS: &[Row] = &[
     beside(RESULT, PLAIN_VALU.using(VGPRS)),
     beside(READS_AB, PLAIN_VALU.writing(VGPRS)),
     beside(READS_INDEX, PLAIN_VALU.writing(VGPRS)),
-    // LLVM began to protect C after release 22.
-    beside(WMMA.reading(VGPRS).as_one_of(&[Src2]), PLAIN_VALU.writing(VGPRS)).warning(),
+    // LLVM began to protect C, and to pad before a transcendental, after release 22.
+    beside(WMMA.reading(VGPRS).as_one_of(&[Src2]), OTHER_VALU.writing(VGPRS)).warning(),
+    beside(RESULT, TRANS.using(VGPRS)).warning(),
+    beside(READS_AB, TRANS.writing(VGPRS)).warning(),
+    beside(READS_INDEX, TRANS.writing(VGPRS)).warning(),
     behind(READS_AB),
     behind(READS_INDEX),
 ];
