@@ -16,7 +16,9 @@ pub(super) fn missed_by_llvm(function: &Function, error: &Finding) -> Option<&'s
             "LLVM gives gfx9-4-generic the MFMA distances of gfx942"
         }
         _ if !is_confirmed => return None,
-        _ if is_hazard && count(Class::BRANCH) > 0 => "at a join LLVM may follow only one path back",
+        _ if is_hazard && count(Class::BRANCH) > 0 => {
+            "at a join LLVM may follow only one path back"
+        }
         id if id.starts_with("mfma") && count(Class::MFMA) > 1 => {
             "LLVM looks only at the nearest MFMA that touches a register"
         }
@@ -29,7 +31,9 @@ pub(super) fn missed_by_llvm(function: &Function, error: &Finding) -> Option<&'s
 fn weakened(step: &Step, mutation: &Mutation) -> Option<Counter> {
     let new = mutation.replacement?.wait();
     let mut limits = step.instruction.wait()?.limits();
-    limits.find(|&(counter, limit)| new.and_then(|it| it.limit(counter)) != Some(limit)).map(|it| it.0)
+    limits
+        .find(|&(counter, limit)| new.and_then(|it| it.limit(counter)) != Some(limit))
+        .map(|it| it.0)
 }
 
 /// Why no rule needs all of a wait or nop that LLVM made.
@@ -53,7 +57,9 @@ pub(crate) fn needless(function: &Function, mutation: &Mutation) -> Option<&'sta
     let since_drain = before.rsplit(|it| it.drains(counter)).next()?;
     let has = |class| since_drain.iter().any(|it| it.is(class));
     let has_waited = function.steps[..=mutation.at + 1].iter().any(|it| {
-        [Counter::Vm, Counter::Lgkm, Counter::Store, Counter::Sample].iter().any(|&other| it.limit(other).is_some())
+        [Counter::Vm, Counter::Lgkm, Counter::Store, Counter::Sample]
+            .iter()
+            .any(|&other| it.limit(other).is_some())
     });
     Some(match counter {
         _ if model::kinds_on(counter, since_drain) > 1 => {
@@ -62,13 +68,20 @@ pub(crate) fn needless(function: &Function, mutation: &Mutation) -> Option<&'sta
         Counter::Vm | Counter::Lgkm if family < Family::Gfx9 && has(Class::FLAT) => {
             "on gfx7 and gfx8 a flat access is taken for a global one"
         }
+        Counter::X if after[0].is(Class::SMEM) => {
+            "a scalar access drains the vector ones before it writes"
+        }
         Counter::Exp | Counter::VmVsrc | Counter::X if has_waited => {
             "an operation that is finished has read its sources"
         }
-        Counter::SaSdst | Counter::VaSdst | Counter::VaVcc if function.is_wave64 && family >= Family::Gfx110 => {
+        Counter::SaSdst | Counter::VaSdst | Counter::VaVcc
+            if function.is_wave64 && family >= Family::Gfx110 =>
+        {
             "LLVM waits after a lane mask is rewritten, whether or not it is read again"
         }
-        Counter::SaSdst if family == Family::Gfx101 && has(Class::READLANE | Class::READFIRSTLANE) => {
+        Counter::SaSdst
+            if family == Family::Gfx101 && has(Class::READLANE | Class::READFIRSTLANE) =>
+        {
             "ACO lets a lane read end exec-war, like any VALU that writes an SGPR"
         }
         _ => return None,

@@ -45,9 +45,7 @@ fn pseudo(opcode: &str, step: &Step) -> String {
         ("S_LOAD_B32", "S_LOAD_DWORD"),
         ("S_LOAD_B64", "S_LOAD_DWORDX2"),
         ("S_BUFFER_LOAD_B32", "S_BUFFER_LOAD_DWORD"),
-        
         ("EXPORT", "EXP"),
-        
     ];
     let mut name =
         RENAMED.iter().fold(opcode.to_owned(), |name, (old, new)| name.replace(old, new));
@@ -68,9 +66,9 @@ fn pseudo(opcode: &str, step: &Step) -> String {
         name += "_e64";
     }
     if step.is(Class::WMMA) && result != step.inputs(&[Role::Src2]).next() {
-name = name.replace("twoaddr", "threeaddr");
-}
-if step.is(Class::CMPX) && step.family >= Family::Gfx101 {
+        name = name.replace("twoaddr", "threeaddr");
+    }
+    if step.is(Class::CMPX) && step.family >= Family::Gfx101 {
         name = name.replace("_e", "_nosdst_e");
     }
     if step.is(Class::IMAGE) {
@@ -79,7 +77,7 @@ if step.is(Class::CMPX) && step.family >= Family::Gfx101 {
     }
     if step.is(Class::DS)
         && step.family >= Family::Gfx9
-        && !step.is(Class::LANE_PERMUTE | Class::GDS | Class::ADDTID | Class::D16)
+        && !step.is(Class::LANE_PERMUTE | Class::GWS | Class::ADDTID | Class::D16)
     {
         name += "_gfx9";
     }
@@ -88,14 +86,14 @@ if step.is(Class::CMPX) && step.family >= Family::Gfx101 {
 
 fn line(step: &Step, (opcode, mut operands): Parsed) -> String {
     let mut name = pseudo(&opcode, step);
-if step.is(Class::SMEM) && operands.iter().any(|it| it == "$sgpr_null") {
-name = name.replace("_SGPR", "_IMM");
-operands[2] = "0".into();
-}
-if step.is(Class::DPP) && step.family >= Family::Gfx101 {
-// Only the encoding has `fi`.
-operands.pop();
-}
+    if step.is(Class::SMEM) && operands.iter().any(|it| it == "$sgpr_null") {
+        name = name.replace("_SGPR", "_IMM");
+        operands[2] = "0".into();
+    }
+    if step.is(Class::DPP) && step.family >= Family::Gfx101 {
+        // Only the encoding has `fi`.
+        operands.pop();
+    }
     let is_short = ["_e32", "_dpp"].iter().any(|it| name.ends_with(it)) || step.is(Class::DIV_FMAS);
     let is_unnamed = |it: &Access| {
         let is_mask = [Role::Mask, Role::CarryOut].contains(&it.role)
@@ -103,13 +101,13 @@ operands.pop();
         it.role == Role::Implicit || is_short && is_mask
     };
     if step.class.contains(Class::D16 | Class::LOAD) {
-// The kept half is a last operand, which the assembler leaves blank or out.
-operands.truncate(if step.is(Class::DS) { 4 } else { operands.len() - 1 });
-operands.push(operands[0].clone());
-}
-let results = step.accesses.iter().filter(|it| it.is_write && !is_unnamed(it)).count();
-// A swap writes both its operands, though one has no role of its own.
-let results = if name.contains("_SWAP_") { 2 } else { results };
+        // The kept half is a last operand, which the assembler leaves blank or out.
+        operands.truncate(if step.is(Class::DS) { 4 } else { operands.len() - 1 });
+        operands.push(operands[0].clone());
+    }
+    let results = step.accesses.iter().filter(|it| it.is_write && !is_unnamed(it)).count();
+    // A swap writes both its operands, though one has no role of its own.
+    let results = if name.contains("_SWAP_") { 2 } else { results };
     operands.iter_mut().take(results).for_each(|it| it.insert_str(0, "def "));
     let specials = [
         ("vcc", Registers::VCC),
@@ -118,11 +116,15 @@ let results = if name.contains("_SWAP_") { 2 } else { results };
         ("scc", Registers::SCC),
     ];
     for access in step.accesses.iter().filter(|it| is_unnamed(it)) {
-        let Some((register, _)) = specials.iter().find(|it| it.1.overlaps(access.registers)) else { continue };
+        let Some((register, _)) = specials.iter().find(|it| it.1.overlaps(access.registers)) else {
+            continue;
+        };
         operands.push(format!("implicit{} ${register}", if access.is_write { "-def" } else { "" }));
     }
-    if step.does(Operation::DenormMode) { operands.extend(["implicit $mode".into(), "implicit-def $mode".into()]); }
-let more = [
+    if step.does(Operation::DenormMode) {
+        operands.extend(["implicit $mode".into(), "implicit-def $mode".into()]);
+    }
+    let more = [
         (Class::VALU | Class::SETREG | Class::GETREG, "implicit $mode"),
         (Class::SETREG, "implicit-def $mode"),
         (Class::FLAT | Class::SCRATCH, "implicit $flat_scr"),
@@ -131,7 +133,7 @@ let more = [
     ];
     operands.extend(more.iter().filter(|it| step.is(it.0)).map(|it| it.1.to_owned()));
     let memory = if step.is(Class::IMAGE) { " :: (load (s32))" } else { "" };
-format!("    {name} {}{memory}\n", operands.join(", "))
+    format!("    {name} {}{memory}\n", operands.join(", "))
 }
 
 fn body(function: &Function, parsed: &mut impl Iterator<Item = Parsed>) -> String {
@@ -166,13 +168,14 @@ pub(super) fn complete(target: &str, kernels: &[Function], options: &str) -> Vec
             it.name
         )
     };
-    let declaration = |it: &Function| format!("  define amdgpu_kernel void @{}() {{ ret void }}\n", it.name);
-let declarations: String = kernels.iter().map(declaration).collect();
-let module = format!("--- |\n{declarations}...\n") + &kernels.iter().map(document).collect::<String>();
+    let declaration =
+        |it: &Function| format!("  define amdgpu_kernel void @{}() {{ ret void }}\n", it.name);
+    let declarations: String = kernels.iter().map(declaration).collect();
+    let module =
+        format!("--- |\n{declarations}...\n") + &kernels.iter().map(document).collect::<String>();
     let options =
         format!("-x mir -start-before=si-insert-waitcnts -amdgpu-enable-delay-alu=0 {options}");
-    std::fs::write(format!("/tmp/oracle/mir/{target}.{}", module.len()), &module).unwrap(); //TEMP
-let assembly = llvm::compile_ir(target, module.as_bytes(), &options);
+    let assembly = llvm::compile_ir(target, module.as_bytes(), &options);
     let snippet = |text: &str| {
         let code = text.split(".Lfunc_end").next().unwrap().lines().skip(1);
         let lines = code.map(|line| line.split(';').next().unwrap().trim());

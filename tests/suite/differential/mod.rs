@@ -23,7 +23,15 @@ const EXPERT_MODE: &str = "s_setreg_imm32_b32 hwreg(26, 0, 2), 2";
 const UNTRANSLATED: &[&str] = &[
     "_pc",
     "pc_b64",
-    "s_rfe","MSG_DEALLOC","buffer_atomic","op_sel","image_store","image_bvh","ds_nop","tensor_","async",
+    "s_rfe",
+    "MSG_DEALLOC",
+    "buffer_atomic",
+    "op_sel",
+    "image_store",
+    "image_bvh",
+    "ds_nop",
+    "tensor_",
+    "async",
     ".fill",
     "s_cbranch",
     "s_branch",
@@ -50,8 +58,7 @@ impl Tally {
         }
     }
 
-    fn compare(&mut self, target: &str, bare: &[Snippet], options: &str) { if std::env::var("ONLY").is_ok_and(|it| !it.split(',').any(|it| it == target)) { return; } _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.compare2(target, bare, options))); } //TEMP
-fn compare2(&mut self, target: &str, bare: &[Snippet], options: &str) { //TEMP
+    fn compare(&mut self, target: &str, bare: &[Snippet], options: &str) {
         let count = bare.len();
         let kernels = &Function::all(&snippets::build(target, bare))[..count];
         let object = snippets::build(target, &machine_ir::complete(target, kernels, options));

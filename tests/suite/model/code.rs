@@ -51,8 +51,7 @@ impl Step {
 
     /// Everything read, but for EXEC, M0 and SCC where the text does not name them.
     pub(crate) fn operands(&self) -> impl Iterator<Item = Registers> {
-        let wanted =
-            |it: &&Access| !it.is_write && it.role != Role::Implicit;
+        let wanted = |it: &&Access| !it.is_write && it.role != Role::Implicit;
         self.accesses.iter().filter(wanted).map(|it| it.registers)
     }
 

@@ -108,8 +108,11 @@ fn completion(function: &Function, producer: &Step, breaches: &mut Breaches) {
             report("barrier-drain", Grade::Certain);
         }
         let is_first_level = step.is(Class::INVALIDATE) && !step.does(Operation::InvalidateL2);
-        let is_gs_done = step.is(Class::MESSAGE) && family < Family::Gfx110 && step.instruction.immediate().is_some_and(|it| it & 15 == 3);
-if (is_first_level && step.is(Class::BUFFER) || is_gs_done) && is_on(|it| it == Counter::Vm) {
+        let is_gs_done = step.is(Class::MESSAGE)
+            && family < Family::Gfx110
+            && step.instruction.immediate().is_some_and(|it| it & 15 == 3);
+        if (is_first_level && step.is(Class::BUFFER) || is_gs_done) && is_on(|it| it == Counter::Vm)
+        {
             report(
                 "invalidate-after-loads",
                 if producer.is(Class::FLAT) { Grade::Moot } else { Grade::Certain },
@@ -122,10 +125,10 @@ if (is_first_level && step.is(Class::BUFFER) || is_gs_done) && is_on(|it| it == 
 fn source_lock(function: &Function, producer: &Step, breaches: &mut Breaches) {
     let is_store = producer.is(Class::VMEM);
     let Some(line) = queues::source_lock(producer) else { return };
-follow(function, producer, [line, queues::completion(producer)[0]], (), |step, queues, ()| {
-queues[0].is_pending().then_some(())?;
-// What is finished has read its sources, but LLVM waits all the same.
-let grade = if queues[1].is_pending() { Grade::Certain } else { Grade::Moot };
+    follow(function, producer, [line, queues::completion(producer)[0]], (), |step, queues, ()| {
+        queues[0].is_pending().then_some(())?;
+        // What is finished has read its sources, but LLVM waits all the same.
+        let grade = if queues[1].is_pending() { Grade::Certain } else { Grade::Moot };
         if is_store && step.writes_any(producer.inputs(&[Role::Data]), VECTORS) {
             breaches.add("store-data-lock", step, grade);
         }

@@ -125,7 +125,6 @@ fn gcn(p: &Step, c: &Step, needs: &mut Needs) {
     let touches = || p.writes_any(c.sources().chain(c.results()), VECTORS);
     needs.add("vgpr-dpp", Gfx8..=Gfx950, 2, c.is(Class::DPP) && touches()).disputed_if(true);
     if p.is(Class::VALU) && c.is(Class::VALU) {
-        
         let is_data = p.writes_any(c.inputs(&[Src0, Src1, Src2]), SCALARS);
         needs.add(
             "trans-forward",
@@ -142,11 +141,15 @@ fn gcn(p: &Step, c: &Step, needs: &mut Needs) {
                 is_data || p.writes_any(c.inputs(&[Mask]), SCALARS),
             )
             .disputed_if(!is_data);
-        needs.add(
-            "valu-sgpr-valu",
-            Gfx942..=Gfx950,
-            2,
-            c.is(Class::DIV_FMAS) && p.writes(Registers::VCC)).disputed_if(true); needs.add("vgpr-readlane", Gfx942..=Gfx950, 1, c.is(LANE_READ) && feeds(VECTORS));
+        needs
+            .add(
+                "valu-sgpr-valu",
+                Gfx942..=Gfx950,
+                2,
+                c.is(Class::DIV_FMAS) && p.writes(Registers::VCC),
+            )
+            .disputed_if(true);
+        needs.add("vgpr-readlane", Gfx942..=Gfx950, 1, c.is(LANE_READ) && feeds(VECTORS));
         needs.add(
             "exec-lane-op",
             Gfx942..=Gfx950,
@@ -269,7 +272,10 @@ fn rdna(p: &Step, c: &Step, needs: &mut Needs) {
             && (touches || c.writes_any(p.inputs(&[Src0, Src1, Index]), VECTORS));
         let overlap = matrix::wmma_overlap(p);
         needs.add("wmma-ab", Gfx110..=Gfx125, 1, multiplies).counted_in(valus);
-        needs.add("wmma-coexec-valu", Gfx125..=Gfx125, overlap, conflicts).counted_in(valus).disputed_if(c.is(Class::TRANS));
+        needs
+            .add("wmma-coexec-valu", Gfx125..=Gfx125, overlap, conflicts)
+            .counted_in(valus)
+            .disputed_if(c.is(Class::TRANS));
         needs
             .add("wmma-coexec-wmma", Gfx125..=Gfx125, overlap + 1, multiplies && overlap > 0)
             .counted_in(valus);
@@ -350,8 +356,10 @@ pub(super) fn check(function: &Function, breaches: &mut Breaches) {
                             grade = grade.min(Grade::Moot);
                         }
                         // ACO lets a wait for the producer's own counter end vmem-sgpr-war.
-if step.is(Class::WAIT) && need.rule == "vmem-sgpr-war" { grade = grade.min(Grade::Moot); }
-let time = time + (need.clock)(step);
+                        if step.is(Class::WAIT) && need.rule == "vmem-sgpr-war" {
+                            grade = grade.min(Grade::Moot);
+                        }
+                        let time = time + (need.clock)(step);
                         (time < need.distance && !step.is_call()).then_some((time, grade))
                     },
                 );

@@ -69,9 +69,12 @@ impl Generator {
         let is_gfx12 = target.starts_with("gfx12");
         let is_wave64 = !target.starts_with("gfx1") || target.contains("wavefrontsize64");
         // What the old wait instruction does on gfx12 is not established, and LLVM
-// assembles a WMMA of gfx12.0 for gfx1250, which lacks it.
-        let is_usable =
-            |line: &&str| !(line.starts_with('#') || is_gfx12 && line.starts_with("s_waitcnt ") || target == "gfx1250" && line.contains("16x16x16_f16"));
+        // assembles a WMMA of gfx12.0 for gfx1250, which lacks it.
+        let is_usable = |line: &&str| {
+            !(line.starts_with('#')
+                || is_gfx12 && line.starts_with("s_waitcnt ")
+                || target == "gfx1250" && line.contains("16x16x16_f16"))
+        };
         let vocabulary =
             fs::read_to_string(repository("tests/suite/model/vocabulary.txt")).unwrap();
         let templates = vocabulary.lines().filter(is_usable);

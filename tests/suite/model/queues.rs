@@ -101,8 +101,8 @@ pub(super) fn dependency(step: &Step) -> Option<Line> {
 }
 
 pub(super) fn joined_by(step: &Step) -> impl Iterator<Item = Line> {
-let others = [source_lock(step), translation(step), dependency(step)];
-completion(step).into_iter().chain(others.into_iter().flatten())
+    let others = [source_lock(step), translation(step), dependency(step)];
+    completion(step).into_iter().chain(others.into_iter().flatten())
 }
 
 /// One watched operation, and behind it those of its kind that were issued later. The hardware is
@@ -152,8 +152,9 @@ impl Queue {
         }
         let joins = joined_by(step).any(|line| line == self.line);
         // Before gfx10, a flat access that is not in LDS gives that count back early.
-let is_early = step.is(Class::FLAT) && step.family < Family::Gfx101 && self.line.1 == Kind::Lds;
-if joins && !is_early && self.line.1 != Kind::Unordered {
+        let is_early =
+            step.is(Class::FLAT) && step.family < Family::Gfx101 && self.line.1 == Kind::Lds;
+        if joins && !is_early && self.line.1 != Kind::Unordered {
             self.entries.push_back(false);
             self.shorten_to(self.capacity);
         }

@@ -198,8 +198,8 @@ fn mask_write(function: &Function, reader: &Step, breaches: &mut Breaches) {
                 if written.is_some() && step.is(ALU) && step.reads(register) {
                     // A scalar read waits for VALU writes by itself.
                     let by_valu = written != Some(Counter::SaSdst);
-let is_safe = by_valu && step.is(Class::SALU);
-let grade = if by_valu { grade.min(Grade::Strict) } else { grade };
+                    let is_safe = by_valu && step.is(Class::SALU);
+                    let grade = if by_valu { grade.min(Grade::Strict) } else { grade };
                     breaches.add("mask-write", step, if is_safe { Grade::Moot } else { grade });
                 }
                 // ACO knows several more ways for the hazard to end.
@@ -261,8 +261,8 @@ fn marked_sgpr(function: &Function, number: u16, breaches: &mut Breaches) {
             }
         }
         let culls = function.steps[..=at].iter().rev().take_while(|it| it.does(Operation::DsNop));
-is_marked &= culls.count() < if function.is_wave64 { 8 } else { 4 };
-is_marked |= step.is(Class::VALU) && step.reads(pair) || step.is_call();
+        is_marked &= culls.count() < if function.is_wave64 { 8 } else { 4 };
+        is_marked |= step.is(Class::VALU) && step.reads(pair) || step.is_call();
         if step.is_call() {
             write = None;
         }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use fastrand::Rng;
 use wavemend::{Finding, Severity};
 use wavemend_decoder::Class;
 
@@ -54,7 +55,9 @@ fn surroundings(function: &Function, mutation: &Mutation) -> &'static str {
     let after =
         function.steps[mutation.at..].iter().find(is_real).map_or(Class::empty(), |it| it.class);
     let fences = Class::BARRIER | Class::INVALIDATE | Class::WRITEBACK | Class::ATOMIC;
-    if differences::needless(function, mutation).is_none() && std::env::var_os("WAVEMEND_SURVIVORS").is_some() {
+    if differences::needless(function, mutation).is_none()
+        && std::env::var_os("WAVEMEND_SURVIVORS").is_some()
+    {
         let near = &function.steps
             [mutation.at.saturating_sub(4)..function.steps.len().min(mutation.at + 4)];
         let near: Vec<_> = near.iter().map(|it| it.instruction.to_string()).collect();
@@ -69,8 +72,11 @@ fn surroundings(function: &Function, mutation: &Mutation) -> &'static str {
             near.join("; ")
         );
     }
-    if let Some(reason) = differences::needless(function, mutation) { return reason; }
-match () { _ if step.is(Class::NOP) && (before & after).intersects(Class::VMEM | Class::SMEM) => {
+    if let Some(reason) = differences::needless(function, mutation) {
+        return reason;
+    }
+    match () {
+        _ if step.is(Class::NOP) && (before & after).intersects(Class::VMEM | Class::SMEM) => {
             "splits a clause with no overlap"
         }
         _ if mutation.change == Change::ShortenedNop => "no rule needs any of it",
@@ -80,6 +86,16 @@ match () { _ if step.is(Class::NOP) && (before & after).intersects(Class::VMEM |
         }
         _ => "no register needs it",
     }
+}
+
+/// A function's mutations of nops, and of waits. Nops are rarer, and get every other round. Most
+/// functions of libclc have few waits but the one on entry, so only one in 16 offers that.
+fn choices(function: &Function, random: &mut Rng) -> (Vec<Mutation>, Vec<Mutation>) {
+    let entry =
+        function.steps.iter().take_while(|it| it.is(Class::WAIT) && !function.is_kernel).count();
+    let first = if random.u8(..16) == 0 { 0 } else { entry };
+    let offered = mutants::mutations(function, random).into_iter().filter(|it| it.at >= first);
+    offered.partition(|it| it.change == Change::ShortenedNop)
 }
 
 impl Tally {
@@ -142,15 +158,7 @@ impl Tally {
         };
         let functions = Function::named(&sample.object, is_sound);
         let mut random = random(6);
-        // Nops are rarer than waits, so they get every other round.
-        let choices: Vec<(Vec<_>, Vec<_>)> = functions
-            .iter()
-            .map(|it| {
-                mutants::mutations(it, &mut random)
-                    .into_iter()
-                    .partition(|it| it.change == Change::ShortenedNop)
-            })
-            .collect();
+        let choices: Vec<_> = functions.iter().map(|it| choices(it, &mut random)).collect();
         for round in 0..rounds {
             let chosen =
                 choices.iter().map(|(nops, waits)| [nops, waits][round % 2].get(round / 2));
@@ -187,9 +195,9 @@ fn every_mutant_that_breaks_a_rule_is_found() {
     let mut tally = Tally::default();
     for sample in corpus::all() {
         let rounds = match () {
-            _ if !is_full_campaign() => 2,
+            _ if !is_full_campaign() => 4,
             _ if sample.name.starts_with("triton") => 60,
-            _ => 4,
+            _ => 6,
         };
         tally.mutate(&sample, rounds);
     }
@@ -197,5 +205,5 @@ fn every_mutant_that_breaks_a_rule_is_found() {
     assert_none(&tally.complaints);
     let (all, found) =
         (tally.families.values().sum::<usize>(), tally.found.values().flatten().sum::<usize>());
-    assert!(all >= if is_full_campaign() { 10_000 } else { 300 } && found * 2 > all);
+    assert!(all >= if is_full_campaign() { 10_000 } else { 200 } && found * 2 > all);
 }

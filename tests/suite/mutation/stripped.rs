@@ -57,10 +57,9 @@ fn fix_restores_libclc_about_as_cheaply_as_llvm() {
             "{target}, {}, {size}; {by_llvm:?} {by_default:?} {by_warning:?}",
             functions.len()
         );
-        if by_default.iter().sum::<usize>() * 100 > by_llvm.iter().sum::<usize>() * 102 {
-            complaints.push(format!(
-                "{target}: {by_default:?} waits and idle states, and LLVM has {by_llvm:?}"
-            ));
+        let total = |cost: [usize; 2]| cost[0] + cost[1];
+        if total(by_default).max(total(by_warning)) * 100 > total(by_llvm) * 102 {
+            complaints.push(format!("{target}: over 2% more than LLVM"));
         }
     }
     assert_none(&complaints);

@@ -13,17 +13,23 @@ fn sample_size() -> usize {
 }
 
 /// A seeded sample of its functions, with all that they call.
-static BITCODE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+static BITCODE: LazyLock<Vec<u8>> = LazyLock::new(|| sample(|_| true));
+/// gfx6 has no flat addresses, so each pointer in a mangled name must have an address space.
+static GFX6_BITCODE: LazyLock<Vec<u8>> =
+    LazyLock::new(|| sample(|name| name.matches('P').count() == name.matches("PU3AS").count()));
+
+fn sample(is_usable: fn(&str) -> bool) -> Vec<u8> {
     let scratch = Scratch::new();
     let symbols = scratch.tool(&format!("llvm-nm-22 --defined-only --extern-only {LIBRARY}"));
     let functions =
         symbols.lines().filter_map(|line| line.split_once(" T ").or(line.split_once(" W ")));
     let mut options: Vec<String> = functions.map(|(_, name)| format!("--func={name}")).collect();
     random(7).shuffle(&mut options);
+    options.retain(|option| is_usable(option));
     options.truncate(sample_size());
     scratch.tool(&format!("llvm-extract-22 --recursive {} {LIBRARY} -o sample", options.join(" ")));
     scratch.read("sample")
-});
+}
 
 /// The sample's assembly, with `options` for `llc-22` such as `-O0`. It is kept in `.cache`.
 pub(crate) fn assembly(target: &str, options: &str) -> String {
@@ -31,7 +37,8 @@ pub(crate) fn assembly(target: &str, options: &str) -> String {
     let _one_at_a_time = COMPILING.lock();
     let path = repository(".cache/libclc").join(format!("{} {target} {options}.s", sample_size()));
     fs::read_to_string(&path).unwrap_or_else(|_| {
-        let assembly = llvm::compile_ir(target, &BITCODE, options);
+        let bitcode = if target.starts_with("gfx6") { &GFX6_BITCODE } else { &BITCODE };
+        let assembly = llvm::compile_ir(target, bitcode, options);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         wavemend::container::write_atomically(&path, assembly.as_bytes()).unwrap();
         assembly

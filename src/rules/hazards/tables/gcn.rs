@@ -24,7 +24,7 @@ pub(super) static ROWS: &[Row] = &[
     // LLVM calls this distance a guess.
     row(SALU_SGPR_SBUFFER, SALU.writing(SCALARS), any(Class::SCALAR_BUFFER).reading(SCALARS), 4).warning(),
     // ACO has it too, for the descriptor alone.
-    row(SALU_SGPR_SBUFFER, SALU.writing(SCALARS), any(Class::SCALAR_BUFFER).reading(SCALARS).as_one_of(&[wavemend_decoder::Role::Base]), 4),
+    row(SALU_SGPR_SBUFFER, SALU.writing(SCALARS), any(Class::SCALAR_BUFFER).reading(SCALARS).as_one_of(&[Base]), 4),
     row(INTERP_READLANE, any(Class::INTERP).writing(VGPRS), LANE_READ.reading(VGPRS), 1).warning(),
 
     row(VALU_SGPR_VMEM, VALU.writing(SCALARS), VMEM.reading(SCALARS).explicitly(), 5).on(GFX8.to(GFX9)),

@@ -67,7 +67,7 @@ pub(super) static ROWS: &[Row] = &[
         .repaired_by(|_| drain(Counter::VaVdst)),
 
     row(TRANS_COEXEC, TRANS.writing(Registers::ALL).explicitly(),
-        VALU.but_not(Class::TRANS).reading(Registers::ALL).as_one_of(&[Src0, Src1, Src2, Mask, Index]), 1).counting(Clock::Valus),
+        VALU.but_not(Class::TRANS).reading(Registers::ALL).as_one_of(&[Src0, Src1, Src2, Mask, Index, Kept]), 1).counting(Clock::Valus),
     row(TRANS_COEXEC, TRANS.reading(VGPRS).as_one_of(&[Src0]), VALU.but_not(Class::TRANS).writing(VGPRS), 1).counting(Clock::Valus),
     row(SETPRIO_GETREG, any(Class::SOPP).when(|step| matches!(step.operation, Operation::SetPriority | Operation::SetHalt)),
         GETREG.when(|step| Bits::is_named(step, STATUS) || Bits::is_named(step, STATE_PRIV)), 1).warning(),
