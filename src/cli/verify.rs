@@ -1,23 +1,21 @@
 //! `wavemend verify`.
 
-use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::collections::{HashMap, HashSet};
+use std::io::Write;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::Args;
 use serde::Serialize;
 
-use super::inputs::{self, Inputs};
 use super::options::{self, Format, ObjectFilter};
 use super::output::MapFile;
-use super::{Status, Terminal};
+use super::pairs::{self, Paired};
+use super::{Status, Terminal, inputs};
 use crate::report::finding::{UnanalysedJson, unanalysed_json};
 use crate::report::json::JsonStream;
 use crate::report::{Origin, counted};
-use crate::{CodeObject, Map, text_file};
+use crate::{CodeObject, VerifyError, text_file};
 
 /// Check that a rewritten file means what the original does
 ///
@@ -69,66 +67,44 @@ struct Summary {
 
 impl Verify {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
-        let map_file: Option<MapFile> = self
+        let file: Option<MapFile> = self
             .map
             .as_deref()
             .map(|path| options::load(path, text_file::from_json))
             .transpose()?;
         let maps: HashMap<_, _> =
-            map_file.iter().flat_map(|it| &it.objects).map(|it| (&it.member, &it.map)).collect();
+            file.iter().flat_map(|it| &it.objects).map(|it| (&it.member, &it.map)).collect();
 
-        let spool = Spool::new()?;
-        let mut originals = BTreeMap::new();
-        let visited = Inputs::new(std::slice::from_ref(&self.old), &self.filter).visit(
-            terminal,
-            |object| spool.store(object.bytes()),
-            |_, origin, stored| {
-                let stored = stored.map_or_else(|reason| Ok(Err(reason)), |it| it.map(Ok))?;
-                originals.insert(origin.member.clone(), (origin, stored));
-                Ok(())
-            },
-        )?;
-        if !visited.is_complete {
-            return Ok(Status::Error);
-        }
-
-        let check = |origin: &Origin, new: &CodeObject<'_>| {
-            Ok(match originals.get(&origin.member) {
-                None => Verdict::Different("the old file has no such code object".to_owned()),
-                Some((_, Err(reason))) => Verdict::Unanalysed(reason.clone()),
-                Some((_, Ok(stored))) => {
-                    compare(&spool.load(*stored)?, new.bytes(), maps.get(&origin.member).copied())
-                }
-            })
+        let check = |origin: &Origin, old: &CodeObject<'_>, new: &CodeObject<'_>| {
+            crate::verify(old.bytes(), new.bytes(), maps.get(&origin.member).copied())
         };
-        let mut verdicts = Vec::new();
-        let visited = Inputs::new(std::slice::from_ref(&self.new), &self.filter)
-            .visit_with_origin(
-                terminal,
-                check,
-                |_, origin, verdict: Result<Result<Verdict>, String>| {
-                    let was_readable = originals.get(&origin.member).is_none_or(|it| it.1.is_ok());
-                    let unreadable =
-                        if was_readable { Verdict::Different } else { Verdict::Unanalysed };
-                    verdicts
-                        .push((origin, verdict.unwrap_or_else(|reason| Ok(unreadable(reason)))?));
-                    Ok(())
-                },
-            )?;
-        if !visited.is_complete {
-            return Ok(Status::Error);
-        }
+        let pairs =
+            pairs::compare(terminal, [&self.old, &self.new], &self.filter, |_| true, check)?;
 
+        let members: HashSet<_> = pairs.iter().map(|(origin, _)| &origin.member).collect();
         let is_unfiltered = self.filter.targets.is_empty() && self.filter.members.is_empty();
         if let Some(path) = self.map.as_ref().filter(|_| is_unfiltered)
-            && maps.keys().any(|&member| !originals.contains_key(member))
+            && maps.keys().any(|member| !members.contains(member))
         {
             bail!("{}: it is not a map of {}", path.display(), self.old.display());
         }
-        verdicts.iter().for_each(|(origin, _)| drop(originals.remove(&origin.member)));
-        let gone = || Verdict::Different("the new file has no such code object".to_owned());
-        verdicts.extend(originals.into_values().map(|(origin, _)| (origin, gone())));
-        self.report(terminal, &verdicts)
+
+        let judge = |(origin, paired): (Origin, Paired<Result<(), VerifyError>>)| {
+            let different = |cause: &str| Verdict::Different(cause.to_owned());
+            let verdict = match paired {
+                Paired::Identical if maps.contains_key(&origin.member) => {
+                    different("the map lists edits that were not made")
+                }
+                Paired::Identical => Verdict::Identical,
+                Paired::Compared(Ok(())) => Verdict::Equivalent,
+                Paired::Compared(Err(error)) => Verdict::Different(error.to_string()),
+                Paired::OnlyOld => different("only the old file has this code object"),
+                Paired::OnlyNew => different("only the new file has this code object"),
+                Paired::Unopened(reason) => Verdict::Unanalysed(reason),
+            };
+            (origin, verdict)
+        };
+        self.report(terminal, &pairs.into_iter().map(judge).collect::<Vec<_>>())
     }
 
     fn report(&self, terminal: &mut Terminal, verdicts: &[(Origin, Verdict)]) -> Result<Status> {
@@ -168,42 +144,5 @@ impl Verify {
             Format::Text => writeln!(terminal, "Verified {objects}, {changed} of them changed")?,
         }
         Ok(Status::of(different > 0, unanalysed > 0))
-    }
-}
-
-fn compare(old: &[u8], new: &[u8], map: Option<&Map>) -> Verdict {
-    match crate::verify(old, new, map) {
-        Ok(()) if old == new => Verdict::Identical,
-        Ok(()) => Verdict::Equivalent,
-        Err(error) => Verdict::Different(error.to_string()),
-    }
-}
-
-/// Holds the old code objects on disk while the new ones are read. They may expand to gigabytes.
-struct Spool(Mutex<File>);
-
-/// An offset and a length in the spool.
-type Stored = (u64, usize);
-
-impl Spool {
-    const NAME: &str = "a temporary file";
-
-    fn new() -> Result<Self> {
-        Ok(Self(Mutex::new(tempfile::tempfile().context(Self::NAME)?)))
-    }
-
-    fn store(&self, bytes: &[u8]) -> Result<Stored> {
-        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let offset = file.seek(SeekFrom::End(0)).context(Self::NAME)?;
-        file.write_all(bytes).context(Self::NAME)?;
-        Ok((offset, bytes.len()))
-    }
-
-    fn load(&self, (offset, length): Stored) -> Result<Vec<u8>> {
-        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut bytes = vec![0; length];
-        file.seek(SeekFrom::Start(offset)).context(Self::NAME)?;
-        file.read_exact(&mut bytes).context(Self::NAME)?;
-        Ok(bytes)
     }
 }

@@ -108,7 +108,11 @@ impl Builder<'_> {
         resolved.sort_unstable();
         let pointers = self.program.object().code_pointers();
         let next = pointers.partition_point(|&pointer| pointer <= self.extent.start);
-        let targets = function.references.iter().map(|reference| reference.target);
+        // A reference to another object, which the linker has yet to fill in, points at its own base.
+        let known = function.references.iter().filter(|it| {
+            it.target != it.base || !matches!(it.addend, pointers::Addend::Relocated { .. })
+        });
+        let targets = known.map(|reference| reference.target);
         let mut taken = targets.filter(|target| resolved.binary_search(target).is_err());
         pointers.get(next).is_some_and(|&pointer| self.contains(pointer))
             || taken.any(|target| target != self.extent.start && self.contains(target))

@@ -59,7 +59,7 @@ pub fn verify(old: &[u8], new: &[u8], map: Option<&Map>) -> std::result::Result<
     let files = Files::read(old, new, map)?;
     let spans = regions::find(&files)?;
     let walked = first_error(spans.par_iter().map(|spans| code::walk(&files, spans)))?;
-    let places = Places { files: &files, spans: &spans, walked: &walked };
+    let places = Places::new(&files, &spans, &walked);
 
     let check_claims =
         |it: &code::Walked| it.claims.iter().try_for_each(|it| places.check_claim(it));

@@ -18,9 +18,49 @@ pub(super) struct Places<'p, 'a> {
     pub files: &'p Files<'a>,
     pub spans: &'p [[Span; 2]],
     pub walked: &'p [Walked],
+    /// With a map, the one new address for each word inside a function of the first code section,
+    /// counted from that section's start; 0 for other words. Debug data asks for millions.
+    exact: Vec<u32>,
 }
 
-impl Places<'_, '_> {
+impl<'p, 'a> Places<'p, 'a> {
+    pub(super) fn new(files: &'p Files<'a>, spans: &'p [[Span; 2]], walked: &'p [Walked]) -> Self {
+        let mut places = Self { files, spans, walked, exact: Vec::new() };
+        let (Some(map), Some([old_base, new_base])) = (files.map, places.bases()) else {
+            return places;
+        };
+        places.exact = vec![0; files.old.bytes_at(old_base).len() / 4];
+        let mut inserted = map.inserted.iter().peekable();
+        for ([before, after], walked) in spans.iter().zip(walked) {
+            let mut runs = walked.runs.iter().peekable();
+            let words = (before.addresses.start..walked.body_end).step_by(4).skip(1);
+            for old in words.filter(|old| old.wrapping_sub(old_base).is_multiple_of(4)) {
+                let Some(slot) = places.exact.get_mut(old.wrapping_sub(old_base) as usize / 4)
+                else {
+                    break;
+                };
+                while runs.next_if(|run| run.old + run.size <= old).is_some() {}
+                while inserted.next_if(|it| it.anchor < old).is_some() {}
+                let kept = runs.peek().map(|run| run.new + old.saturating_sub(run.old));
+                let next = [kept, inserted.peek().map(|it| it.address)].into_iter().flatten();
+                let new = next.fold(after.addresses.end, u64::min);
+                *slot = new.wrapping_sub(new_base).try_into().unwrap_or(0);
+            }
+        }
+        places
+    }
+
+    fn bases(&self) -> Option<[u64; 2]> {
+        Some(self.spans.first()?.each_ref().map(|span| span.addresses.start))
+    }
+
+    fn exact(&self, old: u64) -> Option<u64> {
+        let [old_base, new_base] = self.bases()?;
+        let offset = Some(old.wrapping_sub(old_base)).filter(|it| it.is_multiple_of(4))?;
+        let new = self.exact.get(offset as usize / 4).filter(|&&new| new != 0)?;
+        Some(new_base + u64::from(*new))
+    }
+
     fn region_at(&self, old: u64) -> Option<usize> {
         let region =
             self.spans.partition_point(|it| it[0].addresses.start <= old).checked_sub(1)?;
@@ -77,6 +117,9 @@ impl Places<'_, '_> {
 
     /// Where something that started at `old` may start now.
     pub(super) fn starts(&self, old: u64) -> RangeInclusive<u64> {
+        if let Some(new) = self.exact(old) {
+            return new..=new;
+        }
         let Some(region) = self.region_at(old) else { return self.data(old)..=self.data(old) };
         let [before, after] = self.spans[region].each_ref().map(|span| &span.addresses);
         if old == before.start {
@@ -111,6 +154,9 @@ impl Places<'_, '_> {
     }
 
     pub(super) fn is_end(&self, old: &Range<u64>, new: &Range<u64>) -> bool {
+        if let Some(end) = self.exact(old.end).filter(|_| !old.is_empty()) {
+            return end == new.end;
+        }
         let last = self.region_at(old.start).filter(|_| !old.is_empty()).and_then(|first| {
             let section_end =
                 self.files.old.sections[self.files.old.section_at(old.start)?].addresses.end;

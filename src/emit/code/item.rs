@@ -34,27 +34,24 @@ impl<'a> Stretch<'a> {
         RewriteError::Code { function: self.name.to_owned(), address, cause: cause.to_string() }
     }
 
-    /// The new address of the byte at `old`, if it is still in its place, and otherwise where a
-    /// branch to `old` lands.
-    fn find(&self, old: u64) -> (Option<u64>, u64) {
+    /// The item that holds `old` past its first byte, if any, and then those that start from there.
+    fn items_from(&self, old: u64) -> &[Item] {
         let next = self.items.partition_point(|item| item.order < Order::before(old));
-        let holder = self.items[..next].last().and_then(|item| item.new_address_of(old));
-        if let Some(new) = holder {
-            return (Some(new), new);
-        }
-        let mut here = self.items[next..].iter().take_while(|it| it.order == Order::before(old));
-        let landing = self.items.get(next).map_or(self.new.end, |item| item.address);
-        (here.find_map(|item| item.new_address_of(old)), landing)
+        let is_inside =
+            self.items[..next].last().is_some_and(|it| it.new_address_of(old).is_some());
+        &self.items[next - usize::from(is_inside)..]
     }
 
     /// Where a branch to `old` lands.
     pub(super) fn landing(&self, old: u64) -> u64 {
-        self.find(old).1
+        let first = self.items_from(old).first();
+        first.map_or(self.new.end, |item| item.new_address_of(old).unwrap_or(item.address))
     }
 
     /// The new address of the very byte that was at `old`.
     pub(super) fn kept(&self, old: u64) -> Option<u64> {
-        self.find(old).0.or_else(|| {
+        let mut here = self.items_from(old).iter().take_while(|it| it.order <= Order::before(old));
+        here.find_map(|item| item.new_address_of(old)).or_else(|| {
             self.items.iter().find_map(|item| {
                 let offset = old.checked_sub(item.moved_from()?)?;
                 (offset < item.size()).then(|| item.address + offset)
@@ -220,7 +217,7 @@ impl Item {
         }
     }
 
-    fn new_address_of(&self, old: u64) -> Option<u64> {
+    pub(super) fn new_address_of(&self, old: u64) -> Option<u64> {
         self.old().filter(|range| range.contains(&old)).map(|it| self.address + (old - it.start))
     }
 

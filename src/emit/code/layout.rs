@@ -6,7 +6,7 @@ use wavemend_decoder::{Family, Isa, Operation};
 
 use super::constant;
 use super::islands::{self, Additions};
-use super::item::{Content, Fixup, Item, Origin, Stretch};
+use super::item::{Content, Fixup, Item, Order, Origin, Stretch};
 use super::padding::{self, Fill};
 use crate::code_object::{CodeObject, CodeSection};
 use crate::edits::{Label, Part, Place};
@@ -29,6 +29,9 @@ pub(in crate::emit) struct Layout<'a> {
     pub(super) isa: Isa,
     labels: HashMap<Label, u64>,
     end: u64,
+    /// Once the layout is final, [`Self::start`] of each old word, from the section's start. Debug
+    /// data asks for millions.
+    starts: Vec<u32>,
 }
 
 impl<'a> Layout<'a> {
@@ -40,13 +43,22 @@ impl<'a> Layout<'a> {
         let processor = object.target().processor;
         let isa = Isa::new(processor, processor.default_wave_size());
         let gaps = padding::gaps(object, section, &stretches);
-        let mut layout = Self { section, stretches, gaps, isa, labels: HashMap::new(), end: 0 };
+        let mut layout = Self {
+            section,
+            stretches,
+            gaps,
+            isa,
+            labels: HashMap::new(),
+            end: 0,
+            starts: Vec::new(),
+        };
         for _ in 0..MOST_ROUNDS {
             layout.assign_addresses()?;
             if !(layout.widen_constants()
                 || islands::add(&mut layout)?
                 || layout.avoid_bad_offset())
             {
+                layout.starts = layout.tabulate_starts();
                 return Ok(layout);
             }
         }
@@ -85,6 +97,27 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
+    fn tabulate_starts(&self) -> Vec<u32> {
+        let base = self.section.address;
+        let mut starts = Vec::new();
+        for stretch in self.stretches.iter().filter(|_| self.size() <= u32::MAX.into()) {
+            let mut items = stretch.items.iter().peekable();
+            for old in (base + 4 * starts.len() as u64..stretch.old.end).step_by(4) {
+                let is_passed = |item: &&Item| {
+                    item.order < Order::before(old) && item.old().is_none_or(|it| it.end <= old)
+                };
+                while items.next_if(is_passed).is_some() {}
+                let new = match items.peek() {
+                    _ if old < stretch.old.start => self.start(old),
+                    Some(item) => item.new_address_of(old).unwrap_or(item.address),
+                    None => stretch.new.end,
+                };
+                starts.push((new - base) as u32);
+            }
+        }
+        starts
+    }
+
     /// The last stretch that starts at or before `old`, and its position.
     fn stretch_at(&self, old: u64) -> Option<(usize, &Stretch<'a>)> {
         let position = self.stretches.partition_point(|it| it.old.start <= old).checked_sub(1)?;
@@ -93,6 +126,12 @@ impl<'a> Layout<'a> {
 
     /// Where something that started at `old` now starts.
     pub(in crate::emit) fn start(&self, old: u64) -> u64 {
+        let offset = old.wrapping_sub(self.section.address);
+        if let Some(&new) =
+            self.starts.get(offset as usize / 4).filter(|_| offset.is_multiple_of(4))
+        {
+            return self.section.address + u64::from(new);
+        }
         let Some((position, stretch)) = self.stretch_at(old) else { return old };
         if old < stretch.old.end {
             return stretch.landing(old);

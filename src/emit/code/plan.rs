@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use wavemend_decoder::{Class, Instruction, Operation};
+use wavemend_decoder::{Class, Instruction, Isa, Operation};
 
 use super::item::{Content, Distance, Fixup, Item, Order, Origin, Site, Stretch};
 use super::{clauses, delays, preload};
@@ -24,11 +24,19 @@ pub(super) fn plan<'a>(
     extent: &'a Extent<'_>,
     edits: &Edits,
 ) -> Result<Stretch<'a>, RewriteError> {
+    let changes: Vec<_> = edits.changes_in(extent.start..extent.end).collect();
+    if changes.is_empty() && is_self_contained(program.object(), extent) {
+        let old = extent.symbol..extent.end;
+        return Ok(Stretch {
+            items: vec![Item::copy(old.clone())],
+            ..Stretch::empty(&extent.name, old)
+        });
+    }
     let function = program.lift(extent);
     let mut planner = Planner {
         object: program.object(),
         function: &function,
-        changes: edits.changes_in(extent.start..extent.end).collect(),
+        changes,
         distances: BTreeMap::new(),
         moved: BTreeMap::new(),
         stretch: Stretch::empty(&extent.name, extent.symbol..extent.end),
@@ -42,14 +50,41 @@ pub(super) fn plan<'a>(
     let Planner { mut stretch, changes, .. } = planner;
     stretch.pin = pin(extent, &function);
     if !changes.is_empty() {
-        clauses::adjust(&function, &mut stretch);
-        delays::adjust(&function, &mut stretch);
+        let has = |operation| function.steps.iter().any(|step| step.operation == operation);
+        if has(Operation::Clause) {
+            clauses::adjust(&function, &mut stretch);
+        }
+        if has(Operation::DelayAlu) {
+            delays::adjust(&function, &mut stretch);
+        }
         preload::keep_second_entry(extent, &function, &mut stretch)?;
         check_rigid(&function, &stretch)?;
         stretch.items = coalesce(stretch.items);
         stretch.deleted.sort_unstable();
     }
     Ok(stretch)
+}
+
+/// Whether the code is the same wherever it is. That is far quicker to see than to lift it.
+fn is_self_contained(object: &CodeObject<'_>, extent: &Extent<'_>) -> bool {
+    use Operation::{AddPc, GetPc, PrefetchPcRelative};
+    let isa = Isa::new(object.target().processor, extent.wave_size);
+    let mut offset = 0;
+    while offset < extent.bytes.len() {
+        let Ok(instruction) = isa.decode(&extent.bytes[offset..]) else { return false };
+        offset += instruction.size();
+        let leaves =
+            |distance: i32| offset.wrapping_add_signed(distance as isize) >= extent.bytes.len();
+        if matches!(instruction.operation(), GetPc | AddPc | PrefetchPcRelative)
+            || instruction.branch_offset().is_some_and(leaves)
+        {
+            return false;
+        }
+    }
+    // Data would have put the decoding out of step.
+    let data = object.data_in_code();
+    data.get(data.partition_point(|it| it.end <= extent.start))
+        .is_none_or(|it| it.start >= extent.end)
 }
 
 struct Planner<'p, 'a> {

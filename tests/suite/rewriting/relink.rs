@@ -18,6 +18,22 @@ fn without_derived_numbers(assembly: &str) -> String {
     lines.flat_map(|line| [line, "\n"]).collect()
 }
 
+/// On gfx10.1 the assembler puts a nop of its own after a branch whose offset is 0x3f. That nop has
+/// no line, and would go again with an edit, so the assembly gets one there.
+fn without_bad_offsets(target: &str, assembly: String) -> String {
+    if target != "gfx1010" {
+        return assembly;
+    }
+    let mut code =
+        instructions(&llvm::assemble_relocatable(target, &assembly)).into_iter().peekable();
+    let mut with_nop = |line: &str| {
+        let offset = code.next_if(|_| is_instruction(line)).and_then(|it| it.1.branch_offset());
+        let nop = code.next_if(|it| offset == Some(4 * 0x40) && it.1.mnemonic() == "s_nop");
+        format!("{line}\n{}", if nop.is_some() { "\ts_nop 0\n" } else { "" })
+    };
+    assembly.lines().map(&mut with_nop).collect()
+}
+
 fn is_instruction(line: &str) -> bool {
     let prefixes = ["s_", "v_", "ds_", "flat_", "global_", "scratch_", "buffer_", "image_"];
     line.starts_with('\t') && prefixes.iter().any(|prefix| line[1..].starts_with(prefix))
@@ -66,6 +82,7 @@ fn insertions(object: &[u8], counts: &[usize]) -> Edits {
 fn check(target: &str, assembly: &str, link_options: &str, what: &str) {
     let assembly = without_derived_numbers(assembly);
     let link = |object: &[u8]| llvm::link(&[object], link_options);
+    let assembly = without_bad_offsets(target, assembly);
     let relocatable = llvm::assemble_relocatable(target, &assembly);
     let (old, code) = (link(&relocatable), instructions(&relocatable));
     let counts = choose(&code, assembly.len() as u64);
