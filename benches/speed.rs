@@ -10,8 +10,11 @@ const LIBRARY: &str = ".cache/vendor/librocsparse0/usr/lib/x86_64-linux-gnu/libr
 /// GCN, CDNA and RDNA.
 const TARGETS: [&str; 3] = ["gfx900", "gfx90a", "gfx1030"];
 /// What is timed on one thread. `--force-waits` moves code in every function.
-const JOBS: [(&str, &str); 3] =
-    [("audit", "audit"), ("disasm", "disasm"), ("verified rewrite", "fix --force-waits --dry-run -o /dev/null")];
+const JOBS: [(&str, &str); 3] = [
+    ("audit", "audit"),
+    ("disasm", "disasm"),
+    ("verified rewrite", "fix --force-waits --dry-run -o /dev/null"),
+];
 
 fn command(program: &str, args: &str, input: &Path) -> Command {
     let mut command = Command::new(program);
@@ -36,7 +39,9 @@ fn peak_heap_mib(mut command: Command) -> u64 {
     let mut peak_kib = 0;
     while child.try_wait().unwrap().is_none() {
         let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let field = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next());
+        let field = status
+            .lines()
+            .find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next());
         peak_kib = peak_kib.max(field.map_or(0, |kib| kib.parse().unwrap()));
         thread::sleep(Duration::from_millis(1));
     }
@@ -51,8 +56,14 @@ fn instructions(object: &Path) -> usize {
 /// Of the library's objects for `target`, the one with the most instructions.
 fn largest_object(library: &Path, target: &str, folder: &Path) -> (usize, PathBuf) {
     let folder = folder.join(target);
-    seconds(1, command(WAVEMEND, &format!("extract --target {target} -o {}", folder.display()), library));
-    let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    seconds(
+        1,
+        command(WAVEMEND, &format!("extract --target {target} -o {}", folder.display()), library),
+    );
+    let files = walkdir::WalkDir::new(folder)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file());
     files.map(|file| (instructions(file.path()), file.into_path())).max().unwrap()
 }
 
@@ -74,13 +85,23 @@ fn main() {
         println!("| {target} | {count} | {:.0} ms | {} |", 1e3 * baseline, cells.join(" | "));
     }
 
-    let [one, two] = [1, 2].map(|jobs| seconds(2, command(WAVEMEND, &format!("audit --jobs {jobs}"), &library)));
-    println!("\naudit of the library: {one:.1} s on one thread, {two:.1} s on two ({:.2}×)", one / two);
+    let [one, two] =
+        [1, 2].map(|jobs| seconds(2, command(WAVEMEND, &format!("audit --jobs {jobs}"), &library)));
+    println!(
+        "\naudit of the library: {one:.1} s on one thread, {two:.1} s on two ({:.2}×)",
+        one / two
+    );
     println!("its peak heap: {} MiB", peak_heap_mib(command(WAVEMEND, "audit --jobs 2", &library)));
     let manifest = folder.path().join("sizes.toml");
     seconds(1, command(WAVEMEND, &format!("sizes --write {}", manifest.display()), &library));
-    let check = seconds(2, command(WAVEMEND, &format!("sizes --jobs 2 --check {}", manifest.display()), &library));
-    println!("sizes --check on it, two threads: {check:.2} s ({:.1} times as fast as the audit)", two / check);
+    let check = seconds(
+        2,
+        command(WAVEMEND, &format!("sizes --jobs 2 --check {}", manifest.display()), &library),
+    );
+    println!(
+        "sizes --check on it, two threads: {check:.2} s ({:.1} times as fast as the audit)",
+        two / check
+    );
     let small = seconds(20, command(WAVEMEND, "audit", &root.join("samples/saxpy.co")));
     println!("audit of a small kernel: {:.1} ms", 1e3 * small);
 }

@@ -40,6 +40,13 @@ const UNUSED: Access = Access {
     bank: 0,
 };
 
+impl Default for Access {
+    /// An access to no register.
+    fn default() -> Access {
+        UNUSED
+    }
+}
+
 impl Instruction {
     /// Works out its effects.
     #[inline]

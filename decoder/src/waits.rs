@@ -33,7 +33,7 @@ impl Instruction {
 
     /// A SOPK wait adds a register to its limit, so only one with `null` has a known limit.
     fn has_known_limits(&self) -> bool {
-        !self.row.traits().class.contains(Class::WAIT)
+        self.row.traits().class & (Class::WAIT | Class::SOPP) != Class::WAIT
             || !matches!(self.operand(Role::Src2), Some(Operand::Registers(_)))
     }
 

@@ -25,9 +25,15 @@ pub(super) fn connect(program: &Program<'_>, extent: &Extent<'_>, function: &mut
         function.unanalysed.extend(has_words.then_some(Obstacle { address: extent.start, reason }));
         return;
     }
-    let mut builder = Builder { program, extent, jumps: Jumps::new(), may_jump_inside: false };
+    let mut builder = Builder {
+        program,
+        extent,
+        plain_leaders: plain_leaders(function),
+        jumps: Jumps::new(),
+        may_jump_inside: false,
+    };
     let mut obstacles = builder.build(function, Stage::Resolving);
-    if function.steps.iter().any(pointers::involves_pc) {
+    if function.has_any(&pointers::PC_OPERATIONS) {
         let mut traced = pointers::trace(program.object(), function);
         for round in 0.. {
             let before = builder.local_edges();
@@ -65,6 +71,7 @@ enum Stage {
 struct Builder<'a> {
     program: &'a Program<'a>,
     extent: &'a Extent<'a>,
+    plain_leaders: Vec<usize>,
     jumps: Jumps,
     /// Whether a computed address could point into this function.
     may_jump_inside: bool,
@@ -175,21 +182,11 @@ impl Builder<'_> {
 
     /// The first step of each block, in order.
     fn leaders(&self, function: &Function, entries: &[u64]) -> Vec<usize> {
-        let mut leaders = vec![0];
-        let mut expected = function.steps[0].address;
-        for (index, step) in function.steps.iter().enumerate() {
-            if step.address != expected {
-                leaders.push(index);
-            }
-            expected = step.end();
-            if ends_block(step) {
-                leaders.push(index + 1);
-                leaders.extend(step.branch_target().and_then(|target| function.step_at(target)));
-            }
-        }
+        let mut leaders = self.plain_leaders.clone();
         let jump_targets = self.jumps.values().flat_map(Destination::addresses);
         leaders.extend(jump_targets.chain(entries).filter_map(|&target| function.step_at(target)));
-        leaders.sort_unstable();
+        // A stable sort only merges what was added.
+        leaders.sort();
         leaders.dedup();
         leaders.pop_if(|last| *last == function.steps.len());
         leaders
@@ -335,6 +332,25 @@ impl Builder<'_> {
         function.order = order;
         obstacles
     }
+}
+
+/// The steps that start a block wherever indirect jumps may lead, in order.
+fn plain_leaders(function: &Function) -> Vec<usize> {
+    let mut leaders = vec![0];
+    let mut expected = function.steps[0].address;
+    for (index, step) in function.steps.iter().enumerate() {
+        if step.address != expected {
+            leaders.push(index);
+        }
+        expected = step.end();
+        if ends_block(step) {
+            leaders.push(index + 1);
+            leaders.extend(step.branch_target().and_then(|target| function.step_at(target)));
+        }
+    }
+    leaders.sort_unstable();
+    leaders.dedup();
+    leaders
 }
 
 fn ends_block(step: &Step) -> bool {

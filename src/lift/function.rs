@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use wavemend_decoder::{Access, Class, Instruction, Isa, Registers, Role};
+use wavemend_decoder::{Access, Class, Instruction, Isa, Operation, Registers, Role};
 
+use super::memo::Memo;
 use super::{Extent, Kind, Obstacle, Reference, Step};
 use crate::code_object::{CodeObject, KernelDescriptor};
 
@@ -16,6 +17,8 @@ pub(crate) struct Function {
     pub steps: Vec<Step>,
     /// Every flag that one of its steps has.
     pub classes: Class,
+    /// One bit for each [`Operation`] that it had when it was decoded.
+    operations: u128,
     /// By address; together they hold every step.
     pub blocks: Vec<Block>,
     /// Blocks where execution can begin.
@@ -59,48 +62,42 @@ pub(crate) enum Exit {
 impl Function {
     /// Decodes the extent from its first word to its last. The blocks are left to the caller.
     pub(super) fn decode(object: &CodeObject<'_>, extent: &Extent<'_>, isa: Isa) -> Self {
-        let mut accesses = Vec::with_capacity(extent.bytes.len());
-        let function = Self::decode_with(object, extent, isa, |instruction, address| {
-            Step::new(instruction, &instruction.effects(), address, &mut accesses)
-        });
-        Self { accesses, ..function }
-    }
-
-    pub(super) fn decode_with(
-        object: &CodeObject<'_>,
-        extent: &Extent<'_>,
-        isa: Isa,
-        mut step: impl FnMut(Instruction, u64) -> Step,
-    ) -> Self {
         let code = extent.bytes;
         let mut steps = Vec::with_capacity(code.len() / 5 + 1);
+        let mut accesses = Vec::with_capacity(code.len());
         let mut undecodable: Vec<Range<u64>> = Vec::new();
         let data = object.data_in_code();
         let mut data = data[data.partition_point(|data| data.end <= extent.start)..].iter();
         let mut address = extent.start;
-        while address < extent.end {
-            let next_data = data.next().cloned().unwrap_or(extent.end..extent.end);
-            let stop = next_data.start.clamp(address, extent.end);
-            while address < stop {
-                let rest = &code[(address - extent.start) as usize..(stop - extent.start) as usize];
-                if let Ok(instruction) = isa.decode(rest) {
-                    steps.push(step(instruction, address));
-                    address += instruction.size() as u64;
-                    continue;
+        Memo::with(|memo| {
+            while address < extent.end {
+                let next_data = data.next().cloned().unwrap_or(extent.end..extent.end);
+                let stop = next_data.start.clamp(address, extent.end);
+                while address < stop {
+                    let rest =
+                        &code[(address - extent.start) as usize..(stop - extent.start) as usize];
+                    if let Some(size) = memo.decode(isa, rest, address, &mut steps, &mut accesses) {
+                        address += size as u64;
+                        continue;
+                    }
+                    let end = stop.min(address + 4);
+                    match undecodable.last_mut() {
+                        Some(run) if run.end == address => run.end = end,
+                        _ => undecodable.push(address..end),
+                    }
+                    address = end;
                 }
-                let end = stop.min(address + 4);
-                match undecodable.last_mut() {
-                    Some(run) if run.end == address => run.end = end,
-                    _ => undecodable.push(address..end),
-                }
-                address = end;
+                address = address.max(next_data.end.min(extent.end).next_multiple_of(4));
             }
-            address = address.max(next_data.end.min(extent.end).next_multiple_of(4));
-        }
+        });
+        let (classes, operations) = steps.iter().fold((Class::empty(), 0), |all, step| {
+            (all.0 | step.class, all.1 | 1 << step.operation as u8)
+        });
         Self {
             isa,
             kind: extent.kind,
-            classes: steps.iter().fold(Class::empty(), |all, step| all | step.class),
+            classes,
+            operations,
             steps,
             blocks: Vec::new(),
             entries: Vec::new(),
@@ -111,7 +108,7 @@ impl Function {
             undecodable,
             edges: Vec::new(),
             predecessors: OnceLock::new(),
-            accesses: Vec::new(),
+            accesses,
         }
     }
 
@@ -131,6 +128,10 @@ impl Function {
     pub(crate) fn is_in_preload_header(&self, step: &Step) -> bool {
         self.descriptor().is_some_and(|kernel| kernel.has_preload_entry())
             && step.address < self.steps[0].address + KernelDescriptor::PRELOAD_ENTRY
+    }
+
+    pub(crate) fn has_any(&self, operations: &[Operation]) -> bool {
+        operations.iter().any(|&operation| self.operations >> operation as u8 & 1 != 0)
     }
 
     pub(crate) fn accesses(&self, step: &Step) -> &[Access] {

@@ -5,10 +5,12 @@ pub(crate) mod dataflow;
 mod extents;
 mod function;
 pub(crate) mod hardware_register;
+mod memo;
 mod mode;
 mod obstacle;
 mod pointers;
 mod step;
+mod summary;
 mod wave_size;
 
 use std::sync::OnceLock;
@@ -19,7 +21,8 @@ pub(crate) use self::extents::{Extent, Kind};
 pub(crate) use self::function::{Block, Exit, Function};
 pub(crate) use self::obstacle::{Obstacle, Reason};
 pub(crate) use self::pointers::{Addend, Reference};
-pub(crate) use self::step::{Step, Touches, nops};
+pub(crate) use self::step::{Step, nops, union};
+pub(crate) use self::summary::{Footprint, Touches};
 use crate::code_object::CodeObject;
 use crate::names::NameFilter;
 
@@ -78,7 +81,14 @@ impl<'a> Program<'a> {
     }
 
     pub(crate) fn lift(&self, extent: &Extent<'_>) -> Function {
-        let mut function = Function::decode(self.object, extent, self.isa(extent.wave_size));
+        let isa = self.isa(extent.wave_size);
+        if extent.end - extent.start > obstacle::LARGEST_FUNCTION {
+            let nothing = Extent { end: extent.start, bytes: &[], ..extent.clone() };
+            let mut function = Function::decode(self.object, &nothing, isa);
+            function.unanalysed.push(Obstacle { address: extent.start, reason: Reason::TooLarge });
+            return function;
+        }
+        let mut function = Function::decode(self.object, extent, isa);
         blocks::connect(self, extent, &mut function);
         mode::resolve(&mut function);
         function.unanalysed.sort_by_key(|obstacle| obstacle.address);
@@ -87,12 +97,11 @@ impl<'a> Program<'a> {
     }
 
     /// Enough of the function to print it: its instructions, references and VGPR banks. Most
-    /// functions have neither of the last two, and then their effects and blocks are left out.
+    /// functions have neither of the last two, and then their blocks are left out.
     pub(crate) fn outline(&self, extent: &Extent<'_>) -> Function {
-        let isa = self.isa(extent.wave_size);
-        let outline = Function::decode_with(self.object, extent, isa, Step::outlined);
-        let needs_analysis = |step: &Step| pointers::may_refer(step) || mode::may_set_banks(step);
-        if outline.steps.iter().any(needs_analysis) { self.lift(extent) } else { outline }
+        let outline = Function::decode(self.object, extent, self.isa(extent.wave_size));
+        let needs_blocks = outline.has_any(&pointers::REFERRING) || mode::may_set_banks(&outline);
+        if needs_blocks { self.lift(extent) } else { outline }
     }
 
     fn isa(&self, wave_size: WaveSize) -> Isa {

@@ -24,6 +24,10 @@ pub(crate) struct Mode {
 const ALL_OPERANDS: u8 = 0xf;
 
 impl Mode {
+    pub(crate) fn changes_operands_or_waits(self) -> bool {
+        (self.indexed != 0) | self.is_expert
+    }
+
     pub(crate) fn is_indexed(self, role: Role) -> bool {
         let bit = match role {
             Role::Src0 => 1,
@@ -93,19 +97,26 @@ impl Lattice for Mode {
     }
 }
 
-fn sets_mode(step: &Step) -> bool {
+const MODE_OPERATIONS: [Operation; 5] = {
     use Operation::*;
-    step.is(Class::SETREG)
-        || matches!(step.operation, SetVgprMsb | IndexingOn | IndexingMode | IndexingOff | SetVskip)
+    [SetVgprMsb, IndexingOn, IndexingMode, IndexingOff, SetVskip]
+};
+
+fn sets_mode(step: &Step) -> bool {
+    step.is(Class::SETREG) || MODE_OPERATIONS.contains(&step.operation)
 }
 
-pub(super) fn may_set_banks(step: &Step) -> bool {
-    sets_mode(step) && step.isa().processor().family() == Family::Gfx125
+fn has_modes(function: &Function) -> bool {
+    function.classes.contains(Class::SETREG) || function.has_any(&MODE_OPERATIONS)
+}
+
+pub(super) fn may_set_banks(function: &Function) -> bool {
+    function.isa.processor().family() == Family::Gfx125 && has_modes(function)
 }
 
 /// Stores each step's mode, and moves its VGPR accesses to the banks in force.
 pub(super) fn resolve(function: &mut Function) {
-    if !function.steps.iter().any(sets_mode) {
+    if !has_modes(function) {
         return;
     }
     let family = function.isa.processor().family();

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// A decoded function takes about 25 times the room of its code. The largest shipped has 0.6 MiB.
+pub(super) const LARGEST_FUNCTION: u64 = 32 << 20;
+
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(crate) struct Obstacle {
     pub address: u64,
@@ -24,15 +27,25 @@ pub(crate) enum Reason {
     /// Its symbol covers the start of the next function, and execution runs on into that.
     OverlapsNextFunction,
     Orphan,
+    TooLarge,
     UnknownVgprBanks,
 }
 
 impl Reason {
+    /// Whether the code may hold the distance to something outside it, and so cannot even move.
+    pub(crate) fn pins_code(self) -> bool {
+        matches!(self, Self::EscapedPc | Self::TooLarge)
+    }
+
     /// Whether the code may hold an address that we cannot see, and so cannot update.
     pub(crate) fn hides_address(self) -> bool {
         matches!(
             self,
-            Self::Undecodable { .. } | Self::EscapedPc | Self::RunsIntoData | Self::ComputedJump
+            Self::Undecodable { .. }
+                | Self::EscapedPc
+                | Self::RunsIntoData
+                | Self::ComputedJump
+                | Self::TooLarge
         )
     }
 }
@@ -50,6 +63,11 @@ impl fmt::Display for Reason {
             Self::EscapedPc => f.write_str("the program counter is used in an unknown way"),
             Self::RunsIntoData => f.write_str("execution runs on into data"),
             Self::OverlapsNextFunction => f.write_str("the function runs on into the next one"),
+            Self::TooLarge => write!(
+                f,
+                "past a limit: the function has more than {} MiB of code",
+                LARGEST_FUNCTION >> 20
+            ),
             Self::Orphan => f.write_str("code that no symbol covers and nothing refers to"),
             Self::UnknownVgprBanks => f.write_str("the VGPR banks in force are not known"),
         }

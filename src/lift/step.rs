@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use wavemend_decoder::{
-    Access, Class, Counter, Counters, Effects, Instruction, Isa, Operand, Operation, Registers,
-    Role, Wait,
+    Access, Class, Counter, Counters, Effects, Instruction, Isa, Operand, Operation, Role, Wait,
 };
 
 use super::mode::Mode;
+use super::{Footprint, Touches};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Step {
@@ -23,6 +23,7 @@ pub(crate) struct Step {
     pub passes: u8,
     pub mode: Mode,
     pub touches: Touches,
+    pub footprint: Footprint,
     first_access: u32,
     access_count: u8,
 }
@@ -37,10 +38,6 @@ impl Step {
     ) -> Self {
         let first_access = accesses.len() as u32;
         accesses.extend_from_slice(effects.accesses());
-        let touches = effects
-            .accesses()
-            .iter()
-            .fold(0, |bits, access| bits | Touches::of(access.registers, access.is_write).0);
         let class = effects.class();
         Self {
             instruction,
@@ -51,27 +48,16 @@ impl Step {
             wait_states: if class.intersects(Class::NOP) { instruction.wait_states() } else { 1 },
             passes: effects.passes(),
             mode: Mode::default(),
-            touches: Touches(touches),
+            touches: Touches::of_all(effects.accesses()),
+            footprint: effects.accesses().iter().map(|access| access.registers).collect(),
             first_access,
             access_count: effects.accesses().len() as u8,
         }
     }
 
-    /// A step that knows its class and operation, but nothing of registers, counters or timing.
-    pub(super) fn outlined(instruction: Instruction, address: u64) -> Self {
-        Self {
-            instruction,
-            address,
-            class: instruction.class(),
-            operation: instruction.operation(),
-            counters: Counters::EMPTY,
-            wait_states: 1,
-            passes: 0,
-            mode: Mode::default(),
-            touches: Touches(0),
-            first_access: 0,
-            access_count: 0,
-        }
+    /// Moves it to `address`, with its accesses from `first_access` on.
+    pub(super) fn place(&mut self, address: u64, first_access: usize) {
+        (self.address, self.first_access) = (address, first_access as u32);
     }
 
     /// A stand-in that keeps the place of a deleted instruction, and does nothing.
@@ -81,7 +67,7 @@ impl Step {
             operation: Operation::Other,
             counters: Counters::EMPTY,
             wait_states: 0,
-            touches: Touches(0),
+            touches: Touches::default(),
             access_count: 0,
             ..self
         }
@@ -154,6 +140,14 @@ impl Step {
     }
 }
 
+/// For constants, which cannot use `|`.
+pub(crate) const fn union(classes: &[Class]) -> Class {
+    match classes {
+        [] => Class::empty(),
+        [first, rest @ ..] => first.union(union(rest)),
+    }
+}
+
 /// The fewest nops that give so many wait states.
 pub(crate) fn nops(isa: Isa, wait_states: usize) -> Vec<Instruction> {
     let longest = usize::from(isa.processor().longest_nop());
@@ -161,50 +155,4 @@ pub(crate) fn nops(isa: Isa, wait_states: usize) -> Vec<Instruction> {
         .step_by(longest)
         .map(|done| isa.nop(longest.min(wait_states - done) as u8))
         .collect()
-}
-
-/// Which groups of registers an instruction reads and writes: a quick test before an exact one.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Touches(u16);
-
-impl Touches {
-    /// Each of the two [`halves`](Self::halves) is below this.
-    pub(crate) const HALF_LIMIT: usize = 1 << Self::GROUPS;
-    const GROUPS: u32 = 5;
-
-    pub(crate) const fn of(registers: Registers, is_write: bool) -> Self {
-        let (first, end) = (registers.first(), registers.first() + registers.count());
-        let m0 = Registers::M0.first();
-        let groups = (first < m0) as u16
-            | (registers.overlaps(Registers::M0) as u16) << 1
-            | (registers.overlaps(Registers::EXEC) as u16) << 2
-            | (end > Registers::SCALARS.count() && first < Registers::VGPRS.first()) as u16 * 8
-            | ((end > Registers::VGPRS.first()) as u16) << 4;
-        Self(groups << (is_write as u32 * Self::GROUPS))
-    }
-
-    pub(crate) fn may_write(self, registers: Registers) -> bool {
-        self.0 & Self::of(registers, true).0 != 0
-    }
-
-    pub(crate) fn may_read(self, registers: Registers) -> bool {
-        self.0 & Self::of(registers, false).0 != 0
-    }
-
-    /// Whether it reads or writes a scalar register other than M0 and EXEC.
-    pub(crate) fn may_use_sgprs(self) -> bool {
-        self.may_read(Registers::VCC) || self.may_write(Registers::VCC)
-    }
-
-    /// The groups read, and the groups written.
-    pub(crate) fn halves(self) -> [usize; 2] {
-        [
-            usize::from(self.0) % Self::HALF_LIMIT,
-            usize::from(self.0) / Self::HALF_LIMIT % Self::HALF_LIMIT,
-        ]
-    }
-
-    pub(crate) fn from_half(half: usize, groups: usize) -> Self {
-        Self((groups as u16) << (half as u32 * Self::GROUPS))
-    }
 }

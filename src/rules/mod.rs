@@ -3,7 +3,6 @@
 pub(crate) mod counters;
 mod fault;
 mod hazards;
-mod register_set;
 mod registry;
 mod rule;
 mod scope;

@@ -21,7 +21,8 @@ impl Case {
     fn all(suffix: &str) -> Vec<Self> {
         let entries = fs::read_dir(repository("tests/cases")).unwrap();
         let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
-        let cases: Vec<Self> = names.filter(|name| name.ends_with(suffix)).map(|name| Self::read(&name)).collect();
+        let cases: Vec<Self> =
+            names.filter(|name| name.ends_with(suffix)).map(|name| Self::read(&name)).collect();
         assert!(!cases.is_empty());
         cases
     }
@@ -36,7 +37,10 @@ impl Case {
     }
 
     fn build_from(&self, source: &str) -> Vec<u8> {
-        assemble(&format!("{} {}", self.header("mcpu").unwrap(), self.header("mattr").unwrap_or("")), source)
+        assemble(
+            &format!("{} {}", self.header("mcpu").unwrap(), self.header("mattr").unwrap_or("")),
+            source,
+        )
     }
 
     fn build(&self) -> Vec<u8> {
@@ -46,7 +50,13 @@ impl Case {
     /// A label on the marked line says where it is. One more symbol moves the code, so the answer
     /// is an offset in `.text`.
     fn fault_offset(&self) -> u64 {
-        let mark = |line: &str| if line.contains("// FAULT") { format!("fault:\n{line}\n") } else { format!("{line}\n") };
+        let mark = |line: &str| {
+            if line.contains("// FAULT") {
+                format!("fault:\n{line}\n")
+            } else {
+                format!("{line}\n")
+            }
+        };
         let marked = self.build_from(&self.source.lines().map(mark).collect::<String>());
         let symbols = inspect("llvm-nm-22", &marked);
         let line = symbols.lines().find(|line| line.ends_with(" fault")).unwrap();
@@ -79,7 +89,10 @@ fn functions(bytes: &[u8]) -> Vec<(String, u64, Vec<u8>)> {
     let elf = goblin::elf::Elf::parse(bytes).unwrap();
     let tables = [(&elf.syms, &elf.strtab), (&elf.dynsyms, &elf.dynstrtab)];
     let symbols = tables.into_iter().flat_map(|(symbols, names)| {
-        symbols.iter().filter(|symbol| symbol.is_function()).map(move |symbol| (names[symbol.st_name].to_owned(), symbol))
+        symbols
+            .iter()
+            .filter(|symbol| symbol.is_function())
+            .map(move |symbol| (names[symbol.st_name].to_owned(), symbol))
     });
     let describe = |(name, symbol): (String, goblin::elf::Sym)| {
         let section = &elf.section_headers[symbol.st_shndx];
@@ -92,7 +105,8 @@ fn functions(bytes: &[u8]) -> Vec<(String, u64, Vec<u8>)> {
 /// Runs every case, so that one failure does not hide the others.
 fn check_each(suffix: &str, check: fn(&Case)) {
     let fails = |case: &Case| std::panic::catch_unwind(|| check(case)).is_err();
-    let failed: Vec<String> = Case::all(suffix).into_iter().filter(fails).map(|case| case.name).collect();
+    let failed: Vec<String> =
+        Case::all(suffix).into_iter().filter(fails).map(|case| case.name).collect();
     assert!(failed.is_empty(), "{failed:#?}");
 }
 
@@ -106,7 +120,8 @@ fn a_faulty_case_has_one_finding_at_its_mark() {
     check_each(".bad.s", |case| {
         let bytes = case.build();
         let found = findings(&bytes, level_of(case));
-        let offsets: Vec<u64> = found.iter().map(|finding| finding.address - text_address(&bytes)).collect();
+        let offsets: Vec<u64> =
+            found.iter().map(|finding| finding.address - text_address(&bytes)).collect();
         assert_eq!(offsets, [case.fault_offset()], "{}: {found:#?}", case.name);
     });
 }
@@ -152,7 +167,11 @@ fn a_wasteful_case_is_clean_and_recomputes_to_its_answer() {
 fn an_entry_wait_grows_its_symbol_by_four_bytes_in_both_tables() {
     let bytes = Case::read("gfx803-callee-entry-wait.bad.s").build();
     let sizes = |bytes: &[u8]| -> Vec<u64> {
-        functions(bytes).into_iter().filter(|function| function.0 == "double_it").map(|function| function.1).collect()
+        functions(bytes)
+            .into_iter()
+            .filter(|function| function.0 == "double_it")
+            .map(|function| function.1)
+            .collect()
     };
     assert_eq!(sizes(&bytes), [8, 8]);
     assert_eq!(sizes(&fixed(&bytes, &FixOptions::default())), [12, 12]);

@@ -29,7 +29,11 @@ fn verdicts_on(target: &str, source: &str) -> Vec<String> {
     let fixed = fix(&CodeObject::parse(&bytes).unwrap(), &options).unwrap();
     assert_eq!(audit_at(Severity::Note, &fixed.bytes).findings, []);
     let mnemonic = |text: &str| text.split(' ').next().unwrap().to_owned();
-    found.findings.iter().map(|it| format!("{} {} {}", it.severity, it.rule.id(), mnemonic(&it.instruction))).collect()
+    found
+        .findings
+        .iter()
+        .map(|it| format!("{} {} {}", it.severity, it.rule.id(), mnemonic(&it.instruction)))
+        .collect()
 }
 
 #[track_caller]
@@ -83,7 +87,14 @@ fn a_local_subroutine_keeps_no_convention() {
 fn a_hazard_across_a_call_or_a_return_is_a_warning() {
     let target = "gfx900 -xnack";
     let call = |before: &str, after: &str| {
-        kernel(target, "k", &format!("{}; {before}; s_swappc_b64 s[30:31], s[6:7]; {after}; s_endpgm", address_of([6, 7], "f")))
+        kernel(
+            target,
+            "k",
+            &format!(
+                "{}; {before}; s_swappc_b64 s[30:31], s[6:7]; {after}; s_endpgm",
+                address_of([6, 7], "f")
+            ),
+        )
     };
     let callee = |body: &str| function("f", &format!("{DRAIN}; {body}; {RETURN}"));
     let (write, read) = ("v_readfirstlane_b32 s9, v0", "v_readlane_b32 s10, v1, s9");
@@ -98,7 +109,10 @@ fn the_body_behind_a_preload_header_is_audited() {
     let directives = ".amdhsa_next_free_vgpr 64; .amdhsa_next_free_sgpr 64; .amdhsa_user_sgpr_kernarg_segment_ptr 1; \
         .amdhsa_user_sgpr_count 4; .amdhsa_user_sgpr_kernarg_preload_length 2";
     let body = "s_trap 2; s_endpgm; .fill 62, 4, 0xbf800000; ds_read_b32 v0, v0; v_not_b32 v1, v0; s_endpgm";
-    assert_eq!(verdicts_on("gfx942", &kernel_with("gfx942", "k", body, directives)), ["error load-raw v_not_b32_e32"]);
+    assert_eq!(
+        verdicts_on("gfx942", &kernel_with("gfx942", "k", body, directives)),
+        ["error load-raw v_not_b32_e32"]
+    );
 }
 
 #[test]
@@ -106,8 +120,14 @@ fn the_body_behind_a_preload_header_is_audited() {
 fn what_cannot_be_followed_is_never_clean() {
     let reasons = |body| obstacles("gfx900", &kernel("gfx900", "k", body));
     assert_eq!(reasons("s_setpc_b64 s[4:5]"), ["jump to a computed address"]);
-    assert_eq!(reasons("s_nop 0; .long 0xffffffff; s_endpgm"), ["4 bytes are no known instruction"]);
-    assert_eq!(reasons("s_getpc_b64 s[4:5]; s_add_u32 s4, s4, s6; s_endpgm"), ["the program counter is used in an unknown way"]);
+    assert_eq!(
+        reasons("s_nop 0; .long 0xffffffff; s_endpgm"),
+        ["4 bytes are no known instruction"]
+    );
+    assert_eq!(
+        reasons("s_getpc_b64 s[4:5]; s_add_u32 s4, s4, s6; s_endpgm"),
+        ["the program counter is used in an unknown way"]
+    );
     assert_eq!(reasons("s_cbranch_scc0 1; v_mov_b32 v0, 0x12345; s_endpgm").len(), 1);
     let orphan = kernel("gfx900", "k", "s_endpgm") + ".text; v_not_b32 v0, v0; s_endpgm";
     assert_eq!(obstacles("gfx900", &orphan), ["code that no symbol covers and nothing refers to"]);
@@ -138,7 +158,9 @@ fn a_skipped_operation_may_not_count() {
 #[ignore = "needs LLVM 22"]
 fn an_indexed_operand_may_be_any_later_register() {
     let body = |base: u8| {
-        format!("ds_read_b32 v8, v0; s_set_gpr_idx_on s4, gpr_idx(SRC0); v_mov_b32 v1, v{base}; s_set_gpr_idx_off; s_endpgm")
+        format!(
+            "ds_read_b32 v8, v0; s_set_gpr_idx_on s4, gpr_idx(SRC0); v_mov_b32 v1, v{base}; s_set_gpr_idx_off; s_endpgm"
+        )
     };
     assert_eq!(verdicts("gfx900", &body(8)), ["warning load-raw v_mov_b32_e32"]);
     assert_eq!(verdicts("gfx900", &body(4)), ["note load-raw v_mov_b32_e32"]);

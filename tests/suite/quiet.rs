@@ -48,10 +48,17 @@ impl Totals {
     }
 
     fn print(&self, name: &str) {
-        let rules = self.findings.iter().rev().map(|((severity, rule), count)| format!("{count} {rule} ({severity})"));
+        let rules = self
+            .findings
+            .iter()
+            .rev()
+            .map(|((severity, rule), count)| format!("{count} {rule} ({severity})"));
         let (errors, warnings) = (self.count(Severity::Error), self.count(Severity::Warning));
         let rules = rules.collect::<Vec<_>>().join(", ");
-        println!("| {name} | {} | {} | {errors} | {warnings} | {rules} |", self.objects, self.instructions);
+        println!(
+            "| {name} | {} | {} | {errors} | {warnings} | {rules} |",
+            self.objects, self.instructions
+        );
     }
 
     /// At most 10 errors and 200 warnings a million instructions. A small sample is allowed as
@@ -91,7 +98,9 @@ fn shipped_code_is_analysed_and_compiled_code_is_quiet() {
 fn libclc_is_quiet_on_every_family() {
     for level in ["-O2", "-O0"] {
         let mut totals = Totals::default();
-        for target in FAMILIES.into_iter().chain(["gfx1100 +wavefrontsize64", "gfx1200 +wavefrontsize64"]) {
+        for target in
+            FAMILIES.into_iter().chain(["gfx1100 +wavefrontsize64", "gfx1200 +wavefrontsize64"])
+        {
             totals.add(target, audit_of(&assemble(target, &libclc::assembly(target, level))));
         }
         totals.assert_quiet(&format!("libclc {level}"));

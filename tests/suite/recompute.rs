@@ -2,8 +2,8 @@
 
 use wavemend::{CodeObject, FixOptions, fix};
 
-use crate::support::llvm::{FAMILIES, assemble, compile, function, kernel};
 use crate::support::Scratch;
+use crate::support::llvm::{FAMILIES, assemble, compile, function, kernel};
 
 fn options(assume_no_fences: bool) -> FixOptions {
     let mut options = FixOptions::default();
@@ -28,7 +28,8 @@ fn listing(bytes: &[u8]) -> Vec<String> {
     scratch.write("object", bytes);
     let json = scratch.wavemend("disasm object --format json").exits(0).json();
     let functions = json["objects"][0]["functions"].as_array().unwrap();
-    let instructions = functions.iter().flat_map(|function| function["instructions"].as_array().unwrap());
+    let instructions =
+        functions.iter().flat_map(|function| function["instructions"].as_array().unwrap());
     instructions.map(|instruction| instruction["text"].as_str().unwrap().to_owned()).collect()
 }
 
@@ -41,7 +42,15 @@ fn is_wait(text: &str) -> bool {
 fn assert_changes(target: &str, options: &FixOptions, wrap: impl Fn(&str) -> String, code: &str) {
     let build = |absent: char| {
         let lines = code.split("; ").filter(|line| !line.starts_with(absent));
-        assemble(target, &wrap(&lines.map(|line| line.trim_start_matches(['+', '-'])).collect::<Vec<_>>().join("\n")))
+        assemble(
+            target,
+            &wrap(
+                &lines
+                    .map(|line| line.trim_start_matches(['+', '-']))
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            ),
+        )
     };
     assert_eq!(listing(&fixed(&build('+'), options)), listing(&build('-')));
 }
@@ -56,26 +65,40 @@ fn assert_kernel_changes(target: &str, options: &FixOptions, code: &str) {
 fn the_sound_tiers_remove_only_what_nothing_observes() {
     let check = |code| assert_kernel_changes("gfx900 -xnack", &options(false), code);
     check("-s_waitcnt vmcnt(0); ds_read_b32 v1, v0; -s_waitcnt lgkmcnt(1); s_endpgm");
-    check("ds_read_b32 v1, v0; -s_waitcnt lgkmcnt(0); v_not_b32 v2, v0; s_waitcnt lgkmcnt(0); v_not_b32 v2, v1; s_endpgm");
-    check("ds_read_b32 v1, v0; s_waitcnt lgkmcnt(0); v_not_b32 v2, v1; -s_waitcnt lgkmcnt(0); s_endpgm");
+    check(
+        "ds_read_b32 v1, v0; -s_waitcnt lgkmcnt(0); v_not_b32 v2, v0; s_waitcnt lgkmcnt(0); v_not_b32 v2, v1; s_endpgm",
+    );
+    check(
+        "ds_read_b32 v1, v0; s_waitcnt lgkmcnt(0); v_not_b32 v2, v1; -s_waitcnt lgkmcnt(0); s_endpgm",
+    );
     // An acquire from LDS is a plain load and a wait.
-    check("ds_read_b32 v1, v0; s_waitcnt lgkmcnt(0); ds_read_b32 v2, v0; s_waitcnt lgkmcnt(0); s_endpgm");
+    check(
+        "ds_read_b32 v1, v0; s_waitcnt lgkmcnt(0); ds_read_b32 v2, v0; s_waitcnt lgkmcnt(0); s_endpgm",
+    );
     // The loop may never end.
-    check("ds_write_b32 v0, v0; s_waitcnt lgkmcnt(0); .Lspin:; s_cbranch_execnz .Lspin; -s_waitcnt lgkmcnt(0); s_endpgm");
+    check(
+        "ds_write_b32 v0, v0; s_waitcnt lgkmcnt(0); .Lspin:; s_cbranch_execnz .Lspin; -s_waitcnt lgkmcnt(0); s_endpgm",
+    );
     // A wide scalar load counts twice.
     check("s_load_dwordx2 s[4:5], s[0:1], 0; s_waitcnt lgkmcnt(1); s_endpgm");
     // This wait is a wait state too.
-    check("v_not_b32 v1, v0; s_waitcnt vmcnt(0); s_nop 0; v_mov_b32_dpp v2, v1 row_shr:1 bound_ctrl:1; s_endpgm");
+    check(
+        "v_not_b32 v1, v0; s_waitcnt vmcnt(0); s_nop 0; v_mov_b32_dpp v2, v1 row_shr:1 bound_ctrl:1; s_endpgm",
+    );
 }
 
 #[test]
 #[ignore = "needs LLVM 22"]
 fn without_fences_a_wait_for_a_plain_load_may_pass_other_accesses() {
     let check = |code| assert_kernel_changes("gfx90a -xnack", &options(true), code);
-    check("ds_read_b32 v1, v0; -s_waitcnt lgkmcnt(0); ds_read_b32 v2, v0; s_waitcnt lgkmcnt(0); v_add_u32 v1, v1, v2; s_endpgm");
+    check(
+        "ds_read_b32 v1, v0; -s_waitcnt lgkmcnt(0); ds_read_b32 v2, v0; s_waitcnt lgkmcnt(0); v_add_u32 v1, v1, v2; s_endpgm",
+    );
     check("ds_write_b32 v0, v0; s_waitcnt lgkmcnt(0); ds_read_b32 v2, v0; s_endpgm");
     check("global_load_dword v1, v0, s[0:1] glc; s_waitcnt vmcnt(0); ds_read_b32 v2, v0; s_endpgm");
-    check("ds_read_b32 v1, v0; s_waitcnt lgkmcnt(0); global_load_dword v2, v0, s[0:1]; s_barrier; s_endpgm");
+    check(
+        "ds_read_b32 v1, v0; s_waitcnt lgkmcnt(0); global_load_dword v2, v0, s[0:1]; s_barrier; s_endpgm",
+    );
 }
 
 #[test]
@@ -94,9 +117,21 @@ fn nops_go_only_on_request_and_only_as_far_as_the_rules_allow() {
     let mut nops = FixOptions::default();
     nops.recompute.nops = true;
     let dpp = "v_mov_b32_dpp v2, v1 row_shr:1 bound_ctrl:1";
-    assert_kernel_changes("gfx900", &nops, &format!("-s_nop 3; v_not_b32 v1, v0; -s_nop 7; +s_nop 1; {dpp}; s_endpgm"));
-    assert_kernel_changes("gfx900", &options(false), &format!("s_nop 3; v_not_b32 v1, v0; s_nop 7; {dpp}; s_endpgm"));
-    assert_kernel_changes("gfx900", &nops, "v_readfirstlane_b32 s4, v0; s_nop 3; s_swappc_b64 s[30:31], s[6:7]; s_endpgm");
+    assert_kernel_changes(
+        "gfx900",
+        &nops,
+        &format!("-s_nop 3; v_not_b32 v1, v0; -s_nop 7; +s_nop 1; {dpp}; s_endpgm"),
+    );
+    assert_kernel_changes(
+        "gfx900",
+        &options(false),
+        &format!("s_nop 3; v_not_b32 v1, v0; s_nop 7; {dpp}; s_endpgm"),
+    );
+    assert_kernel_changes(
+        "gfx900",
+        &nops,
+        "v_readfirstlane_b32 s4, v0; s_nop 3; s_swappc_b64 s[30:31], s[6:7]; s_endpgm",
+    );
 }
 
 #[test]
@@ -104,11 +139,23 @@ fn nops_go_only_on_request_and_only_as_far_as_the_rules_allow() {
 fn waits_and_nops_can_be_forced() {
     let mut waits = FixOptions::default();
     waits.force_waits = true;
-    assert_kernel_changes("gfx900", &waits, "ds_read_b32 v1, v0; +s_waitcnt vmcnt(0) expcnt(0) lgkmcnt(0); s_endpgm");
-    assert_kernel_changes("gfx1200", &waits, "global_store_b32 v0, v0, s[0:1]; +s_wait_storecnt 0; s_endpgm");
+    assert_kernel_changes(
+        "gfx900",
+        &waits,
+        "ds_read_b32 v1, v0; +s_waitcnt vmcnt(0) expcnt(0) lgkmcnt(0); s_endpgm",
+    );
+    assert_kernel_changes(
+        "gfx1200",
+        &waits,
+        "global_store_b32 v0, v0, s[0:1]; +s_wait_storecnt 0; s_endpgm",
+    );
     let mut nops = FixOptions::default();
     nops.force_nops = 3;
-    assert_kernel_changes("gfx900", &nops, "+s_nop 2; v_not_b32 v1, v0; s_nop 0; +s_nop 1; s_endpgm");
+    assert_kernel_changes(
+        "gfx900",
+        &nops,
+        "+s_nop 2; v_not_b32 v1, v0; s_nop 0; +s_nop 1; s_endpgm",
+    );
 }
 
 const SYNCHRONISING: &str = r#"
@@ -157,8 +204,14 @@ fn waits_between_observers(bytes: &[u8]) -> Vec<(String, bool)> {
 fn compiled(processor: &str, source: &str, options: &str) -> Vec<u8> {
     let options = format!("-O2 -fvisibility=hidden -mllvm -amdgpu-internalize-symbols {options}");
     // Forced to wait, LLVM 22 also names counters that gfx1250 lacks.
-    let exists = |line: &&str| processor != "gfx1250" || !["expcnt", "samplecnt", "bvhcnt"].iter().any(|it| line.contains(it));
-    assemble(processor, &compile(processor, source, &options).lines().filter(exists).collect::<Vec<_>>().join("\n"))
+    let exists = |line: &&str| {
+        processor != "gfx1250"
+            || !["expcnt", "samplecnt", "bvhcnt"].iter().any(|it| line.contains(it))
+    };
+    assemble(
+        processor,
+        &compile(processor, source, &options).lines().filter(exists).collect::<Vec<_>>().join("\n"),
+    )
 }
 
 #[test]
@@ -166,11 +219,17 @@ fn compiled(processor: &str, source: &str, options: &str) -> Vec<u8> {
 fn fences_keep_their_waits_on_every_family() {
     for processor in FAMILIES {
         let bytes = compiled(processor, SYNCHRONISING, "");
-        let (before, after) = (waits_between_observers(&bytes), waits_between_observers(&fixed(&bytes, &options(false))));
+        let (before, after) = (
+            waits_between_observers(&bytes),
+            waits_between_observers(&fixed(&bytes, &options(false))),
+        );
         assert!(before.iter().filter(|observer| observer.1).count() >= 10, "{processor}");
         for (position, (old, new)) in before.iter().zip(&after).enumerate() {
             // Directly after a cache operation or a barrier, a wait may have nothing to wait for.
-            let follows_access = position > 0 && ["load", "store", "read", "write"].iter().any(|it| before[position - 1].0.contains(it));
+            let follows_access = position > 0
+                && ["load", "store", "read", "write"]
+                    .iter()
+                    .any(|it| before[position - 1].0.contains(it));
             assert!(old == new || !follows_access, "{processor}: no wait is left before {}", old.0);
         }
     }
@@ -197,7 +256,13 @@ fn forced_waits_recompute_to_no_more_than_the_compiler_emits() {
         let normal = waits(&compiled(processor, FENCE_FREE, ""));
         let forced = compiled(processor, FENCE_FREE, "-mllvm -amdgpu-waitcnt-forcezero");
         let recomputed = waits(&fixed(&forced, &options(true)));
-        println!("{processor}: {} forced, {recomputed} recomputed, {normal} from the compiler", waits(&forced));
-        assert!(recomputed <= normal && normal < waits(&forced), "{processor}: {recomputed} against {normal}");
+        println!(
+            "{processor}: {} forced, {recomputed} recomputed, {normal} from the compiler",
+            waits(&forced)
+        );
+        assert!(
+            recomputed <= normal && normal < waits(&forced),
+            "{processor}: {recomputed} against {normal}"
+        );
     }
 }

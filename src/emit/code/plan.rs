@@ -10,7 +10,7 @@ use super::{clauses, delays, preload};
 use crate::code_object::CodeObject;
 use crate::edits::{Change, Edits, Part, Piece, Place};
 use crate::emit::RewriteError;
-use crate::lift::{Addend, Extent, Function, Program, Reason, Reference, Step};
+use crate::lift::{Addend, Extent, Function, Program, Reference, Step};
 use crate::map::Position;
 
 /// Unchanged instructions become one item of up to this many bytes. Islands go between items.
@@ -285,7 +285,7 @@ impl<'p> Planner<'p, '_> {
 /// Something in the function that may hold a distance to anywhere.
 fn pin(extent: &Extent<'_>, function: &Function) -> Option<(u64, String)> {
     let mut obstacles = function.unanalysed.iter();
-    if let Some(escape) = obstacles.find(|obstacle| obstacle.reason == Reason::EscapedPc) {
+    if let Some(escape) = obstacles.find(|obstacle| obstacle.reason.pins_code()) {
         return Some((escape.address, escape.reason.to_string()));
     }
     // After an unknown instruction, an `s_getpc` may have been taken for part of another.

@@ -73,15 +73,18 @@ pub(super) struct Traced {
     pub escapes: Vec<u64>,
 }
 
-pub(super) fn involves_pc(step: &Step) -> bool {
+pub(super) const PC_OPERATIONS: [Operation; 6] = {
     use Operation::*;
-    matches!(step.operation, GetPc | SetPc | SwapPc | Call | AddPc | PrefetchPcRelative)
+    [GetPc, SetPc, SwapPc, Call, AddPc, PrefetchPcRelative]
+};
+
+fn involves_pc(step: &Step) -> bool {
+    PC_OPERATIONS.contains(&step.operation)
 }
 
-/// Whether a [`Reference`] can start here.
-pub(super) fn may_refer(step: &Step) -> bool {
-    matches!(step.operation, Operation::GetPc | Operation::AddPc | Operation::PrefetchPcRelative)
-}
+/// Where a [`Reference`] can start.
+pub(super) const REFERRING: [Operation; 3] =
+    [Operation::GetPc, Operation::AddPc, Operation::PrefetchPcRelative];
 
 pub(super) fn trace(object: &CodeObject<'_>, function: &Function) -> Traced {
     let mut entry = Values::default();

@@ -31,14 +31,21 @@ fn address_pair(targets: Rc<[u64]>) -> Words {
 impl Tracer<'_> {
     pub(super) fn run(&mut self, steps: Range<usize>) {
         let function = self.function;
-        let reads_pc = function.steps[steps.clone()].iter().any(involves_pc);
-        if !reads_pc && self.values.is_empty() {
-            return;
-        }
+        // Only on the way to an address does a constant matter.
+        let is_computing = self.values.has_unfinished(Registers::ALL)
+            || function.has_any(&[Operation::GetPc])
+                && function.steps[steps.clone()]
+                    .iter()
+                    .any(|step| step.operation == Operation::GetPc);
+        let mut followed = self.values.footprint();
         for index in steps {
             let step = &function.steps[index];
-            if step.is(Class::SALU | Class::SMEM) || self.values.may_be_touched(step.touches) {
+            if step.footprint.meets(followed)
+                || involves_pc(step)
+                || is_computing && step.is(Class::SALU)
+            {
                 self.step(index, step);
+                followed = self.values.footprint();
             }
         }
         // An offset is used within a few instructions, and carrying it further only costs time.

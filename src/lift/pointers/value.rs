@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use wavemend_decoder::Registers;
 
-use crate::lift::Touches;
+use crate::lift::Footprint;
 use crate::lift::dataflow::Lattice;
 
 /// A register, or one lane of a VGPR, which is where compilers spill scalars.
@@ -82,14 +82,8 @@ pub(super) struct Offset {
 pub(super) struct Values(Vec<(Location, Value)>);
 
 impl Values {
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Most vector instructions use no SGPR, and most values are in one.
-    pub(super) fn may_be_touched(&self, touches: Touches) -> bool {
-        let highest = self.0.last().map(|entry| entry.0.register);
-        highest.is_some_and(|it| it >= Registers::M0.first() || touches.may_use_sgprs())
+    pub(super) fn footprint(&self) -> Footprint {
+        self.0.iter().map(|entry| Registers::new(entry.0.register, 1)).collect()
     }
 
     fn position(&self, location: Location) -> Result<usize, usize> {

@@ -5,7 +5,7 @@ use wavemend_decoder::{Class, Counter, Operation, Wait};
 use super::bounds::Bounds;
 use super::removable_wait;
 use super::trial::Proposal;
-use crate::lift::{Exit, Function, Step};
+use crate::lift::{Exit, Function, Step, union};
 use crate::rules::counters::ACROSS_CALLS;
 
 /// The instructions that can tell whether an operation is done.
@@ -19,19 +19,19 @@ pub(super) enum Observers {
 
 impl Observers {
     fn include(self, step: &Step) -> bool {
-        const SYNCHRONISING: Class = Class::from_bits_retain(
-            Class::BARRIER.bits()
-                | Class::INVALIDATE.bits()
-                | Class::WRITEBACK.bits()
-                | Class::SCALAR_WRITEBACK.bits()
-                | Class::TIMER.bits()
-                | Class::MESSAGE.bits()
-                | Class::TRACE.bits()
-                | Class::GDS.bits()
-                | Class::GETREG.bits()
-                | Class::SETREG.bits()
-                | Class::SYSTEM.bits(),
-        );
+        const SYNCHRONISING: Class = union(&[
+            Class::BARRIER,
+            Class::INVALIDATE,
+            Class::WRITEBACK,
+            Class::SCALAR_WRITEBACK,
+            Class::TIMER,
+            Class::MESSAGE,
+            Class::TRACE,
+            Class::GDS,
+            Class::GETREG,
+            Class::SETREG,
+            Class::SYSTEM,
+        ]);
         let is_access = step.is(Class::SMEM
             | Class::VMEM
             | Class::DS

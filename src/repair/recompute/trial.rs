@@ -110,8 +110,15 @@ impl<'a> Trial<'a> {
 
     /// Gives back the nearest change that helps with `remedy`, on each path from the producer to
     /// the fault. Returns whether this round has given back any that does.
-    fn take_back(&mut self, fault: &Fault, remedy: &Remedy, changes: &BTreeMap<usize, Change>, touched: &mut HashSet<usize>) -> bool {
-        let producer = fault.producer.filter(|place| place.callee.is_none()).map(|place| place.step);
+    fn take_back(
+        &mut self,
+        fault: &Fault,
+        remedy: &Remedy,
+        changes: &BTreeMap<usize, Change>,
+        touched: &mut HashSet<usize>,
+    ) -> bool {
+        let producer =
+            fault.producer.filter(|place| place.callee.is_none()).map(|place| place.step);
         let mut pending: Vec<usize> = match fault.remedy {
             Remedy::Append(_) => vec![fault.step + 1],
             _ => self.function.steps_before(fault.step).collect(),
@@ -119,11 +126,14 @@ impl<'a> Trial<'a> {
         let mut seen = HashSet::new();
         let mut is_helped = false;
         while let Some(index) = pending.pop().filter(|_| seen.len() < MOST_STEPS) {
-            if Some(index) == producer || index >= self.function.steps.len() || !seen.insert(index) {
+            if Some(index) == producer || index >= self.function.steps.len() || !seen.insert(index)
+            {
                 continue;
             }
             let step = &self.function.steps[index];
-            if let Some(instruction) = changes.get(&index).and_then(|change| restored(step, change, remedy)) {
+            if let Some(instruction) =
+                changes.get(&index).and_then(|change| restored(step, change, remedy))
+            {
                 self.function.replace(index, Some(instruction));
                 touched.insert(index);
                 is_helped = true;
@@ -139,7 +149,9 @@ impl<'a> Trial<'a> {
 
 fn has_counters_of(step: &Step, remedy: &Remedy) -> bool {
     let Remedy::Wait(needed) = remedy else { return true };
-    needed.limits().all(|(counter, _)| step.wait().is_some_and(|held| held.limit(counter).is_some()))
+    needed
+        .limits()
+        .all(|(counter, _)| step.wait().is_some_and(|held| held.limit(counter).is_some()))
 }
 
 fn drains_counters_of(step: &Step, remedy: &Remedy) -> bool {
@@ -154,9 +166,7 @@ fn weakened(step: &Step, wait: Wait) -> Instruction {
 fn restored(now: &Step, change: &Change, remedy: &Remedy) -> Option<Instruction> {
     let before = &change.before;
     let instruction = match remedy {
-        Remedy::Wait(needed)
-            if needed.limits().any(|(counter, _)| counter < Counter::VaVdst) =>
-        {
+        Remedy::Wait(needed) if needed.limits().any(|(counter, _)| counter < Counter::VaVdst) => {
             let (held, original) = (now.wait().unwrap_or_default(), before.wait()?);
             let wanted = original.limits().filter(|&(counter, _)| needed.limit(counter).is_some());
             let wait = wanted.fold(held, |wait, (counter, limit)| wait.with(counter, limit));

@@ -1,7 +1,6 @@
 //! Follows constants and base-plus-offset values back from the instruction that uses them.
 
-use std::collections::HashMap;
-
+use rustc_hash::FxHashMap;
 use wavemend_decoder::{Class, Operand, Operation, Registers, Role};
 
 use crate::lift::{Exit, Function};
@@ -64,13 +63,18 @@ pub(super) struct Evaluator<'a> {
     function: &'a Function,
     /// By register, the steps that write it, in order.
     writers: Vec<Vec<u32>>,
-    origins: HashMap<(usize, u16), Origin>,
-    results: HashMap<(usize, u16), Value>,
+    origins: FxHashMap<(usize, u16), Origin>,
+    results: FxHashMap<(usize, u16), Value>,
 }
 
 impl<'a> Evaluator<'a> {
     pub(super) fn new(function: &'a Function) -> Self {
-        Self { function, writers: Vec::new(), origins: HashMap::new(), results: HashMap::new() }
+        Self {
+            function,
+            writers: Vec::new(),
+            origins: FxHashMap::default(),
+            results: FxHashMap::default(),
+        }
     }
 
     /// The value of an operand of step `index`; 0 if it has none in that role.
@@ -92,9 +96,15 @@ impl<'a> Evaluator<'a> {
             if sources.contains(&writer) {
                 return true;
             }
-            if let (Operation::Move | Operation::Select, Some(written)) = (step.operation, self.function.registers(step, Role::Dst)) {
-                let copied = [Role::Src0, Role::Src1].into_iter().filter_map(|role| self.function.registers(step, role));
-                pending.extend(copied.map(|source| (writer, source.first() + register.saturating_sub(written.first()))));
+            if let (Operation::Move | Operation::Select, Some(written)) =
+                (step.operation, self.function.registers(step, Role::Dst))
+            {
+                let copied = [Role::Src0, Role::Src1]
+                    .into_iter()
+                    .filter_map(|role| self.function.registers(step, role));
+                pending.extend(copied.map(|source| {
+                    (writer, source.first() + register.saturating_sub(written.first()))
+                }));
             }
         }
         false

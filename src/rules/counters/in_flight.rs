@@ -8,6 +8,7 @@
 use wavemend_decoder::{Counter, Counters, Family, Half, Registers, Wait};
 
 use super::queues::{Queue, Queues};
+use crate::lift::Footprint;
 use crate::lift::dataflow::Lattice;
 use crate::rules::Severity;
 
@@ -152,14 +153,17 @@ impl InFlight {
         }
     }
 
+    pub(super) fn footprint(&self) -> Footprint {
+        self.entries.iter().map(|entry| entry.key.registers).collect()
+    }
+
     pub(super) fn has(&self, queue: Queue) -> bool {
         self.entries.iter().any(|entry| entry.key.queue == queue)
     }
 
     /// Puts one more operation behind everything in `queue`. `doubt` says why it may not count.
-    /// Returns whether the counter was full, so that something must have finished.
-    pub(super) fn count(&mut self, queue: Queue, doubt: Option<Doubt>, queues: Queues) -> bool {
-        let Some(order) = queues.order(queue) else { return false };
+    pub(super) fn count(&mut self, queue: Queue, doubt: Option<Doubt>, queues: Queues) {
+        let Some(order) = queues.order(queue) else { return };
         let counter = queues.counter(queue);
         let capacity = queues.capacity(counter);
         let mut is_full = false;
@@ -175,10 +179,10 @@ impl InFlight {
                 entry.owner_later = capacity.min(entry.owner_later + 1);
             }
         }
+        // Issue stalls until the counter has room.
         if is_full {
             self.wait(&Wait::NONE.with(counter, capacity), queues);
         }
-        is_full
     }
 
     pub(super) fn wait(&mut self, wait: &Wait, queues: Queues) {

@@ -6,7 +6,7 @@ use super::conflicts::load_type;
 use super::in_flight::{Doubt, Entry, Hold, InFlight, Key, LoadType, NO_REGISTERS};
 use super::memory::Memory;
 use super::queues::{Queue, Queues};
-use crate::lift::{Function, Step};
+use crate::lift::{Footprint, Function, Step};
 
 /// What an operation in `queue` holds of one of its operands.
 fn hold(queue: Queue, access: &Access) -> Option<Hold> {
@@ -46,19 +46,18 @@ fn doubt(queue: Queue, step: &Step, family: Family, flat: Doubt) -> Option<Doubt
     }
 }
 
-/// Adds step `index` to the state. Returns whether that retired anything.
+/// Adds step `index` to the state, and the registers that it holds to `held`.
 pub(super) fn issue(
     state: &mut InFlight,
     function: &Function,
     index: usize,
     queues: Queues,
     memory: &mut Memory<'_>,
-    mut added: impl FnMut(&Entry),
-) -> bool {
+    held: &mut Footprint,
+) {
     let step = &function.steps[index];
     let holds_memory = memory.is_followed(step, state);
     let flat = if memory.uses_lds_aperture(index) { Doubt::Aperture } else { Doubt::Flat };
-    let mut has_retired = false;
     let mut first_queue = None;
     for queue in queues.joined_by(step) {
         let counter = queues.counter(queue);
@@ -66,7 +65,7 @@ pub(super) fn issue(
         let cause = if step.mode.may_skip { Doubt::Skipped } else { flat };
         // A scaled WMMA issues as two instructions.
         for _ in 0..=u8::from(step.is(Class::SCALED)) {
-            has_retired |= state.count(queue, (!is_sure).then_some(cause), queues);
+            state.count(queue, (!is_sure).then_some(cause), queues);
         }
 
         let is_access = matches!(
@@ -91,12 +90,10 @@ pub(super) fn issue(
         for access in function.accesses(step) {
             if let Some(hold) = hold(queue, access) {
                 let key = Key { registers: access.registers, half: access.half, hold, ..place };
-                let entry = Entry::new(key, index);
-                state.add(entry);
-                added(&entry);
+                state.add(Entry::new(key, index));
+                held.add(access.registers);
             }
         }
         first_queue = first_queue.or(Some(queue));
     }
-    has_retired
 }

@@ -2,8 +2,7 @@
 //!
 //! Provably disjoint is silent, evidence of overlap is a warning, and the rest is a note.
 
-use std::collections::HashMap;
-
+use rustc_hash::FxHashMap;
 use wavemend_decoder::{Class, Family, Registers, Role, WaveSize};
 
 use super::Need;
@@ -70,13 +69,18 @@ const APERTURE_IN_QUEUE: i32 = 0x40;
 const CALLEE_QUEUE_POINTER: u16 = 6;
 
 fn aperture_loads(function: &Function, evaluator: &mut Evaluator<'_>) -> Vec<usize> {
-    let queue = function.descriptor().map_or(Some(CALLEE_QUEUE_POINTER), |kernel| kernel.queue_pointer());
-    let is_needed = function.isa.processor().family() < Family::Gfx9 && function.classes.contains(Class::FLAT);
+    let queue =
+        function.descriptor().map_or(Some(CALLEE_QUEUE_POINTER), |kernel| kernel.queue_pointer());
+    let is_needed =
+        function.isa.processor().family() < Family::Gfx9 && function.classes.contains(Class::FLAT);
     let Some(queue) = queue.filter(|_| is_needed) else { return Vec::new() };
     let loads_it = |&(index, step): &(usize, &Step)| {
         SCALAR_LOAD.includes(step.class)
             && step.instruction.memory_offset() == Some(APERTURE_IN_QUEUE)
-            && evaluator.operand(index, Role::Base).root.is_some_and(|root| (root.origin, root.register) == (Origin::Entry, queue))
+            && evaluator
+                .operand(index, Role::Base)
+                .root
+                .is_some_and(|root| (root.origin, root.register) == (Origin::Entry, queue))
     };
     function.live_steps().filter(loads_it).map(|(index, _)| index).collect()
 }
@@ -97,7 +101,7 @@ pub(super) struct Memory<'a> {
     evaluator: Evaluator<'a>,
     /// On gfx7 and gfx8, the steps that load the high word of flat addresses in LDS.
     aperture_loads: Vec<usize>,
-    spans: HashMap<usize, Option<Span>>,
+    spans: FxHashMap<usize, Option<Span>>,
 }
 
 impl<'a> Memory<'a> {
@@ -111,14 +115,7 @@ impl<'a> Memory<'a> {
         let mut evaluator = Evaluator::new(function);
         let aperture_loads = aperture_loads(function, &mut evaluator);
         let consumers = rows.iter().fold(NONE, |all, row| all | row.2.any);
-        Self {
-            function,
-            rows,
-            consumers,
-            evaluator,
- aperture_loads,
-            spans: HashMap::new(),
-        }
+        Self { function, rows, consumers, evaluator, aperture_loads, spans: FxHashMap::default() }
     }
 
     /// Whether step `index` is a flat access whose address is visibly made from the LDS aperture.
@@ -126,7 +123,9 @@ impl<'a> Memory<'a> {
         let step = &self.function.steps[index];
         let is_flat = !self.aperture_loads.is_empty() && step.is(Class::FLAT);
         let address = is_flat.then(|| self.function.registers(step, Role::Address)).flatten();
-        address.is_some_and(|pair| self.evaluator.may_come_from(index, pair.first() + 1, &self.aperture_loads))
+        address.is_some_and(|pair| {
+            self.evaluator.may_come_from(index, pair.first() + 1, &self.aperture_loads)
+        })
     }
 
     /// Whether a later access may have to wait for this one.

@@ -19,10 +19,9 @@ use self::drains::{DRAINS, Drain};
 use self::in_flight::{Entry, Hold, InFlight};
 use self::memory::Memory;
 pub(crate) use self::queues::{Queues, Retirement};
-use super::register_set::RegisterSet;
 use super::registry::{CALLEE_ENTRY_WAIT, LOAD_RAW};
 use super::{Fault, Remedy, Rule, Scope, Severity};
-use crate::lift::{Exit, Function, Kind, Step, dataflow};
+use crate::lift::{Exit, Footprint, Function, Kind, Step, dataflow, union};
 
 pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
     let queues = Queues::of(function);
@@ -34,9 +33,10 @@ pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>)
         function,
         scope,
         queues,
+        watches_vccz: queues.family < Family::Gfx101 && function.has_any(&vccz::BRANCHES),
         drains: DRAINS.iter().filter(|drain| scope.wants(drain.rule, drain.severity)).collect(),
         memory: Memory::new(function, scope),
-        held: Held::default(),
+        held: Footprint::default(),
         needs: Vec::new(),
         faults: Vec::new(),
     };
@@ -54,52 +54,41 @@ struct Need {
     registers: Option<Registers>,
 }
 
-/// The registers that the entries hold: most instructions use none, and need no closer look.
-#[derive(Default)]
-struct Held {
-    /// Those that may not be read, and those that may not be written.
-    forbidden: [RegisterSet; 2],
-    is_any: bool,
-    is_stale: bool,
-}
-
-impl Held {
-    fn add(&mut self, entry: &Entry) {
-        match entry.key.hold {
-            Hold::Result => {
-                self.forbidden.iter_mut().for_each(|set| set.insert(entry.key.registers))
-            }
-            Hold::Source => self.forbidden[1].insert(entry.key.registers),
-            Hold::Place | Hold::Memory(_) => return,
-        }
-        self.is_any = true;
-    }
-
-    fn rebuild(&mut self, state: &InFlight) {
-        if self.is_any {
-            *self = Self::default();
-        }
-        self.is_stale = false;
-        state.entries.iter().for_each(|entry| self.add(entry));
-    }
-}
+/// With none of these flags and no counter, an instruction can only use a register that is held.
+const EVENTFUL: Class = union(&[
+    Class::WAIT,
+    Class::DEPCTR,
+    Class::INTERP,
+    Class::MOVREL,
+    Class::BRANCH,
+    Class::BARRIER,
+    Class::GETREG,
+    Class::SETREG,
+    Class::SYSTEM,
+    Class::SMEM,
+    Class::VMEM,
+]);
 
 struct Checker<'a> {
     function: &'a Function,
     scope: &'a Scope,
     queues: Queues,
+    watches_vccz: bool,
     drains: Vec<&'static Drain>,
     memory: Memory<'a>,
-    held: Held,
+    /// The registers that the entries hold, and perhaps some that they no longer do.
+    held: Footprint,
     needs: Vec<Need>,
     faults: Vec<Fault>,
 }
 
 impl Checker<'_> {
     fn run(&mut self, block: usize, state: &mut InFlight) {
-        self.held.is_stale = true;
+        self.held = state.footprint();
         for (index, exit) in self.function.steps_of(block) {
-            self.step(index, exit, state);
+            if self.matters(&self.function.steps[index], state) {
+                self.step(index, exit, state);
+            }
         }
         if matches!(self.function.blocks[block].exit, Exit::Call(_)) {
             let outlasts_call = |queue| {
@@ -116,14 +105,23 @@ impl Checker<'_> {
         }
     }
 
+    /// Most instructions are ALU work on registers that nothing holds.
+    fn matters(&self, step: &Step, state: &InFlight) -> bool {
+        step.is(EVENTFUL)
+            | !step.counters.is_empty()
+            | step.footprint.meets(self.held)
+            | step.mode.changes_operands_or_waits()
+            | !state.inherited.is_empty()
+            | (self.watches_vccz & step.touches.may_write(Registers::VCC))
+    }
+
     fn step(&mut self, index: usize, exit: Exit, state: &mut InFlight) {
         let step = &self.function.steps[index];
         if let Some(wait) = step.wait() {
             self.wait(&wait, state);
         }
         if self.queues.family == Family::Gfx125 {
-            self.held.is_stale |=
-                translation::drain_before(state, self.function, step, self.queues);
+            translation::drain_before(state, self.function, step, self.queues);
         }
         if step.operation == Operation::BarrierWait {
             self.deliver_scc(step, state);
@@ -140,17 +138,19 @@ impl Checker<'_> {
         if !self.needs.is_empty() {
             self.report(index, state);
         }
-        if self.queues.family < Family::Gfx101 {
-            let fault = vccz::advance(state, self.function, index, self.queues, self.scope);
-            self.held.is_stale |= fault.is_some();
-            self.faults.extend(fault);
+        if self.watches_vccz {
+            self.faults.extend(vccz::advance(state, self.function, index, self.queues, self.scope));
         }
 
         if !step.counters.is_empty() || step.mode.is_expert {
-            let added = |entry: &Entry| self.held.add(entry);
-            let has_retired =
-                issue::issue(state, self.function, index, self.queues, &mut self.memory, added);
-            self.held.is_stale |= has_retired;
+            issue::issue(
+                state,
+                self.function,
+                index,
+                self.queues,
+                &mut self.memory,
+                &mut self.held,
+            );
         }
     }
 
@@ -159,7 +159,7 @@ impl Checker<'_> {
         if self.queues.family == Family::Gfx125 {
             translation::drain_implied(state, wait);
         }
-        self.held.is_stale = true;
+        self.held = state.footprint();
     }
 
     /// Once a barrier is complete, the signal to it has delivered SCC.
@@ -171,7 +171,6 @@ impl Checker<'_> {
                 || producer.operation != Operation::BarrierSignalIsFirst
                 || barrier(producer).is_some_and(|id| Some(id) != barrier(wait))
         });
-        self.held.is_stale = true;
     }
 
     fn check_entry(&mut self, index: usize, state: &mut InFlight) {
@@ -185,18 +184,13 @@ impl Checker<'_> {
     }
 
     fn check_registers(&mut self, step: &Step, state: &InFlight) {
-        if self.held.is_stale {
-            self.held.rebuild(state);
-        }
-        if !self.held.is_any {
+        let may_be_relative = step.may_be_relative();
+        if !may_be_relative && !step.footprint.meets(self.held) {
             return;
         }
-        let may_be_relative = step.may_be_relative();
         for access in self.function.accesses(step) {
             let is_relative = may_be_relative && step.is_relative(access.role, access.registers);
-            if !is_relative
-                && !self.held.forbidden[usize::from(access.is_write)].overlaps(access.registers)
-            {
+            if !is_relative && !self.held.meets(Footprint::from_iter([access.registers])) {
                 continue;
             }
             for entry in &state.entries {
@@ -238,7 +232,9 @@ impl Checker<'_> {
             Some(need.severity) > need.entry.reported && self.scope.wants(need.rule, need.severity)
         });
         // The youngest operation is the one that sets the wait, and a read says more than a write.
-        needs.sort_by_key(|need| (Reverse(need.severity), need.entry.sure_later, need.rule != LOAD_RAW));
+        needs.sort_by_key(|need| {
+            (Reverse(need.severity), need.entry.sure_later, need.rule != LOAD_RAW)
+        });
         let mut assumed = Wait::NONE;
         for needs in needs.chunk_by(|a, b| a.severity == b.severity) {
             let is_open = |need: &&Need| !need.entry.is_retired_by(&assumed, self.queues);

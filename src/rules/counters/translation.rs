@@ -13,19 +13,13 @@ fn is_newer_drain(step: &Step) -> bool {
         || matches!(step.operation, Trap | BarrierSignal | BarrierSignalIsFirst | BarrierWait)
 }
 
-/// Returns whether it may have retired anything.
-pub(super) fn drain_before(
-    state: &mut InFlight,
-    function: &Function,
-    step: &Step,
-    queues: Queues,
-) -> bool {
+pub(super) fn drain_before(state: &mut InFlight, function: &Function, step: &Step, queues: Queues) {
     if is_newer_drain(step) {
         state.doubt(Counter::X, Doubt::Unenforced, queues);
-        return false;
+        return;
     }
     if !step.is(Class::SMEM | Class::VMEM) {
-        return false;
+        return;
     }
     // Going from one kind of memory instruction to the other drains the first.
     let other =
@@ -40,7 +34,6 @@ pub(super) fn drain_before(
     if let Some(later) = overwritten.map(|entry| entry.later).min() {
         state.wait(&Wait::NONE.with(Counter::X, later), queues);
     }
-    true
 }
 
 /// An access that is done was translated, and so were those before it.

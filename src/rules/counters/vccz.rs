@@ -8,6 +8,8 @@ use crate::lift::Function;
 use crate::rules::registry::{VCCZ_PARTIAL_WRITE, VCCZ_SMEM};
 use crate::rules::{Fault, Remedy, Scope, Severity};
 
+pub(super) const BRANCHES: [Operation; 2] = [Operation::BranchVccz, Operation::BranchVccnz];
+
 pub(super) fn advance(
     state: &mut InFlight,
     function: &Function,
@@ -31,7 +33,7 @@ pub(super) fn advance(
     if loads_spoil_it && step.is(Class::SMEM) && !step.counters.is_empty() {
         state.stale_vccz = Some(StaleVccz::ScalarLoad(index as u32));
     }
-    if !matches!(step.operation, Operation::BranchVccz | Operation::BranchVccnz) {
+    if !BRANCHES.contains(&step.operation) {
         return None;
     }
 

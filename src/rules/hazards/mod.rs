@@ -8,6 +8,7 @@ mod index;
 mod mask_write;
 mod overlap;
 mod partial_forward;
+mod register_set;
 mod row;
 mod scalar_marks;
 mod scalars;

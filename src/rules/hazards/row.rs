@@ -5,7 +5,7 @@
 
 use wavemend_decoder::{Access, Class, Counter, Registers, Role, Wait};
 
-use crate::lift::{Step, Touches};
+use crate::lift::{Step, Touches, union};
 use crate::rules::targets::{EVERY, Targets};
 use crate::rules::{Remedy, Rule, Severity};
 
@@ -54,13 +54,6 @@ pub(super) const fn any(class: Class) -> Side {
 
 pub(super) const fn any_of(classes: &[Class]) -> Side {
     any(union(classes))
-}
-
-pub(super) const fn union(classes: &[Class]) -> Class {
-    match classes {
-        [] => Class::empty(),
-        [first, rest @ ..] => first.union(union(rest)),
-    }
 }
 
 const fn role_bits(roles: &[Role]) -> u32 {

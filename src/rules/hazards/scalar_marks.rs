@@ -56,13 +56,18 @@ pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>)
             marked.advance(function, index, exit, read);
         }
     });
-    faults.extend(dataflow::collect(function, &Unsettled::default(), |block, unsettled, faults| {
-        let mut marks = Marks { marked: marked[block].unwrap_or_default(), unsettled: *unsettled };
-        for (index, exit) in function.steps_of(block) {
-            marks.advance(function, scope, index, exit, faults);
-        }
-        *unsettled = marks.unsettled;
-    }));
+    faults.extend(dataflow::collect(
+        function,
+        &Unsettled::default(),
+        |block, unsettled, faults| {
+            let mut marks =
+                Marks { marked: marked[block].unwrap_or_default(), unsettled: *unsettled };
+            for (index, exit) in function.steps_of(block) {
+                marks.advance(function, scope, index, exit, faults);
+            }
+            *unsettled = marks.unsettled;
+        },
+    ));
 }
 
 impl Marks {

@@ -2,8 +2,8 @@
 
 use wavemend_decoder::{Access, Class, Registers, Role};
 
+use super::register_set::RegisterSet;
 use crate::lift::{Function, Step};
-use crate::rules::register_set::RegisterSet;
 use crate::rules::registry::{SMEM_SOFT_CLAUSE, VMEM_SOFT_CLAUSE};
 use crate::rules::{Fault, Remedy, Rule, Scope, Severity};
 

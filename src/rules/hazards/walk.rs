@@ -1,7 +1,6 @@
 //! Walks forward from a producer along every path, until its hazard has passed.
 
-use std::collections::HashMap;
-
+use rustc_hash::FxHashMap;
 use wavemend_decoder::{Access, Half, Registers};
 
 use super::index::{Ends, Index};
@@ -54,7 +53,7 @@ pub(super) struct Walker<'a> {
     pub faults: Vec<Fault>,
     /// Hazards still open at a return.
     pub returned: Vec<(Open, Progress)>,
-    visits: [HashMap<Visit, u8>; 2],
+    visits: [FxHashMap<Visit, u8>; 2],
     pending: Vec<(Code<'a>, usize, Progress)>,
 }
 
