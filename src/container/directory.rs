@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry as Slot;
 use std::fs::{self, Metadata};
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
@@ -18,6 +19,8 @@ pub(super) struct Entry {
     /// Relative to the directory that was listed.
     pub(super) path: PathBuf,
     pub(super) kind: EntryKind,
+    /// Where it would lie if the files were joined, for showing progress.
+    pub(super) bytes: Range<u64>,
 }
 
 #[derive(PartialEq)]
@@ -49,6 +52,7 @@ pub(super) fn list(root: &Path) -> Result<Vec<Entry>, Cause> {
                 (path, Err(error.into_io_error().unwrap_or_else(|| io::ErrorKind::Other.into())))
             }
         };
+        let size = metadata.as_ref().map_or(0, Metadata::len);
         let kind = match metadata {
             Ok(metadata) if metadata.is_file() => {
                 match *first_names.entry(identity(&path, &metadata)).or_insert(entries.len()) {
@@ -61,7 +65,13 @@ pub(super) fn list(root: &Path) -> Result<Vec<Entry>, Cause> {
             Ok(_) => EntryKind::Special,
             Err(error) => EntryKind::Unreadable(error.into()),
         };
-        entries.push(Entry { path: path.strip_prefix(root).unwrap_or(&path).to_owned(), kind });
+        let start = entries.last().map_or(0, |last: &Entry| last.bytes.end);
+        let bytes = start..start.saturating_add(if kind == EntryKind::File { size } else { 0 });
+        entries.push(Entry {
+            path: path.strip_prefix(root).unwrap_or(&path).to_owned(),
+            kind,
+            bytes,
+        });
         limits::check_member_count(entries.len() as u64)?;
     }
     for (index, entry) in entries.iter_mut().enumerate() {

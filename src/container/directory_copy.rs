@@ -71,7 +71,7 @@ impl<'a> DirectoryCopy<'a> {
 
     /// Adds the links, and then the modes of directories, which may forbid writing.
     pub(super) fn finish(self, entries: &[Entry]) -> Result<TempDir, ContainerError> {
-        let root = Entry { path: PathBuf::new(), kind: EntryKind::Directory };
+        let root = Entry { path: PathBuf::new(), kind: EntryKind::Directory, bytes: 0..0 };
         for entry in entries.iter().rev().chain([&root]) {
             let (source, copy) =
                 (self.source.join(&entry.path), self.staging.path().join(&entry.path));

@@ -1,5 +1,6 @@
 //! The tree of an input, opened one level at a time. Visiting and rewriting both walk it.
 
+use std::ops::Range;
 use std::path::{MAIN_SEPARATOR, Path};
 use std::sync::Arc;
 
@@ -31,9 +32,10 @@ pub(super) struct Span {
 impl Span {
     const WHOLE: Self = Self { start: 0.0, length: 1.0 };
 
-    fn part(self, index: usize, count: usize) -> Self {
-        let length = self.length / count as f32;
-        Self { start: self.start + length * index as f32, length }
+    /// The share of `bytes` among `total` bytes.
+    fn part(self, bytes: Range<u64>, total: u64) -> Self {
+        let scale = |bytes: u64| self.length * bytes as f32 / total.max(1) as f32;
+        Self { start: self.start + scale(bytes.start), length: scale(bytes.end - bytes.start) }
     }
 }
 
@@ -87,7 +89,8 @@ impl Node {
         };
         let member = Some(entry.path.to_string_lossy().replace(MAIN_SEPARATOR, "/"));
         let location = Location { path: root.to_owned(), file: root.join(&entry.path), member };
-        Some(Self::File { location, source, span: Span::WHOLE.part(index, entries.len()) })
+        let span = Span::WHOLE.part(entry.bytes.clone(), entries.last()?.bytes.end);
+        Some(Self::File { location, source, span })
     }
 
     /// Fails only for a whole input. A member that cannot be opened becomes a leaf that says why.
@@ -95,7 +98,10 @@ impl Node {
         let (location, role, span) = match self {
             Self::File { location, span, .. } => (location.clone(), Role::File, *span),
             Self::Part { container, index } => {
-                let span = container.span.part(*index, container.parts.len());
+                let range = container.parts[*index].range.clone().unwrap_or_default();
+                let span = container
+                    .span
+                    .part(range.start as u64..range.end as u64, container.bytes.len() as u64);
                 (container.location_of(*index), container.parts[*index].role, span)
             }
         };
