@@ -1,10 +1,12 @@
 //! Damage is reported where it is, and hides nothing else.
 
+use std::fs;
+
 use wavemend::container::{Destination, Input};
 
 use super::build::{self, GFX900, GFX906, ZSTD, grow, object};
-use super::{host, members_of, names, rewrite};
-use crate::support::{is_full_campaign, random};
+use super::{host, members_at, members_of, names, rewrite};
+use crate::support::{Scratch, is_full_campaign, random, repository, vendor};
 
 #[test]
 fn one_damaged_bundle_leaves_the_others_and_their_numbers() {
@@ -47,35 +49,56 @@ fn a_file_without_code_is_an_error_that_says_why() {
     );
 }
 
-/// Cuts and corrupts a file. Reading and rewriting must end without a panic, and a cut must not pass unnoticed.
+/// Makes cut and corrupted copies of a file, the same ones on every run.
+struct Vandal<'a> {
+    bytes: &'a [u8],
+    /// The offsets that are not deep in padding.
+    used: Vec<usize>,
+    random: fastrand::Rng,
+}
+
+impl<'a> Vandal<'a> {
+    fn new(bytes: &'a [u8]) -> Self {
+        let is_used =
+            |&offset: &usize| bytes[offset.saturating_sub(7)..=offset].iter().any(|&it| it != 0);
+        Self {
+            bytes,
+            used: (0..bytes.len()).filter(is_used).collect(),
+            random: random(bytes.len() as u64),
+        }
+    }
+
+    fn cut(&mut self) -> Vec<u8> {
+        self.bytes[..self.random.usize(..self.bytes.len())].to_vec()
+    }
+
+    fn corrupt(&mut self) -> Vec<u8> {
+        let Self { bytes, used, random } = self;
+        let mut corrupt = bytes.to_vec();
+        for _ in 0..random.usize(1..4) {
+            // Headers and tables are near the ends.
+            let reach = used.len().min(1 << random.usize(6..24));
+            let index = random.usize(..reach);
+            let offset = used[if random.bool() { index } else { used.len() - 1 - index }];
+            let value = [0, 1, 0x7f, 0xff, random.u8(..)][random.usize(..5)];
+            let length = [1, 1, 4, 8][random.usize(..4)];
+            corrupt[offset..].iter_mut().take(length).for_each(|byte| *byte = value);
+        }
+        corrupt
+    }
+}
+
+/// Reading and rewriting damaged copies must end without a panic, and a cut must not pass unnoticed.
 fn mistreat(bytes: &[u8], rounds: usize) {
-    let whole = members_of(bytes).unwrap();
-    let mut random = random(bytes.len() as u64);
-    let interesting: Vec<_> = (0..bytes.len())
-        .filter(|&it| bytes[it.saturating_sub(7)..=it].iter().any(|&it| it != 0))
-        .collect();
+    let (whole, mut vandal) = (members_of(bytes).unwrap(), Vandal::new(bytes));
     for _ in 0..if is_full_campaign() { rounds * 20 } else { rounds } {
-        let cut = members_of(&bytes[..random.usize(..bytes.len())]).unwrap_or_default();
+        let cut = members_of(&vandal.cut()).unwrap_or_default();
         let is_noticed = cut.iter().any(|(_, it)| it.is_err());
         // A cut between two members leaves a valid file, and a bare object is for its own parser to judge.
         assert!(is_noticed || whole.starts_with(&cut) || names(&cut) == [""], "{:?}", names(&cut));
 
-        let mut corrupt = bytes.to_vec();
-        for _ in 0..random.usize(1..4) {
-            // Headers and tables are near the ends.
-            let reach = interesting.len().min(1 << random.usize(6..20));
-            let index = random.usize(..reach);
-            let offset =
-                interesting[if random.bool() { index } else { interesting.len() - 1 - index }];
-            let value = [0, 1, 0x7f, 0xff, random.u8(..)][random.usize(..5)];
-            corrupt[offset..]
-                .iter_mut()
-                .take([1, 1, 4, 8][random.usize(..4)])
-                .for_each(|it| *it = value);
-        }
-        if let Err(error) =
-            rewrite(&Input::from_bytes("input", corrupt), Destination::Nowhere, grow(5000))
-        {
+        let corrupt = Input::from_bytes("input", vandal.corrupt());
+        if let Err(error) = rewrite(&corrupt, Destination::Nowhere, grow(5000)) {
             assert_eq!(error.to_string().lines().count(), 1);
         }
     }
@@ -95,5 +118,49 @@ fn host_files_survive_cuts_and_corruption() {
     scratch.tool("llvm-ar-22 rcs archive first.o second.o");
     for file in ["first.o", "program", "library", "archive"] {
         mistreat(&scratch.read(file), 500);
+    }
+}
+
+/// The full campaign also bounds time and memory, so it needs `--release`.
+#[test]
+#[ignore = "needs vendor packages"]
+fn the_commands_survive_damage_to_shipped_files() {
+    let largest_member = |package, prefix| {
+        let members = members_at(&vendor::file(package, prefix)).into_iter().flat_map(|it| it.1);
+        members.max_by_key(Vec::len).unwrap()
+    };
+    let host = |package, prefix| fs::read(vendor::file(package, prefix)).unwrap();
+    let library = host("jax-rocm10-plugin", "_prng.so");
+    let files = [
+        largest_member("libhsa-runtime64-1", "libhsa-runtime64.so"),
+        largest_member("jax-rocm10-plugin", "_linalg.so"),
+        fs::read(repository("samples/reduce.co")).unwrap(),
+        host("libhsa-runtime64-1", "libhsa-runtime64.so"),
+        build::zip(&[("_prng.so", &library)]),
+        library,
+    ];
+    let (copies, limits) =
+        if is_full_campaign() { (500, "ulimit -t 5; ulimit -d 2097152;") } else { (4, "") };
+    let (scratch, wavemend) = (Scratch::new(), option_env!("CARGO_BIN_EXE_wavemend").unwrap());
+    for (file, bytes) in files.iter().enumerate() {
+        let mut vandal = Vandal::new(bytes);
+        for copy in 0..copies {
+            scratch.write("input", if copy % 4 == 0 { vandal.cut() } else { vandal.corrupt() });
+            for command in ["audit --level note", "fix --force-nops 1 -o output"] {
+                let outcome =
+                    scratch.run("sh", ["-c", &format!("{limits} exec {wavemend} {command} input")]);
+                let is_refused = outcome.code == Some(2);
+                let is_clear = outcome.stderr.starts_with("error: input")
+                    && outcome.stderr.lines().count() == 1;
+                let has_verdict = matches!(outcome.code, Some(0 | 1 | 3));
+                let has_written = fs::remove_file(scratch.path("output")).is_ok();
+                let is_sound = has_verdict || is_refused && is_clear && !has_written;
+                assert!(
+                    is_sound,
+                    "file {file}, copy {copy}, {command}: {:?} {}",
+                    outcome.code, outcome.stderr
+                );
+            }
+        }
     }
 }

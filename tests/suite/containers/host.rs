@@ -100,8 +100,10 @@ fn a_program_whose_kernels_were_lengthened_registers_them() {
     link(&scratch, "main.o first.o second.o -o program");
     // More than a page, so that no padding can hold them.
     let nops = "s_nop 0\\n".repeat(1100);
-    scratch
-        .write("script", format!("[[edit]]\nfunction = \"*\"\nat = 0\ninsert_before = \"{nops}\""));
+    scratch.write(
+        "script",
+        format!("[[edit]]\nfunction = \"*\"\nat = 0\nexpect = \"*\"\ninsert_before = \"{nops}\""),
+    );
     scratch.wavemend("patch program --script script -o patched").exits(0);
     assert_eq!(run(&scratch, "patched", "patched"), run(&scratch, "program", "program"));
     scratch.tool("strip patched");
