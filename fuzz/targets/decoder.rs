@@ -1,4 +1,5 @@
-//! Decodes any words for any processor. What decodes must print, have effects, and encode to the same bytes.
+//! Decodes any words for any processor. What decodes must print, have effects, and encode to the
+//! same bytes.
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;

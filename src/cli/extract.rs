@@ -60,7 +60,8 @@ impl Extract {
         let progress = terminal.start_progress(std::slice::from_ref(&input));
         let copy = |member: &Member<'_>| {
             progress.reach(member);
-            // An object too damaged to audit is still worth having; a bare one would only be copied.
+            // An object too damaged to audit is still worth having; a bare one would only be
+            // copied.
             let bytes = match member.location.member {
                 Some(_) => member.bytes.map_err(ToString::to_string),
                 None => inputs::open(member).map(|object| object.bytes()),

@@ -26,19 +26,22 @@ pub(super) struct Buffer {
 impl Buffer {
     #[allow(unsafe_code)]
     pub(super) fn map(file: &File) -> io::Result<Self> {
-        // SAFETY: this program never writes to a mapped file: outputs are new files, renamed into place. That another
-        // process leaves an input alone meanwhile is a documented condition of use.
+        // SAFETY: this program never writes to a mapped file: outputs are new files, renamed into
+        // place. That another process leaves an input alone meanwhile is a documented condition of
+        // use.
         let map = unsafe { Mmap::map(file)? };
         Ok(Self { range: 0..map.len(), storage: Arc::new(Storage::Mapped(map)) })
     }
 
-    /// Gives mapped pages back, so that the resident size follows the work in hand and not the size of the input.
+    /// Gives mapped pages back, so that the resident size follows the work in hand and not the size
+    /// of the input.
     #[allow(unsafe_code)]
     pub(super) fn release_pages(&self) {
         #[cfg(unix)]
         if let Storage::Mapped(map) = &*self.storage {
             let advice = memmap2::UncheckedAdvice::DontNeed;
-            // SAFETY: the mapping is shared and read-only, so its pages come back unchanged when next read.
+            // SAFETY: the mapping is shared and read-only, so its pages come back unchanged when
+            // next read.
             let _ = unsafe { map.unchecked_advise_range(advice, self.range.start, self.len()) };
         }
     }
@@ -67,7 +70,8 @@ impl Deref for Buffer {
     }
 }
 
-/// A [`Buffer`] being written. It moves from the heap to an unnamed temporary file when it gets large.
+/// A [`Buffer`] being written. It moves from the heap to an unnamed temporary file when it gets
+/// large.
 pub(super) enum Spool {
     Heap(Cursor<Vec<u8>>),
     Disk(File),

@@ -12,7 +12,8 @@ use walkdir::WalkDir;
 use super::error::Cause;
 use super::limits;
 
-/// How the names of unfinished outputs start. A killed run can leave one behind, and it is never input.
+/// How the names of unfinished outputs start. A killed run can leave one behind, and it is never
+/// input.
 pub(super) const STAGING_PREFIX: &str = ".wavemend-partial-";
 
 pub(super) struct Entry {

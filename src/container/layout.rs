@@ -26,8 +26,8 @@ pub(super) struct Placement<'a> {
 
 /// A new arrangement of a region. All offsets count from the region's start.
 ///
-/// A part grows into the zeros that follow it. When they run out, everything after it shifts by a multiple of the
-/// alignment that the parts have in common. A part that shrinks leaves zeros.
+/// A part grows into the zeros that follow it. When they run out, everything after it shifts by a
+/// multiple of the alignment that the parts have in common. A part that shrinks leaves zeros.
 pub(super) struct Layout<'a> {
     head: &'a [u8],
     pub(super) placements: Vec<Placement<'a>>,
@@ -68,8 +68,8 @@ impl<'a> Layout<'a> {
         layout
     }
 
-    /// Where an old offset is now. The start and the end of a part stay its start and end; where one part ends at
-    /// the start of the next, the start wins.
+    /// Where an old offset is now. The start and the end of a part stay its start and end; where
+    /// one part ends at the start of the next, the start wins.
     pub(super) fn new_offset(&self, offset: usize) -> usize {
         let following = self.placements.partition_point(|it| it.old.start <= offset);
         match following.checked_sub(1).map(|index| &self.placements[index]) {

@@ -43,8 +43,8 @@ pub(super) fn check_size(what: &str, size: u64, limit: u64) -> Result<(), Cause>
 
 /// What a node and everything inside it may still use.
 ///
-/// It is shared out from parent to child, not drawn from a common pool, so that refusals do not depend on the order
-/// in which threads get to members.
+/// It is shared out from parent to child, not drawn from a common pool, so that refusals do not
+/// depend on the order in which threads get to members.
 #[derive(Copy, Clone, Debug)]
 pub(super) struct Allowance {
     nesting: u8,

@@ -1,8 +1,8 @@
 //! Finds code objects in files, and puts changed ones back.
 //!
-//! An [`Input`] is a tree. A directory holds files, a wheel holds libraries, a library holds offload bundles, and a
-//! bundle holds code objects. [`visit`] hands each leaf to a function, and [`rewrite`] also rebuilds the containers
-//! around the leaves that the function changed.
+//! An [`Input`] is a tree. A directory holds files, a wheel holds libraries, a library holds
+//! offload bundles, and a bundle holds code objects. [`visit`] hands each leaf to a function, and
+//! [`rewrite`] also rebuilds the containers around the leaves that the function changed.
 //!
 //! ```no_run
 //! use wavemend::container::{ContainerError, Input, Selection, visit};

@@ -117,7 +117,8 @@ impl Changed<'_> {
         self.contents[0].as_deref().expect("only changed containers are rebuilt")
     }
 
-    /// Refuses a container whose table has an entry that cannot be followed, and so cannot be kept right.
+    /// Refuses a container whose table has an entry that cannot be followed, and so cannot be kept
+    /// right.
     pub(super) fn require_whole_table(&self) -> Result<(), Cause> {
         match self.parts.iter().find_map(|part| Some((&part.name, part.range.as_ref().err()?))) {
             Some((name, cause)) => {
@@ -130,7 +131,8 @@ impl Changed<'_> {
 
 /// Marks each part that starts inside another, or inside the first `header_size` bytes, as damaged.
 ///
-/// No tool writes such parts. They would let a small file claim endless work, and could not be changed one by one.
+/// No tool writes such parts. They would let a small file claim endless work, and could not be
+/// changed one by one.
 pub(super) fn reject_overlaps(parts: &mut [Part], header_size: usize) {
     let mut stored: Vec<_> = parts
         .iter_mut()

@@ -1,4 +1,5 @@
-//! Applies a function to the leaves under a node, and rebuilds and checks the containers around those that changed.
+//! Applies a function to the leaves under a node, and rebuilds and checks the containers around
+//! those that changed.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -75,7 +76,8 @@ pub(super) fn rebuild<T: Send, E: Send + From<ContainerError>>(
     Ok((Some(new.map_err(|cause| container.location.error(cause))?), outcome))
 }
 
-/// Maps `0..count` in parallel. The error is that of the lowest index, whatever the number of threads.
+/// Maps `0..count` in parallel. The error is that of the lowest index, whatever the number of
+/// threads.
 pub(super) fn try_map_in_order<T: Send, E: Send>(
     count: usize,
     map: impl Fn(usize) -> Result<T, E> + Sync,

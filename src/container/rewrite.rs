@@ -64,10 +64,12 @@ impl<T> Staged<T> {
     }
 }
 
-/// Calls `work` on every selected member in parallel, and stages a copy of the input that holds the new bytes it returns.
+/// Calls `work` on every selected member in parallel, and stages a copy of the input that holds the
+/// new bytes it returns.
 ///
-/// Members for which it returns `None` keep their bytes, and if it always does, the copy is identical. Each rebuilt
-/// container is read back and compared before it is used. Of several errors, the first in the members' order is returned.
+/// Members for which it returns `None` keep their bytes, and if it always does, the copy is
+/// identical. Each rebuilt container is read back and compared before it is used. Of several
+/// errors, the first in the members' order is returned.
 pub fn rewrite<T: Send, E: Send + From<ContainerError>>(
     input: &Input,
     selection: &Selection,

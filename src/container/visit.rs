@@ -1,8 +1,9 @@
 //! Walks inputs in parallel, and delivers the results in order as they become ready.
 //!
-//! The calling thread keeps the frontier of the tree as an ordered list, and always starts its earliest waiting node.
-//! A container is replaced in the list by its members. So only about one container for each thread and level is
-//! expanded at a time, and no job ever blocks, which leaves `work` free to use the same thread pool.
+//! The calling thread keeps the frontier of the tree as an ordered list, and always starts its
+//! earliest waiting node. A container is replaced in the list by its members. So only about one
+//! container for each thread and level is expanded at a time, and no job ever blocks, which leaves
+//! `work` free to use the same thread pool.
 
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
@@ -17,10 +18,11 @@ use super::node::{Node, Opened};
 /// How many results, for each thread, may wait behind a slow member.
 const BACKLOG: usize = 4;
 
-/// Calls `work` on every selected member in parallel, and `consume` on its results in the members' order.
+/// Calls `work` on every selected member in parallel, and `consume` on its results in the members'
+/// order.
 ///
-/// Returns a tally for each input, or why the input as a whole could not be read or had no GPU code.
-/// An error from `consume` ends the walk.
+/// Returns a tally for each input, or why the input as a whole could not be read or had no GPU
+/// code. An error from `consume` ends the walk.
 pub fn visit<T: Send, E>(
     inputs: &[Input],
     selection: &Selection,
@@ -98,7 +100,8 @@ enum State<J, R> {
     Done(R),
 }
 
-/// Runs a forest of jobs, and gives `deliver` the results of the leaves from left to right, each with its root's number.
+/// Runs a forest of jobs, and gives `deliver` the results of the leaves from left to right, each
+/// with its root's number.
 fn in_order<J: Send, R: Send, E>(
     roots: impl Iterator<Item = (usize, J)>,
     run: impl Fn(J) -> Step<J, R> + Sync,
@@ -148,7 +151,8 @@ fn in_order<J: Send, R: Send, E>(
     })
 }
 
-/// Takes the first waiting job that has fewer than `window` others before it, and leaves `ticket` in its place.
+/// Takes the first waiting job that has fewer than `window` others before it, and leaves `ticket`
+/// in its place.
 fn start_earliest<J, R>(
     frontier: &mut VecDeque<(usize, State<J, R>)>,
     window: usize,
@@ -170,7 +174,8 @@ fn start_earliest<J, R>(
     None
 }
 
-/// Waits for a message. A caller that is itself one of the pool's threads runs jobs meanwhile, as it may be the only one.
+/// Waits for a message. A caller that is itself one of the pool's threads runs jobs meanwhile, as
+/// it may be the only one.
 fn receive<T>(receiver: &Receiver<T>) -> T {
     loop {
         if let Ok(message) = receiver.try_recv() {

@@ -1,7 +1,8 @@
 //! AOTriton's kernel storage: a header, then one xz stream of a directory followed by the images.
 //!
-//! The header is the magic, the expanded size, the number of entries and the directory's size. An entry is its LDS
-//! size, its block size, its image's offset after the directory, its image's size, and its name's length and name.
+//! The header is the magic, the expanded size, the number of entries and the directory's size. An
+//! entry is its LDS size, its block size, its image's offset after the directory, its image's size,
+//! and its name's length and name.
 
 use crate::container::buffer::Buffer;
 use crate::container::compression::{Compressed, Effort, Method};

@@ -59,7 +59,8 @@ pub(super) fn rebuild(changed: &Changed<'_>) -> Result<Buffer, Cause> {
     let mut moves = Vec::new();
     for (part, (range, new)) in changed.slots() {
         moves.push((part.record as u64, position as u64));
-        // In the BSD dialect a long name lies between the header and the content, and counts towards the size.
+        // In the BSD dialect a long name lies between the header and the content, and counts
+        // towards the size.
         let mut header = bytes[part.record..range.start].to_vec();
         let content = new.unwrap_or(&bytes[range]);
         let size = header.len() - HEADER_SIZE + content.len();
@@ -115,7 +116,8 @@ impl SymbolIndex {
         fields.bytes(long_name.unwrap_or(0))?;
         let size = decode(fields.bytes(width as u64)?, is_gnu);
         let start = fields.position();
-        // GNU has a count and then offsets. BSD has a size in bytes, and then pairs of a name and an offset.
+        // GNU has a count and then offsets. BSD has a size in bytes, and then pairs of a name and
+        // an offset.
         let (first, count, stride) = if is_gnu {
             (start, size, width)
         } else {

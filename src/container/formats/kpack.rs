@@ -1,7 +1,8 @@
 //! A ROCm kpack archive: a header, the code objects, and a MessagePack table of contents.
 //!
-//! The table maps a host file's path and an architecture to an ordinal. Under the scheme `none` that indexes the
-//! table's `blobs`. Under `zstd-per-kernel` it indexes a counted list of zstd frames, each after its 32-bit size.
+//! The table maps a host file's path and an architecture to an ordinal. Under the scheme `none`
+//! that indexes the table's `blobs`. Under `zstd-per-kernel` it indexes a counted list of zstd
+//! frames, each after its 32-bit size.
 
 use std::io::Write;
 use std::ops::Range;

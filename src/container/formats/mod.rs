@@ -27,7 +27,8 @@ pub(super) enum Identity {
     Container(Format),
 }
 
-/// Tells what `bytes` are from their start. Fails if their role promises machine code that they do not hold.
+/// Tells what `bytes` are from their start. Fails if their role promises machine code that they do
+/// not hold.
 pub(super) fn identify(bytes: &[u8], role: Role) -> Result<Identity, Cause> {
     let not_machine_code = |what| Cause::Unsupported(format!("it holds {what}, not machine code"));
     Ok(Identity::Container(match role {

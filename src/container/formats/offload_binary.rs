@@ -1,4 +1,5 @@
-//! An LLVM offload binary: a header, entries that each describe an image by key and value, and the images.
+//! An LLVM offload binary: a header, entries that each describe an image by key and value, and the
+//! images.
 //!
 //! Version 1 has one entry. Version 2 has a count of entries, and stores the length of each value.
 
@@ -103,7 +104,8 @@ fn string_at(bytes: &[u8], offset: u64) -> &[u8] {
     rest[..rest.len().min(LONGEST_STRING)].split(|&byte| byte == 0).next().unwrap_or_default()
 }
 
-/// Never shrinks, and grows by whole words, since LLVM expects each binary right after the one before.
+/// Never shrinks, and grows by whole words, since LLVM expects each binary right after the one
+/// before.
 pub(super) fn rebuild(changed: &Changed<'_>) -> Result<Buffer, Cause> {
     let layout = changed.layout(ALIGNMENT, Shrink::Never);
     let mut output = write_with_records(changed, &layout)?;

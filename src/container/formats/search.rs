@@ -53,8 +53,8 @@ static SIGNATURES: [Signature; 4] = [
 static FINDERS: LazyLock<[Finder<'static>; 4]> =
     LazyLock::new(|| SIGNATURES.each_ref().map(|signature| Finder::new(signature.magic)));
 
-/// Each magic is looked for in one window after another, so that the bytes are fetched from memory once.
-/// Windows start small and double, so that a find costs no more than the distance to it.
+/// Each magic is looked for in one window after another, so that the bytes are fetched from memory
+/// once. Windows start small and double, so that a find costs no more than the distance to it.
 const WINDOWS: Range<usize> = 256..1 << 17;
 
 pub(super) fn starts_sequence(bytes: &[u8]) -> bool {

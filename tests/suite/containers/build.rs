@@ -14,7 +14,8 @@ pub(super) fn noise(size: usize) -> Vec<u8> {
     (0..size).map(|_| random.u8(1..)).collect()
 }
 
-/// The shell of a code object for gfx900: a header, `content`, and a section table with only the names.
+/// The shell of a code object for gfx900: a header, `content`, and a section table with only the
+/// names.
 pub(super) fn object(content: &[u8]) -> Vec<u8> {
     let mut bytes = [&[0; 64], content, &[0; 128]].concat();
     let mut put =

@@ -42,7 +42,8 @@ fn a_pipe_is_read_and_written() {
     assert!(scratch.read("piped") == scratch.read("fixed"));
 }
 
-/// A limit on file size stops a write half way: with a fatal signal, or with an error if that is ignored.
+/// A limit on file size stops a write half way: with a fatal signal, or with an error if that is
+/// ignored.
 #[test]
 #[cfg(target_os = "linux")]
 fn a_kill_or_a_full_disk_changes_nothing() {
@@ -68,7 +69,8 @@ fn a_kill_or_a_full_disk_changes_nothing() {
             assert_eq!(outcome.stderr.contains("File too large"), code.is_some(), "{outcome:?}");
             let mut left = listing(&scratch, ".");
             if code.is_none() && paths == "tree -o new" {
-                // The unfinished copy stays hidden. The first line is the folder itself, which counts it as a link.
+                // The unfinished copy stays hidden. The first line is the folder itself, which
+                // counts it as a link.
                 left.retain(|line| !line.starts_with(".wavemend-partial-"));
                 left[0].clone_from(&files[0]);
             }

@@ -88,13 +88,15 @@ impl<'a> Vandal<'a> {
     }
 }
 
-/// Reading and rewriting damaged copies must end without a panic, and a cut must not pass unnoticed.
+/// Reading and rewriting damaged copies must end without a panic, and a cut must not pass
+/// unnoticed.
 fn mistreat(bytes: &[u8], rounds: usize) {
     let (whole, mut vandal) = (members_of(bytes).unwrap(), Vandal::new(bytes));
     for _ in 0..if is_full_campaign() { rounds * 20 } else { rounds } {
         let cut = members_of(&vandal.cut()).unwrap_or_default();
         let is_noticed = cut.iter().any(|(_, it)| it.is_err());
-        // A cut between two members leaves a valid file, and a bare object is for its own parser to judge.
+        // A cut between two members leaves a valid file, and a bare object is for its own parser to
+        // judge.
         assert!(is_noticed || whole.starts_with(&cut) || names(&cut) == [""], "{:?}", names(&cut));
 
         let corrupt = Input::from_bytes("input", vandal.corrupt());

@@ -12,7 +12,8 @@ extern "C" int hipLaunchKernel(const void *, dim3, dim3, void **, unsigned long,
 extern "C" __attribute__((global)) void NAME(float *x) { x[__builtin_amdgcn_workitem_id_x()] *= 2; }
 "#;
 
-/// Compiles `first.o` with a plain bundle, `second.o` with a compressed one, `main.o` and `libruntime.so`.
+/// Compiles `first.o` with a plain bundle, `second.o` with a compressed one, `main.o` and
+/// `libruntime.so`.
 pub(super) fn hip_objects() -> Scratch {
     let scratch = Scratch::new();
     scratch.write("kernel.hip", KERNEL);
@@ -32,10 +33,12 @@ pub(super) fn link(scratch: &Scratch, options: &str) {
     scratch.tool(&format!("clang-22 {options} -L. -lruntime -Wl,-rpath,$ORIGIN"));
 }
 
-/// Runs `program`, and checks that it registers exactly the code objects of `file`. Returns what it printed.
+/// Runs `program`, and checks that it registers exactly the code objects of `file`. Returns what it
+/// printed.
 #[track_caller]
 fn run(scratch: &Scratch, program: &str, file: &str) -> String {
-    // A file that this process wrote may still be open in a child that another test is starting, and would be busy.
+    // A file that this process wrote may still be open in a child that another test is starting,
+    // and would be busy.
     scratch.tool(&format!("cp {program} running"));
     let printed = scratch.tool(&scratch.path("running").to_string_lossy());
     let saved = printed.lines().map(|line| scratch.path(line.split(' ').next().unwrap()));
@@ -48,7 +51,8 @@ fn run(scratch: &Scratch, program: &str, file: &str) -> String {
     printed
 }
 
-/// Grows the code in `file` again and again, stripping it on the way. `program` must run as before each time.
+/// Grows the code in `file` again and again, stripping it on the way. `program` must run as before
+/// each time.
 #[track_caller]
 fn outgrow(scratch: &Scratch, program: &str, file: &str) {
     let (path, before) = (scratch.path(file), run(scratch, program, file));
@@ -150,7 +154,8 @@ fn rewritten_object_files_and_archives_link() {
     }
     for file in ["first.o", "both.o", "gnu.a", "bsd.a"] {
         rewrite_file(&scratch.path(file), &scratch.path(file), grow(5001));
-        // GNU ld finds members through the symbol index, which lld ignores, but reads only its own dialect.
+        // GNU ld finds members through the symbol index, which lld ignores, but reads only its own
+        // dialect.
         let linker = if file == "bsd.a" { "lld-22" } else { "bfd" };
         link(
             &scratch,

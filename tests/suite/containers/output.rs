@@ -10,7 +10,8 @@ use super::build::{grow, object};
 use super::{members_at, names, rewrite, rewrite_file};
 use crate::support::Scratch;
 
-/// A directory `tree` with one code object under four names, another under one, and things that are not code.
+/// A directory `tree` with one code object under four names, another under one, and things that are
+/// not code.
 fn tree() -> Scratch {
     let scratch = Scratch::new();
     let library = scratch.write("tree/lib/k.co.1", object(b"first"));

@@ -1,4 +1,5 @@
-//! Checks a rebuilt host file as a loader would see it, with a second ELF reader and none of the writer's logic.
+//! Checks a rebuilt host file as a loader would see it, with a second ELF reader and none of the
+//! writer's logic.
 
 use std::collections::HashMap;
 
@@ -90,7 +91,8 @@ impl<'a> View<'a> {
         self.elf.libraries.iter().copied().map(Some).chain(symbols).collect()
     }
 
-    /// For each record, the number of the bundle in the section at `index` that it will point to once loaded.
+    /// For each record, the number of the bundle in the section at `index` that it will point to
+    /// once loaded.
     fn registered_bundles(&self, index: usize) -> Vec<Option<usize>> {
         let sections = &self.elf.section_headers;
         let Some(records) = sections.iter().position(|it| self.name(it) == ".hipFatBinSegment")

@@ -14,7 +14,8 @@ use crate::container::formats::elf::Header;
 pub(super) type Section = SectionHeader64<LE>;
 pub(super) type Segment = ProgramHeader64<LE>;
 
-/// Holds the records that are passed to `__hipRegisterFatBinary`: magic, version, a pointer to a bundle, and zero.
+/// Holds the records that are passed to `__hipRegisterFatBinary`: magic, version, a pointer to a
+/// bundle, and zero.
 const RECORDS: &[u8] = b".hipFatBinSegment";
 const RECORD_SIZE: usize = 24;
 /// Longer names are cut, which bounds the work that many sections of one name can cause.

@@ -1,8 +1,9 @@
 //! Decides where a changed section goes in a host file, and writes the file around it.
 //!
-//! Host code and data never change address. A loaded section that cannot grow where it is goes to a new segment above
-//! all others, and its old pages are cut out of the file. The segment table has to grow for that, and `strip` needs it
-//! to stay where it is, so the few loader tables that follow it go to the new segment too.
+//! Host code and data never change address. A loaded section that cannot grow where it is goes to a
+//! new segment above all others, and its old pages are cut out of the file. The segment table has
+//! to grow for that, and `strip` needs it to stay where it is, so the few loader tables that follow
+//! it go to the new segment too.
 
 use std::io::Write;
 use std::ops::Range;
@@ -164,7 +165,8 @@ impl Placement {
         Ok(())
     }
 
-    /// Splits the segment `load` around the section stored at `old`. Returns how many bytes leave the file.
+    /// Splits the segment `load` around the section stored at `old`. Returns how many bytes leave
+    /// the file.
     fn cut_out(
         &mut self,
         file: &HostFile<'_>,
@@ -202,7 +204,8 @@ impl Placement {
         cut
     }
 
-    /// Moves the section table, and the sections that `applies` to, if they start at or after `from`.
+    /// Moves the section table, and the sections that `applies` to, if they start at or after
+    /// `from`.
     fn shift(&mut self, from: usize, by: i64, applies: fn(&Section) -> bool) {
         for section in self.sections.iter_mut().filter(|section| applies(section)) {
             section.sh_offset.set(LE, shifted(section.sh_offset(LE), from, by));
@@ -273,8 +276,8 @@ fn check_headers(file: &HostFile<'_>) -> Result<(), Cause> {
     Err(Cause::damaged("ELF file", "a header has an impossible address, size or alignment"))
 }
 
-/// The bytes that have to make way for a table of `count` segments: whole sections, and whole segments of them.
-/// The section at `leaving` is not among them.
+/// The bytes that have to make way for a table of `count` segments: whole sections, and whole
+/// segments of them. The section at `leaving` is not among them.
 fn displaced_by_segment_table(
     file: &HostFile<'_>,
     leaving: &Range<usize>,

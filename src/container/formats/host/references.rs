@@ -204,8 +204,9 @@ impl<'a> Update<'a> {
         pointers
     }
 
-    /// Finds the HIP records and OpenMP image descriptors of a linked file, and returns the new target for each of
-    /// their pointers by its place. Pointers that have no relocation are added to `pointers`.
+    /// Finds the HIP records and OpenMP image descriptors of a linked file, and returns the new
+    /// target for each of their pointers by its place. Pointers that have no relocation are added
+    /// to `pointers`.
     fn described_pointers(
         &self,
         pointers: &mut Vec<Pointer>,
@@ -256,7 +257,8 @@ impl<'a> Update<'a> {
         }));
         let new_targets: HashMap<_, _> =
             described.iter().map(|&(place, _, new)| (place, new)).collect();
-        // An address at the very end is that of the next section, unless a descriptor says otherwise.
+        // An address at the very end is that of the next section, unless a descriptor says
+        // otherwise.
         let size = stored_range(&self.file.sections[self.index]).len();
         let is_next_section = |it: &Pointer| {
             it.target == size && it.relocation.as_ref().is_some_and(|it| it.symbol.is_none())
@@ -267,7 +269,8 @@ impl<'a> Update<'a> {
         Ok(new_targets)
     }
 
-    /// The old and new bounds of each offload binary, and of each image in one. A descriptor holds either.
+    /// The old and new bounds of each offload binary, and of each image in one. A descriptor holds
+    /// either.
     fn images(&self) -> HashMap<Range<usize>, Range<usize>> {
         let old_section = &self.file.bytes[stored_range(&self.file.sections[self.index])];
         let mut images = HashMap::new();
@@ -289,7 +292,8 @@ impl<'a> Update<'a> {
         images
     }
 
-    /// Host code may compute the address of a part that no record describes, so such a part has to stay as it lies.
+    /// Host code may compute the address of a part that no record describes, so such a part has to
+    /// stay as it lies.
     fn require_described(
         &self,
         targets: &HashSet<usize>,
