@@ -18,8 +18,9 @@ impl BitField {
     const SCRATCH_BYTES: Self = Self(4, 0, 32);
     const WORKGROUP_PROCESSOR_MODE: Self = Self(48, 29, 1);
     const MEMORY_ORDERED: Self = Self(48, 30, 1);
-    /// The first three groups of user SGPRs: a descriptor, the dispatch pointer and the queue's.
-    const FIRST_USER_SGPRS: Self = Self(56, 0, 3);
+    /// The first groups of user SGPRs: a descriptor, and pointers to the dispatch packet, the queue
+    /// and the arguments.
+    const FIRST_USER_SGPRS: Self = Self(56, 0, 4);
     const WAVE32: Self = Self(56, 10, 1);
     const PRELOAD_LENGTH: Self = Self(56, 16, 7);
     const V2_SCRATCH_BYTES: Self = Self(60, 0, 32);
@@ -127,6 +128,12 @@ impl KernelDescriptor {
     pub(crate) fn queue_pointer(&self) -> Option<u16> {
         let groups = self.field(BitField::FIRST_USER_SGPRS) as u16;
         (groups & 4 != 0).then_some(4 * (groups & 1) + (groups & 2))
+    }
+
+    /// With kernarg preload, an SGPR from which on the kernel may find the values of its arguments.
+    pub(crate) fn first_preloaded_sgpr(&self) -> Option<u16> {
+        let groups = self.field(BitField::FIRST_USER_SGPRS) as u16;
+        self.has_preload_entry().then_some(2 * (groups.count_ones() as u16 + (groups & 1)))
     }
 
     /// Whether loads and samples return in order. Only gfx10 and later can say that they do not.

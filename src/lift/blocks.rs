@@ -51,6 +51,10 @@ pub(super) fn connect(program: &Program<'_>, extent: &Extent<'_>, function: &mut
         function.references = traced.references;
         builder.may_jump_inside = !traced.escapes.is_empty() || builder.has_taken_address(function);
         obstacles = builder.build(function, Stage::Final);
+        if !builder.may_jump_inside && may_have_jump_table(function) {
+            builder.may_jump_inside = true;
+            obstacles = builder.build(function, Stage::Final);
+        }
         let escape = |address| Obstacle { address, reason: Reason::EscapedPc };
         obstacles.extend(traced.escapes.into_iter().map(escape));
     }
@@ -332,6 +336,14 @@ impl Builder<'_> {
         function.order = order;
         obstacles
     }
+}
+
+/// Whether the function jumps to an unknown address, and has code that nothing else leads to.
+fn may_have_jump_table(function: &Function) -> bool {
+    let is_work = |step: &&Step| !step.is_idle() && step.operation != Operation::CodeEnd;
+    function.order.iter().any(|&block| function.blocks[block].exit == Exit::ReturnOrTailCall)
+        && function.live_steps().map(|(_, step)| step).filter(is_work).count()
+            < function.steps.iter().filter(is_work).count()
 }
 
 /// The steps that start a block wherever indirect jumps may lead, in order.

@@ -129,6 +129,8 @@ fn what_cannot_be_followed_is_never_clean() {
         ["the program counter is used in an unknown way"]
     );
     assert_eq!(reasons("s_cbranch_scc0 1; v_mov_b32 v0, 0x12345; s_endpgm").len(), 1);
+    let table = function("f", "s_setpc_b64 s[4:5]; v_not_b32 v0, v0; s_setpc_b64 s[30:31]");
+    assert_eq!(obstacles("gfx900", &table), ["jump to a computed address"]);
     let orphan = kernel("gfx900", "k", "s_endpgm") + ".text; v_not_b32 v0, v0; s_endpgm";
     assert_eq!(obstacles("gfx900", &orphan), ["code that no symbol covers and nothing refers to"]);
 }
@@ -210,4 +212,20 @@ fn a_warning_hides_no_error_and_neither_does_an_allowed_rule() {
     let bytes = assemble("gfx900", &lines(&kernel("gfx900", "k", body)));
     let found = audit(&CodeObject::parse(&bytes).unwrap(), &options).findings;
     assert_eq!(found.iter().map(|it| it.rule.id()).collect::<Vec<_>>(), ["load-raw"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_preloaded_pointer_is_no_argument_pointer() {
+    let directives = ".amdhsa_next_free_vgpr 64; .amdhsa_next_free_sgpr 64; .amdhsa_user_sgpr_kernarg_segment_ptr 1; \
+        .amdhsa_user_sgpr_count 4; .amdhsa_user_sgpr_kernarg_preload_length 2";
+    let found = |base: &str| {
+        let body = format!(
+            "s_branch .Lbody; .fill 63, 4, 0xbf800000; .Lbody:; v_mov_b32 v1, 0; s_load_dword s8, {base}, 0; \
+             global_store_dword v1, v0, s[2:3]; s_endpgm"
+        );
+        verdicts_on("gfx942", &kernel_with("gfx942", "k", &body, directives))
+    };
+    assert_eq!(found("s[2:3]"), ["warning smem-load-vmem-store global_store_dword"]);
+    assert_eq!(found("s[0:1]"), NOTHING);
 }

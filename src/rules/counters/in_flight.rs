@@ -5,6 +5,8 @@
 //! Entries are told apart by what they hold, not by who issued them, so their number is bounded by
 //! the registers and not by the function's size.
 
+use std::cmp::Reverse;
+
 use wavemend_decoder::{Counter, Counters, Family, Half, Registers, Wait};
 
 use super::queues::{Queue, Queues};
@@ -106,10 +108,12 @@ impl Entry {
     }
 
     fn join(&mut self, other: &Self) -> bool {
-        let before = *self;
-        if other.sure_later < self.sure_later || other.reported < self.reported {
+        // Of two producers that are as bad, the later is mostly the nearer, and the clearer to show.
+        let blame = |entry: &Self| (entry.reported, entry.sure_later, Reverse(entry.producer));
+        if blame(other) < blame(self) {
             self.producer = other.producer;
         }
+        let before = *self;
         self.later = self.later.min(other.later);
         self.sure_later = self.sure_later.min(other.sure_later);
         self.gap = self.gap.max(other.gap);

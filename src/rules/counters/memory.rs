@@ -11,8 +11,9 @@ use super::in_flight::{Hold, InFlight};
 use crate::lift::{Function, Step};
 use crate::rules::{Rule, Scope, Severity, registry::*};
 
-/// Past this many entries no more accesses are followed, which keeps the state small.
-const MOST_ENTRIES: usize = 512;
+/// More accesses than the counters can hold are in flight only on different paths. Following them
+/// all would make the state grow with the function.
+const MOST_FOLLOWED: usize = 128;
 
 /// Instructions with one of `any`, all of `all` and none of `none`.
 #[derive(Clone, Copy)]
@@ -130,7 +131,9 @@ impl<'a> Memory<'a> {
 
     /// Whether a later access may have to wait for this one.
     pub(super) fn is_followed(&self, step: &Step, state: &InFlight) -> bool {
-        state.entries.len() < MOST_ENTRIES && self.rows.iter().any(|row| row.1.includes(step.class))
+        let followed =
+            state.entries.iter().filter(|entry| matches!(entry.key.hold, Hold::Memory(_)));
+        self.rows.iter().any(|row| row.1.includes(step.class)) && followed.count() < MOST_FOLLOWED
     }
 
     pub(super) fn check(&mut self, index: usize, state: &InFlight, needs: &mut Vec<Need>) {
@@ -155,12 +158,7 @@ impl<'a> Memory<'a> {
     fn overlap(&mut self, producer: usize, consumer: usize) -> Option<Severity> {
         let Some(first) = self.span(producer) else { return Some(Severity::Note) };
         let origin = first.start.root.map(|root| root.origin);
-        // The pointers that a kernel starts with lead to its arguments, which nothing writes.
-        let is_kernel = self.function.descriptor().is_some();
-        if is_kernel
-            && origin == Some(Origin::Entry)
-            && SCALAR_LOAD.includes(self.function.steps[producer].class)
-        {
+        if self.reads_arguments(producer, first) {
             return None;
         }
         let Some(second) = self.span(consumer) else { return Some(Severity::Note) };
@@ -183,6 +181,16 @@ impl<'a> Memory<'a> {
         }
     }
 
+    /// The pointers that a kernel starts with lead to its arguments, which nothing writes.
+    fn reads_arguments(&self, index: usize, span: Span) -> bool {
+        let (Some(kernel), Some(root)) = (self.function.descriptor(), span.start.root) else {
+            return false;
+        };
+        SCALAR_LOAD.includes(self.function.steps[index].class)
+            && root.origin == Origin::Entry
+            && kernel.first_preloaded_sgpr().is_none_or(|first| root.register < first)
+    }
+
     fn span(&mut self, index: usize) -> Option<Span> {
         if let Some(&known) = self.spans.get(&index) {
             return known;
@@ -200,11 +208,9 @@ impl<'a> Memory<'a> {
         let offset = step.instruction.memory_offset().unwrap_or(0).into();
         let mut start = Value::constant(offset);
         if step.is(Class::ASYNC) {
-            // The LDS address stands where a load has its result and a store its data.
-            let mut operands =
-                self.function.reads(step).filter(|read| read.registers.overlaps(Registers::VGPRS));
-            let address = operands.find(|read| read.role != Role::Address)?.registers;
-            start = start.plus(self.evaluator.register(index, address))?;
+            // The LDS address comes first in a load, and stands for the data in a store.
+            let role = if step.is(Class::LOAD) { Role::Address } else { Role::Data };
+            start = start.plus(self.evaluator.operand(index, role))?;
             return Some(Span { start, least_bytes: 1, most_bytes: 16 });
         }
         if step.is(Class::LDS_DMA) {

@@ -1,5 +1,7 @@
 //! Times wavemend beside `llvm-objdump-22 -d` on the same shipped code. `scripts/bench` runs it.
 
+mod scaling;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -9,12 +11,15 @@ const WAVEMEND: &str = env!("CARGO_BIN_EXE_wavemend");
 const LIBRARY: &str = ".cache/vendor/librocsparse0/usr/lib/x86_64-linux-gnu/librocsparse.so.0.1";
 /// GCN, CDNA and RDNA.
 const TARGETS: [&str; 3] = ["gfx900", "gfx90a", "gfx1030"];
-/// What is timed on one thread. `--force-waits` moves code in every function.
-const JOBS: [(&str, &str); 3] = [
+/// What is timed on one thread. Both rewrites move the code and debug data of every function: one
+/// puts a nop before its end, the other a wait after each memory operation.
+const JOBS: [(&str, &str); 4] = [
     ("audit", "audit"),
     ("disasm", "disasm"),
-    ("verified rewrite", "fix --force-waits --dry-run -o /dev/null"),
+    ("verified patch", "patch --script nop.toml -o out"),
+    ("verified `--force-waits`", "fix --force-waits -o out"),
 ];
+const SCRIPT: &str = "[[edit]]\nfunction = '*'\nmatch = 's_endpgm'\ninsert_before = 's_nop 0'\n";
 
 fn command(program: &str, args: &str, input: &Path) -> Command {
     let mut command = Command::new(program);
@@ -72,9 +77,11 @@ fn main() {
     let library = root.join(LIBRARY);
     assert!(library.exists(), "run scripts/fetch-vendor librocsparse0");
     let folder = tempfile::tempdir().unwrap();
+    std::env::set_current_dir(&folder).unwrap();
+    fs::write("nop.toml", SCRIPT).unwrap();
 
     println!("| Target | Instructions | llvm-objdump | {} |", JOBS.map(|job| job.0).join(" | "));
-    println!("|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|");
     for target in TARGETS {
         let (count, object) = largest_object(&library, target, folder.path());
         let baseline = seconds(3, command("llvm-objdump-22", "-d", &object));
@@ -104,4 +111,5 @@ fn main() {
     );
     let small = seconds(20, command(WAVEMEND, "audit", &root.join("samples/saxpy.co")));
     println!("audit of a small kernel: {:.1} ms", 1e3 * small);
+    scaling::print(folder.path());
 }
