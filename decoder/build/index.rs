@@ -4,7 +4,7 @@
 //! `src/table/mod.rs` reads them.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use crate::pool::{Lists, narrow};
 use crate::rows::Row;
@@ -12,6 +12,7 @@ use crate::rows::Row;
 /// The top nine bits of the first word pick a format, and its opcode picks a bucket of rows.
 const TOP_SHIFT: u32 = 23;
 const TOP_VALUES: u32 = 512;
+const MNEMONIC_PADDING: usize = 48;
 
 #[derive(Default)]
 pub(crate) struct Index<'a> {
@@ -19,6 +20,8 @@ pub(crate) struct Index<'a> {
     buckets: Vec<u16>,
     dispatch: Vec<u8>,
     by_name: Vec<u16>,
+    /// The rows whose length the top bits do not tell.
+    unusual: HashSet<&'a Row>,
 }
 
 impl<'a> Index<'a> {
@@ -32,7 +35,12 @@ impl<'a> Index<'a> {
                 ((top << TOP_SHIFT ^ row.value as u32) & row.mask as u32) >> TOP_SHIFT == 0
             };
             let mut possible: Vec<_> = rows.iter().filter(is_possible).collect();
-            possible.sort_by_key(|row| Reverse(row.precedence));
+            // The plain form is by far the commonest, and passes on what it cannot take.
+            possible.sort_by_key(|row| (row.is_extension, Reverse(row.precedence)));
+            let usual_length =
+                possible.iter().filter_map(|row| row.simple_length).min().unwrap_or(0);
+            self.unusual
+                .extend(possible.iter().filter(|row| row.simple_length != Some(usual_length)));
             let (shift, mask) = key(&possible);
             let mut buckets = vec![Vec::new(); mask as usize + 1];
             for row in possible {
@@ -44,7 +52,12 @@ impl<'a> Index<'a> {
                 self.buckets.extend(buckets);
                 narrow((self.buckets.len() - buckets.len()) / 2)
             });
-            self.dispatch.extend(first.to_le_bytes().into_iter().chain([shift as u8, mask as u8]));
+            self.dispatch.extend(
+                first
+                    .to_le_bytes()
+                    .into_iter()
+                    .chain([shift as u8 | (usual_length as u8) << 5, mask as u8]),
+            );
         }
 
         let mut by_name: Vec<_> = (first_row..self.rows.elements.len()).collect();
@@ -63,13 +76,21 @@ impl<'a> Index<'a> {
         for mnemonic in mnemonics {
             starts.insert(mnemonic, text.len() as u32);
             text += mnemonic;
+            assert!(mnemonic.len() <= MNEMONIC_PADDING, "{mnemonic} is too long");
         }
+        text += &" ".repeat(MNEMONIC_PADDING);
         let mut rows = Vec::new();
         for row in &self.rows.elements {
             rows.extend([row.mask, row.value].into_iter().flat_map(u64::to_le_bytes));
             rows.extend((starts[&*row.mnemonic] << 8 | row.mnemonic.len() as u32).to_le_bytes());
             rows.extend(
-                [row.form, row.traits, row.processors].into_iter().flat_map(u16::to_le_bytes),
+                [
+                    row.form,
+                    row.traits,
+                    row.processors | u16::from(!self.unusual.contains(row)) << 15,
+                ]
+                .into_iter()
+                .flat_map(u16::to_le_bytes),
             );
         }
         let bytes =

@@ -41,12 +41,10 @@ impl Arrays {
             }
         }
         let slots = || definition.slots.iter();
-        let mut sources: Vec<_> = slots().filter(|slot| is_source(slot)).collect();
-        sources.sort_by_key(|slot| constants(slot).is_none());
-        sources.truncate(3);
-        let sources: Vec<_> = (0..3)
-            .map(|index| sources.get(index).map_or("NO_BITS".to_owned(), |slot| run(&slot.bits)))
-            .collect();
+        let source = |slot: &Slot| (slot.bits.positions[0], slot.bits.all_ones());
+        let mut sources: Vec<_> = slots().filter(|slot| is_source(slot)).map(source).collect();
+        assert!(sources.len() <= 3, "{} has too many sources", format.name);
+        sources.resize(3, (0, 0));
         let literal_words = slots()
             .filter(|slot| slot.kind == "literal")
             .map(|slot| 1 + u8::from(slot.has("f64")))
@@ -60,7 +58,7 @@ impl Arrays {
             format!("words: {}, extra_words: {}", format.words, run(&format.extra_words)),
             format!("literal_words: {}", literal_words.unwrap_or(0)),
             format!("takes_literal: {}", slots().any(|slot| slot.has("lit"))),
-            format!("sources: [{}]", sources.join(", ")),
+            format!("sources: {sources:?}"),
             format!("items: {:?}, places: {:?}", self.lists.add(items), self.lists.add(places)),
         ];
         self.forms.add(format!("Form {{ {} }}", fields.join(", ")))
@@ -93,7 +91,8 @@ impl Arrays {
 
 /// Whether the field holds a source code, which may ask for a literal or be reserved.
 fn is_source(slot: &Slot) -> bool {
-    slot.kind == "source" || slot.kind == "scalar" && constants(slot).is_some()
+    let takes_codes = slot.kind == "source" || slot.kind == "scalar" && constants(slot).is_some();
+    takes_codes && slot.bits.mask() >> 64 == 0
 }
 
 /// The bits that say whether the whole destination is written, and their value if it is.
@@ -175,6 +174,13 @@ fn place(slot: &Slot) -> String {
         format!("takes_vgpr: {}", (base == 256 || slot.kind == "source") && !slot.has("no-vgpr")),
         format!("takes_sgpr: {}", (base != 256 || slot.has("scalar")) && !slot.has("no-sgpr")),
         format!("is_agpr: {}, is_signed: {}", slot.has("agpr"), slot.has("signed")),
+        format!(
+            "modifier_mask: {:#x}",
+            ["neg", "abs", "sext"]
+                .into_iter()
+                .filter_map(bit)
+                .fold(0u64, |mask, bit| mask | 1 << bit)
+        ),
         format!("may_be_odd: {}", slot.has("odd")),
         format!("is_plain: {}", is_plain && !slot.kind.starts_with("image")),
     ];

@@ -20,6 +20,10 @@ pub(crate) struct Row {
     pub(crate) processors: u16,
     /// The place of its format in `formats.txt`.
     pub(crate) precedence: usize,
+    /// A code that is reserved in the plain form's first source selects it: SDWA or DPP.
+    pub(crate) is_extension: bool,
+    /// Its length in words, if its first two words select it and only a source can lengthen it.
+    pub(crate) simple_length: Option<usize>,
 }
 
 /// One form of one instruction.
@@ -39,6 +43,7 @@ pub(crate) fn list(
     members: &[&str],
     arrays: &mut Arrays,
 ) -> Vec<Row> {
+    assert!(members.len() < 16, "a row has 15 bits for the processors of its family");
     let (encodings, definitions) = encodings(table, formats, rules, members);
     let mut lowered = HashMap::new();
     let mut rows = Vec::new();
@@ -62,6 +67,13 @@ pub(crate) fn list(
             };
             let mask = halves().fold(format.mask, |mask, (field, _)| mask | field.mask());
             let opcode: u128 = halves().map(|(field, opcode)| field.place(opcode)).sum();
+            let has_literal = |half: &Encoding| {
+                definitions[half.definition].slots.iter().any(|slot| slot.kind == "literal")
+            };
+            let is_simple = mask >> 64 == 0
+                && format.extra_words.positions.is_empty()
+                && !has_literal(encoding)
+                && !partner.is_some_and(has_literal);
             for value in format.values.iter().map(|value| value | opcode) {
                 let key = (encoding.definition, partner.map(|partner| partner.name), value >> 64);
                 let (form, traits) = *lowered.entry(key).or_insert_with(|| {
@@ -79,6 +91,9 @@ pub(crate) fn list(
                     processors: encoding.processors
                         & partner.map_or(u16::MAX, |partner| partner.processors),
                     precedence: encoding.precedence,
+                    simple_length: is_simple.then_some(format.words),
+                    is_extension: (own.is("DPP") || own.is("SDWA"))
+                        && own.slots.iter().any(|slot| slot.name == "src0"),
                 });
             }
         }

@@ -7,7 +7,8 @@ use crate::table::{Extent, Place};
 use crate::{Access, Class, Counter, Counters, Family, Field, Half, Instruction, Registers, Role};
 
 /// An image instruction may have 13 addresses, data that it reads and writes, two descriptors and EXEC.
-const MAX_ACCESSES: usize = 18;
+/// One more is room for `Effects::add`.
+const MAX_ACCESSES: usize = 19;
 
 /// Every register that an instruction reads and writes, with its class and the counters that it raises.
 ///
@@ -78,14 +79,19 @@ impl Effects {
         self.count += 1;
     }
 
-    #[inline]
+    /// Stores both accesses and counts those that are real, which is faster than branching.
+    #[inline(always)]
     fn add(&mut self, place: &Place, registers: Registers, half: Half) {
-        let access = |role, is_write| Access { registers, role, is_write, half, bank: place.bank };
-        if let Some(role) = place.write {
-            self.push(access(role, true));
-        }
-        if let Some(role) = place.read {
-            self.push(access(role, false));
+        for (role, is_write) in [(place.write, true), (place.read, false)] {
+            let access = Access {
+                registers,
+                role: role.unwrap_or(Role::Dst),
+                is_write,
+                half,
+                bank: place.bank,
+            };
+            self.accesses[usize::from(self.count)] = access;
+            self.count += u8::from(role.is_some());
         }
     }
 

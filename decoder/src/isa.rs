@@ -4,6 +4,31 @@ use crate::codes::{DEMANDS, NEEDS_LITERAL, NEEDS_LITERAL64};
 use crate::table::{MAX_WORDS, Row, Words};
 use crate::{Family, Instruction, Processor, WaveSize};
 
+const WINDOW: usize = MAX_WORDS * 4;
+
+/// For each length in words, a mask that clears the words after it.
+static KEPT_BITS: [[u32; MAX_WORDS]; 8] = {
+    let mut masks = [[u32::MAX; MAX_WORDS]; 8];
+    let mut length = MAX_WORDS;
+    while length > 0 {
+        length -= 1;
+        masks[length] = masks[length + 1];
+        masks[length][length] = 0;
+    }
+    masks
+};
+
+/// Words `2 * index` and `2 * index + 1`.
+#[inline]
+fn pair(window: &[u8; WINDOW], index: usize) -> u64 {
+    u64::from_le_bytes(window.as_chunks().0[index])
+}
+
+#[cold]
+fn pad(bytes: &[u8]) -> [u8; WINDOW] {
+    std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
+}
+
 /// A processor in one wave size: all that is needed to read or write its code.
 ///
 /// ```
@@ -55,41 +80,67 @@ impl Isa {
     }
 
     /// Decodes the instruction at the start of `bytes`. Bits that it does not use may hold anything.
-    #[inline]
+    #[inline(always)]
     pub fn decode(self, bytes: &[u8]) -> Result<Instruction, DecodeError> {
-        let available = bytes.as_chunks::<4>().0;
-        let words = match available.first_chunk::<MAX_WORDS>() {
-            Some(all) => all.map(u32::from_le_bytes),
-            None if available.is_empty() => return Err(DecodeError::Truncated),
-            None => std::array::from_fn(|index| {
-                available.get(index).copied().map_or(0, u32::from_le_bytes)
-            }),
+        let padded;
+        let window = match bytes.first_chunk() {
+            Some(window) => window,
+            None if bytes.len() < 4 => return Err(DecodeError::Truncated),
+            None => {
+                padded = pad(bytes);
+                &padded
+            }
         };
-        let instruction = self.decode_words(Words(words)).ok_or(DecodeError::Unknown)?;
-        if instruction.size() > bytes.len() { Err(DecodeError::Truncated) } else { Ok(instruction) }
+        let first = pair(window, 0);
+        let (mut rows, usual_length) = Row::candidates(self.family, first as u32);
+        // The usual length is known long before the row is, so the next instruction need not wait.
+        let (row, length, literal_words) = match rows.find(|row| row.matches(first)) {
+            Some(row) if row.is_usual() && self.has(row) && self.demands(row, first) == 0 => {
+                (row, usual_length, 0)
+            }
+            _ => self.search(first, pair(window, 1)).ok_or(DecodeError::Unknown)?,
+        };
+        if usize::from(length) * 4 > bytes.len() {
+            return Err(DecodeError::Truncated);
+        }
+        let kept = &KEPT_BITS[usize::from(length % 8)];
+        let words = std::array::from_fn(|index| {
+            u32::from_le_bytes(window.as_chunks().0[index]) & kept[index]
+        });
+        Ok(Instruction { words: Words(words), row, isa: self, length, literal_words })
     }
 
-    #[inline]
     pub(crate) fn decode_words(self, words: Words) -> Option<Instruction> {
-        let row = Row::candidates(self.family, words.0[0])
-            .find(|row| row.matches(&words) && self.has(*row))?;
-        let form = row.form();
-        let table = &DEMANDS[self.family as usize];
-        let demands = form
-            .sources
-            .iter()
-            .fold(0, |all, &source| all | table[words.get(source) as usize % 512]);
-        let literal_words = match demands {
-            0 => form.literal_words,
-            NEEDS_LITERAL if form.takes_literal => form.literal_words.max(1),
-            NEEDS_LITERAL64 if form.takes_literal && form.literal_words != 1 => 2,
-            _ => return None,
+        self.decode(words.0.map(u32::to_le_bytes).as_flattened()).ok()
+    }
+
+    /// The row of any instruction, with its length and its literal's in words.
+    #[inline(never)]
+    fn search(self, first: u64, next: u64) -> Option<(Row, u8, u8)> {
+        let (rows, _) = Row::candidates(self.family, first as u32);
+        rows.filter(|&row| row.matches(first) && self.has(row) && row.form().matches(next))
+            .find_map(|row| {
+                let form = row.form();
+                let literal_words = match self.demands(row, first) {
+                    0 => form.literal_words,
+                    NEEDS_LITERAL if form.takes_literal => form.literal_words.max(1),
+                    NEEDS_LITERAL64 if form.takes_literal && form.literal_words != 1 => 2,
+                    _ => return None,
+                };
+                let extra_words =
+                    (first as u32 >> form.extra_words.low & form.extra_words.all_ones()) as u8;
+                Some((row, form.words + extra_words + literal_words, literal_words))
+            })
+    }
+
+    /// What the row's source codes ask for: a literal, or another row.
+    #[inline(always)]
+    fn demands(self, row: Row, first_words: u64) -> u8 {
+        let of_code = &DEMANDS[self.family as usize];
+        let of_source = |&(shift, mask): &(u8, u16)| {
+            of_code[usize::from((first_words >> shift) as u16 & mask) % 512]
         };
-        let length = form.words + words.get(form.extra_words) as u8 + literal_words;
-        let words = Words(std::array::from_fn(|index| {
-            if index < usize::from(length) { words.0[index] } else { 0 }
-        }));
-        Some(Instruction { words, row, isa: self, length, literal_words })
+        row.form().sources.iter().map(of_source).fold(0, |all, one| all | one)
     }
 
     #[inline]

@@ -27,7 +27,7 @@ impl Instruction {
     }
 
     /// The content of a place that `is_plain`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn plain_content(&self, place: &Place) -> Content {
         let (code, count) = (self.code(place), place.count[self.isa.wave_size() as usize].into());
         if code >= V0 || place.field.count == 0 {
@@ -53,10 +53,12 @@ impl Instruction {
     }
 
     /// For an image address, the content of its first field.
+    #[inline]
     pub(crate) fn content(&self, place: &Place) -> Content {
-        if place.is_plain {
-            return self.plain_content(place);
-        }
+        if place.is_plain { self.plain_content(place) } else { self.dependent_content(place) }
+    }
+
+    fn dependent_content(&self, place: &Place) -> Content {
         let words = &self.words;
         let (mut code, count) = (self.code(place), self.count(place));
         if count == 0 || place.enable.is_some() && !words.has(place.enable) {

@@ -1,6 +1,5 @@
 //! Names that both the printer and the assembler know.
 
-use crate::table::{Item, Style};
 use crate::{Class, Counter, Family};
 
 pub(crate) const DIMENSION_PREFIX: &str = "SQ_RSRC_IMG_";
@@ -79,13 +78,6 @@ pub(crate) fn waitcnt_name(counter: Counter) -> &'static str {
         Counter::Vm => "vmcnt",
         Counter::Exp => "expcnt",
         _ => "lgkmcnt",
-    }
-}
-
-impl Item {
-    /// Whether a comma follows it when another operand does.
-    pub(crate) fn takes_comma(&self) -> bool {
-        !matches!(self, Item::Value(value) if value.style == Style::ExportTarget)
     }
 }
 

@@ -1,14 +1,18 @@
 //! Prints instructions in LLVM's syntax.
 
+mod line;
 mod operand;
-mod text;
 mod value;
 
 use std::fmt;
 
-use crate::table::{Item, Place};
+use crate::table::{Item, Place, Style};
 use crate::{Instruction, Isa, Registers};
-use text::Text;
+use line::Line;
+
+/// What goes before an operand: the bytes, and how many of them.
+const SPACE: (&[u8; 2], usize) = (b"  ", 1);
+const COMMA: (&[u8; 2], usize) = (b", ", 2);
 
 impl Instruction {
     /// Appends its text.
@@ -18,47 +22,61 @@ impl Instruction {
 
     /// Appends its text with the VGPR numbers that it uses under `s_set_vgpr_msb msb`.
     pub fn write_text_with_banks(&self, msb: u8, out: &mut String) {
-        out.text(self.mnemonic());
-        let mut separator = " ";
+        let mut line = Line::new();
+        self.write_line(msb, &mut line);
+        out.push_str(line.as_str());
+    }
+
+    fn write_line(&self, msb: u8, out: &mut Line) {
+        let (mnemonic, length) = self.row.padded_mnemonic();
+        out.prefix(mnemonic, length);
+        let mut gap = SPACE;
         for item in self.form().items() {
             match item {
-                Item::Second(mnemonic) => {
-                    out.text(" :: ").text(mnemonic);
-                    separator = " ";
-                    continue;
+                Item::Place(index) => {
+                    self.write_place(Place::at(*index), msb, out.prefix(gap.0, gap.1))
                 }
                 Item::Value(value) if !value.is_operand || self.omits_operand(value) => {
                     self.write_modifier(value, out);
                     continue;
                 }
-                Item::Value(value) => self.write_value(value, out.text(separator)),
-                Item::Place(index) => self.write_place(Place::at(*index), msb, out.text(separator)),
+                Item::Value(value) => self.write_value(value, out.prefix(gap.0, gap.1)),
                 Item::Literal(constants, _) => {
-                    self.write_fixed_literal(*constants, out.text(separator))
+                    self.write_fixed_literal(*constants, out.prefix(gap.0, gap.1))
                 }
-                Item::Word(word) => drop(out.text(separator).text(word)),
+                Item::Word(word) => _ = out.prefix(gap.0, gap.1).text(word),
+                Item::Second(mnemonic) => _ = out.text(" :: ").text(mnemonic),
             }
-            separator = if item.takes_comma() { ", " } else { " " };
+            gap = if takes_comma(item) { COMMA } else { SPACE };
         }
+    }
+}
+
+/// Whether a comma follows it when another operand does.
+fn takes_comma(item: &Item) -> bool {
+    match item {
+        Item::Value(value) => !matches!(value.style, Style::ExportTarget),
+        Item::Second(_) => false,
+        _ => true,
     }
 }
 
 impl fmt::Display for Instruction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = String::new();
-        self.write_text(&mut text);
-        f.pad(&text)
+        let mut line = Line::new();
+        self.write_line(0, &mut line);
+        f.pad(line.as_str())
     }
 }
 
 impl Isa {
     /// What assembly text calls these registers: `v[4:7]`, `vcc_lo`, `m0`, `scc`.
     pub fn register_name(self, registers: Registers) -> impl fmt::Display {
-        let mut name = String::new();
+        let mut line = Line::new();
         match registers {
-            Registers::SCC => name.push_str("scc"),
-            _ => operand::write_registers(self.family, registers, &mut name),
+            Registers::SCC => _ = line.text("scc"),
+            _ => operand::write_registers(self.family, registers, &mut line),
         }
-        name
+        line.as_str().to_owned()
     }
 }

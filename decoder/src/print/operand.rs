@@ -1,35 +1,45 @@
 //! Prints registers and constants.
 
-use super::text::Text;
-use crate::codes::{self, FIRST_FLOAT, FLOATS, INVERSE_TWO_PI, LITERAL, LITERAL64, M0};
+use super::line::Line;
+use crate::codes::{self, FIRST_FLOAT, FLOATS, INVERSE_TWO_PI, LITERAL, LITERAL64, M0, V0};
 use crate::place::Content;
 use crate::table::{Constants, Extent, Place};
 use crate::{Class, Family, Half, Instruction, Registers};
 
-pub(super) fn write_registers(family: Family, registers: Registers, out: &mut String) {
-    let (first, count) = (registers.first(), registers.count());
-    let (file, base) = match first {
-        _ if first >= Registers::AGPRS.first() => ("a", Registers::AGPRS.first()),
-        _ if first >= Registers::VGPRS.first() => ("v", Registers::VGPRS.first()),
-        _ if first < codes::sgpr_count(family) => ("s", 0),
-        _ if (codes::first_ttmp(family)..M0).contains(&first) => {
-            ("ttmp", codes::first_ttmp(family))
+const FIRST_AGPR: u16 = Registers::AGPRS.first();
+
+#[inline(always)]
+pub(super) fn write_registers(family: Family, registers: Registers, out: &mut Line) {
+    match registers.first() {
+        first @ V0..FIRST_AGPR => write_run(b'v', first - V0, registers.count(), out),
+        first if first < codes::sgpr_count(family) => {
+            write_run(b's', first, registers.count(), out)
         }
-        _ => match special_name(family, registers) {
-            Some(parts) => return out.extend(parts),
-            None => ("s", 0),
-        },
-    };
-    match count {
-        0 | 1 => out.text(file).decimal(first - base),
-        _ => out
-            .text(file)
-            .text("[")
-            .decimal(first - base)
-            .text(":")
-            .decimal(first - base + count - 1)
-            .text("]"),
-    };
+        _ => write_other_registers(family, registers, out),
+    }
+}
+
+#[inline(always)]
+fn write_run(file: u8, first: u16, count: u16, out: &mut Line) {
+    if count > 1 {
+        out.prefix(&[file, b'['], 2).decimal(first).text(":").decimal(first + count - 1).text("]");
+    } else {
+        out.prefix(&[file], 1).decimal(first);
+    }
+}
+
+fn write_other_registers(family: Family, registers: Registers, out: &mut Line) {
+    let (first, count) = (registers.first(), registers.count());
+    let first_ttmp = codes::first_ttmp(family);
+    if first >= FIRST_AGPR {
+        write_run(b'a', first - FIRST_AGPR, count, out);
+    } else if (first_ttmp..M0).contains(&first) {
+        write_run(b'p', first - first_ttmp, count, out.text("ttm"));
+    } else if let Some([name, half]) = special_name(family, registers) {
+        out.text(name).text(half);
+    } else {
+        write_run(b's', first, count, out);
+    }
 }
 
 fn special_name(family: Family, registers: Registers) -> Option<[&'static str; 2]> {
@@ -49,7 +59,19 @@ fn special_name(family: Family, registers: Registers) -> Option<[&'static str; 2
 }
 
 impl Instruction {
-    pub(super) fn write_place(&self, place: &Place, msb: u8, out: &mut String) {
+    #[inline]
+    pub(super) fn write_place(&self, place: &Place, msb: u8, out: &mut Line) {
+        if self.words.pair(0) & place.modifier_mask == 0
+            && !matches!(place.extent, Extent::ImageAddress(_))
+        {
+            self.write_content(place, self.content(place), msb, out);
+        } else {
+            self.write_compound(place, msb, out);
+        }
+    }
+
+    /// A list of image addresses, or a source with a modifier around it.
+    fn write_compound(&self, place: &Place, msb: u8, out: &mut Line) {
         if let Extent::ImageAddress(address) = place.extent {
             let is_list = self.image_address(place, address).nth(1).is_some();
             for (index, registers) in self.image_address(place, address).enumerate() {
@@ -62,15 +84,12 @@ impl Instruction {
                 });
                 write_registers(self.isa.family, registers, out);
             }
-            out.text(if is_list { "]" } else { "" });
+            out.text_if(is_list, "]");
             return;
         }
 
         let content = self.content(place);
-        let [neg, abs, sext] = [place.neg, place.abs, place.sext].map(|bit| self.words.has(bit));
-        if !(neg || abs || sext) {
-            return self.write_content(place, content, msb, out);
-        }
+        let [neg, abs] = [place.neg, place.abs].map(|bit| self.words.has(bit));
         let (before, after) = match (neg, abs) {
             (true, true) => ("-|", "|"),
             (false, true) => ("|", "|"),
@@ -83,8 +102,8 @@ impl Instruction {
         out.text(after);
     }
 
-    #[inline]
-    fn write_content(&self, place: &Place, content: Content, msb: u8, out: &mut String) {
+    #[inline(always)]
+    fn write_content(&self, place: &Place, content: Content, msb: u8, out: &mut Line) {
         let constants = place.constants.unwrap_or(Constants::B32);
         match content {
             Content::Registers(registers, half) => {
@@ -95,13 +114,13 @@ impl Instruction {
             }
             Content::Constant(LITERAL | LITERAL64) => self.write_literal(constants, out),
             Content::Constant(code) => write_inline(constants, code, out),
-            Content::Null => out.push_str("null"),
-            Content::Off => out.push_str("off"),
+            Content::Null => _ = out.text("null"),
+            Content::Off => _ = out.text("off"),
         }
     }
 
     /// A literal that an assembler would encode more briefly is wrapped in `lit()` or `lit64()`.
-    fn write_literal(&self, constants: Constants, out: &mut String) {
+    fn write_literal(&self, constants: Constants, out: &mut Line) {
         let literal = self.literal().unwrap_or(0);
         let shown = if constants.is_16_bit() { literal & 0xffff } else { literal };
         let wrapper = if self.literal_words == 2 {
@@ -128,7 +147,7 @@ impl Instruction {
         };
     }
 
-    pub(super) fn write_fixed_literal(&self, constants: Constants, out: &mut String) {
+    pub(super) fn write_fixed_literal(&self, constants: Constants, out: &mut Line) {
         if constants.is_64_bit() {
             return self.write_literal(constants, out);
         }
@@ -136,12 +155,12 @@ impl Instruction {
             Some(code @ ..FIRST_FLOAT) if self.class().contains(Class::SETREG) => {
                 write_inline(constants, code, out)
             }
-            _ => drop(out.hex(self.literal().unwrap_or(0))),
+            _ => _ = out.hex(self.literal().unwrap_or(0)),
         }
     }
 }
 
-fn write_inline(constants: Constants, code: u16, out: &mut String) {
+fn write_inline(constants: Constants, code: u16, out: &mut Line) {
     match (code, constants.inline_value(code)) {
         (_, None) => out.text("reserved(").decimal(code).text(")"),
         (INVERSE_TWO_PI, _) if constants.is_64_bit() => out.text("0.15915494309189532"),

@@ -1,6 +1,6 @@
 //! Prints immediates and modifiers.
 
-use super::text::Text;
+use super::line::Line;
 use crate::image::DIMENSIONS;
 use crate::syntax::{self, DELAY_FIELDS, INDEX_MODES};
 use crate::table::{Style, Value, Vocabulary};
@@ -8,6 +8,7 @@ use crate::{Family, Field, Instruction, Operation};
 
 impl Instruction {
     /// `s_endpgm 0` is plain `s_endpgm`.
+    #[inline]
     pub(super) fn omits_operand(&self, value: &Value) -> bool {
         self.operation() == Operation::End && value.bits.get(&self.words) == 0
     }
@@ -17,7 +18,8 @@ impl Instruction {
             .map(|&bit| if bit.is_some() { self.words.has(bit).into() } else { value.default })
     }
 
-    pub(super) fn write_modifier(&self, value: &Value, out: &mut String) {
+    #[inline]
+    pub(super) fn write_modifier(&self, value: &Value, out: &mut Line) {
         let is_default = match value.style {
             Style::List(bits) => self.elements(value, bits).all(|element| element == value.default),
             _ => value.bits.get(&self.words) == value.default,
@@ -26,12 +28,12 @@ impl Instruction {
             return;
         }
         out.text(" ").text(value.label);
-        if value.style != Style::Flag {
-            self.write_value(value, out.text(if value.label.is_empty() { "" } else { ":" }));
+        if !matches!(value.style, Style::Flag) {
+            self.write_value(value, out.text_if(!value.label.is_empty(), ":"));
         }
     }
 
-    pub(super) fn write_value(&self, value: &Value, out: &mut String) {
+    pub(super) fn write_value(&self, value: &Value, out: &mut Line) {
         let raw = value.bits.get(&self.words);
         let family = self.isa.family;
         let names = Vocabulary::of(family);
@@ -41,7 +43,7 @@ impl Instruction {
             Style::Hex => out.hex(raw),
             Style::SignedHex => {
                 let number = value.number(&self.words);
-                out.text(if number < 0 { "-" } else { "" }).hex(number.unsigned_abs())
+                out.text_if(number < 0, "-").hex(number.unsigned_abs())
             }
             Style::Small if raw <= 64 => out.decimal(raw),
             Style::Table if raw <= 10 => out.decimal(raw),
@@ -78,11 +80,13 @@ impl Instruction {
         };
     }
 
-    fn wait_limits<'a>(&self, style: Style, raw: u32, out: &'a mut String) -> &'a mut String {
-        let mut unused = self.words;
-        self.wait_fields().for_each(|(_, bits, _)| bits.set(&mut unused, 0));
-        if style == Style::Depctr && unused.0[0] as u16 != 0 {
-            return out.hex(raw);
+    fn wait_limits<'a>(&self, style: Style, raw: u32, out: &'a mut Line) -> &'a mut Line {
+        if style == Style::Depctr {
+            let mut unused = self.words;
+            self.wait_fields().for_each(|(_, bits, _)| bits.set(&mut unused, 0));
+            if unused.0[0] as u16 != 0 {
+                return out.hex(raw);
+            }
         }
         let fields = self
             .row
@@ -94,7 +98,7 @@ impl Instruction {
         for (index, (counter, limit, _)) in
             fields.filter(|(_, limit, ones)| limit != ones || !has_limit).enumerate()
         {
-            out.text(if index > 0 { " " } else { "" });
+            out.text_if(index > 0, " ");
             match style {
                 Style::Depctr => out.text("depctr_").text(counter.name(self.isa.processor())),
                 _ => out.text(syntax::waitcnt_name(counter)),
@@ -105,14 +109,14 @@ impl Instruction {
     }
 }
 
-fn name_or_number<'a>(name: Option<&str>, number: u32, out: &'a mut String) -> &'a mut String {
+fn name_or_number<'a>(name: Option<&str>, number: u32, out: &'a mut Line) -> &'a mut Line {
     match name {
         Some(name) => out.text(name),
         None => out.decimal(number),
     }
 }
 
-fn dpp_control(family: Family, raw: u32, out: &mut String) -> &mut String {
+fn dpp_control(family: Family, raw: u32, out: &mut Line) -> &mut Line {
     if raw < 0x100 {
         return out.text("quad_perm:").list((0..4).map(|lane| raw >> (2 * lane) & 3));
     }
@@ -128,7 +132,7 @@ fn dpp_control(family: Family, raw: u32, out: &mut String) -> &mut String {
     out.text("dpp_ctrl:").hex(raw)
 }
 
-fn swizzle(family: Family, raw: u32, out: &mut String) -> &mut String {
+fn swizzle(family: Family, raw: u32, out: &mut Line) -> &mut Line {
     let (and, or, xor) = (raw & 31, raw >> 5 & 31, raw >> 10 & 31);
     let group = 32 - and;
     match raw {
@@ -163,7 +167,7 @@ fn swizzle(family: Family, raw: u32, out: &mut String) -> &mut String {
     .text(")")
 }
 
-fn delay(raw: u32, out: &mut String) -> &mut String {
+fn delay(raw: u32, out: &mut Line) -> &mut Line {
     let fields = DELAY_FIELDS
         .iter()
         .map(|&(label, shift, mask, names)| (label, (raw >> shift & mask) as usize, names));
@@ -174,16 +178,12 @@ fn delay(raw: u32, out: &mut String) -> &mut String {
         return out.hex(raw);
     }
     for (index, (label, value, names)) in fields.filter(|&(_, value, _)| value != 0).enumerate() {
-        out.text(if index > 0 { " | " } else { "" })
-            .text(label)
-            .text("(")
-            .text(names[value])
-            .text(")");
+        out.text_if(index > 0, " | ").text(label).text("(").text(names[value]).text(")");
     }
     out
 }
 
-fn hardware_register<'a>(names: &Vocabulary, raw: u32, out: &'a mut String) -> &'a mut String {
+fn hardware_register<'a>(names: &Vocabulary, raw: u32, out: &'a mut Line) -> &'a mut Line {
     let (id, offset, width) = (raw & 63, raw >> 6 & 31, (raw >> 11) + 1);
     name_or_number(names.hwreg.name(id), id, out.text("hwreg("));
     if (offset, width) != (0, 32) {
@@ -192,7 +192,7 @@ fn hardware_register<'a>(names: &Vocabulary, raw: u32, out: &'a mut String) -> &
     out.text(")")
 }
 
-fn message(family: Family, raw: u32, out: &mut String) -> &mut String {
+fn message(family: Family, raw: u32, out: &mut Line) -> &mut Line {
     // From gfx11 a message is one byte. Before, it has an operation in bits 6:4 and a stream in 9:8.
     let (used, fields) = match family >= Family::Gfx110 {
         true => (0xff, [raw & 0xff, 0, 0]),
@@ -212,23 +212,23 @@ fn message(family: Family, raw: u32, out: &mut String) -> &mut String {
     }
 }
 
-fn index_mode(raw: u32, out: &mut String) -> &mut String {
+fn index_mode(raw: u32, out: &mut Line) -> &mut Line {
     if raw > 15 {
         return out.hex(raw);
     }
     out.text("gpr_idx(");
     for (index, bit) in (0..4).filter(|bit| raw >> bit & 1 != 0).enumerate() {
-        out.text(if index > 0 { "," } else { "" }).text(INDEX_MODES[bit]);
+        out.text_if(index > 0, ",").text(INDEX_MODES[bit]);
     }
     out.text(")")
 }
 
-fn version<'a>(names: &Vocabulary, raw: u32, out: &'a mut String) -> &'a mut String {
+fn version<'a>(names: &Vocabulary, raw: u32, out: &'a mut Line) -> &'a mut Line {
     let flags = syntax::VERSION_FLAGS.iter().filter(|(_, bit)| raw & bit != 0);
     if raw & 0x1f00 != 0 {
         return out.hex(raw);
     }
-    out.extend(std::iter::repeat_n('(', flags.clone().count().saturating_sub(1)));
+    flags.clone().skip(1).for_each(|_| _ = out.text("("));
     name_or_number(names.version.name(raw & 0xff), raw & 0xff, out);
     for (index, (name, _)) in flags.enumerate() {
         out.text(if index > 0 { ")|" } else { "|" }).text(name);

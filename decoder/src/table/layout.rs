@@ -71,8 +71,11 @@ impl Bits {
         Run { low: 0, count: self.count() }.all_ones()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(self, words: &Words) -> u32 {
+        if self.0[1].count == 0 {
+            return words.get(self.0[0]);
+        }
         self.0.iter().rev().fold(0, |high, &run| high << run.count | u64::from(words.get(run)))
             as u32
     }
@@ -102,8 +105,8 @@ pub(crate) struct Form {
     /// The length of a literal that is always there.
     pub(crate) literal_words: u8,
     pub(crate) takes_literal: bool,
-    /// The fields that hold source codes.
-    pub(crate) sources: [Run; 3],
+    /// The shifts and masks of the fields in the first two words that hold source codes.
+    pub(crate) sources: [(u8, u16); 3],
     pub(super) items: [u16; 2],
     pub(super) places: [u16; 2],
 }
@@ -170,6 +173,8 @@ pub(crate) struct Place {
     pub(crate) may_be_odd: bool,
     /// No bit outside `field` changes which registers it uses.
     pub(crate) is_plain: bool,
+    /// The bits `neg`, `abs` and `sext` together.
+    pub(crate) modifier_mask: u64,
     pub(crate) neg: Option<u8>,
     pub(crate) abs: Option<u8>,
     pub(crate) sext: Option<u8>,

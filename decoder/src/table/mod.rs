@@ -14,6 +14,9 @@ macro_rules! records {
     };
 }
 
+/// No mnemonic is longer, and as many spaces follow the last.
+const MNEMONIC_PADDING: usize = 48;
+
 static MNEMONICS: &str = include_str!(concat!(env!("OUT_DIR"), "/mnemonics"));
 static ROWS: &[[u8; 26]] = records!("rows");
 static BUCKETS: &[[u8; 4]] = records!("buckets");
@@ -25,14 +28,16 @@ static BY_NAME: &[[u8; 2]] = records!("by-name");
 pub(crate) struct Row(u16);
 
 impl Row {
-    /// The rows that may match a first word, the most specific first.
+    /// The rows that may match a first word, in the order in which to try them, and their usual length.
     #[inline]
-    pub(crate) fn candidates(family: Family, word: u32) -> impl Iterator<Item = Row> {
-        let [low, high, shift, mask] = DISPATCH[(family as usize) << 9 | word as usize >> 23];
-        let bucket = usize::from(u16::from_le_bytes([low, high]))
-            + (word >> shift & u32::from(mask)) as usize;
-        let bounds = u32::from_le_bytes(BUCKETS[bucket]);
-        (bounds as u16..(bounds >> 16) as u16).map(Row)
+    pub(crate) fn candidates(family: Family, word: u32) -> (impl Iterator<Item = Row>, u8) {
+        let [low, high, length_and_shift, mask] =
+            DISPATCH[(family as usize) << 9 | word as usize >> 23];
+        let opcode = word >> (length_and_shift % 32) & u32::from(mask);
+        let bounds = u32::from_le_bytes(
+            BUCKETS[usize::from(u16::from_le_bytes([low, high])) + opcode as usize],
+        );
+        ((bounds as u16..(bounds >> 16) as u16).map(Row), length_and_shift / 32)
     }
 
     /// Every row of a family, by mnemonic.
@@ -73,8 +78,21 @@ impl Row {
     }
 
     pub(crate) fn mnemonic(self) -> &'static str {
+        let (start, length) = self.mnemonic_span();
+        &MNEMONICS[start..start + length]
+    }
+
+    /// Bytes that start with the mnemonic, and its length.
+    #[inline]
+    pub(crate) fn padded_mnemonic(self) -> (&'static [u8; MNEMONIC_PADDING], usize) {
+        let (start, length) = self.mnemonic_span();
+        (MNEMONICS.as_bytes()[start..].first_chunk().expect("padding follows the last"), length)
+    }
+
+    #[inline]
+    fn mnemonic_span(self) -> (usize, usize) {
         let span = u32::from_le_bytes(self.bytes::<16, 4>()) as usize;
-        &MNEMONICS[span >> 8..][..span & 0xff]
+        (span >> 8, span & 0xff)
     }
 
     #[inline]
@@ -93,10 +111,15 @@ impl Row {
         u16::from_le_bytes(self.bytes::<24, 2>()) >> place & 1 != 0
     }
 
+    /// Whether the first two words select it, and it has its usual length unless a source asks for a literal.
     #[inline]
-    pub(crate) fn matches(self, words: &Words) -> bool {
-        words.pair(0) & self.mask() == self.value()
-            && words.pair(1) & self.form().upper_mask == self.form().upper_value
+    pub(crate) fn is_usual(self) -> bool {
+        u16::from_le_bytes(self.bytes::<24, 2>()) >> 15 != 0
+    }
+
+    #[inline]
+    pub(crate) fn matches(self, first_words: u64) -> bool {
+        first_words & self.mask() == self.value()
     }
 
     /// Its words with every operand and modifier zero.
@@ -115,6 +138,10 @@ fn list([start, end]: [u16; 2]) -> &'static [u16] {
 }
 
 impl Form {
+    pub(crate) fn matches(&self, third_and_fourth_words: u64) -> bool {
+        third_and_fourth_words & self.upper_mask == self.upper_value
+    }
+
     /// The pieces of its text, in order.
     pub(crate) fn items(&self) -> impl Iterator<Item = &'static Item> + Clone + use<> {
         list(self.items).iter().map(|&index| &ITEMS[usize::from(index)])

@@ -26,7 +26,8 @@ pub(crate) fn find(
 
     // An alias needs operands before it shows what it stands for. Those of its target will do.
     let mut probe = Probe::start(&subtarget)?;
-    let specimens = probe.ask(&crate::specimens(&processor.family, &subtarget)?)?;
+    let specimens = crate::specimens(&processor.family, &mut probe)?;
+    let specimens = probe.ask(&specimens)?;
     let mut operand_lists = BTreeMap::<_, Vec<_>>::new();
     for answer in specimens.iter().flatten() {
         let (mnemonic, operands) = answer.text.split_once(' ').unwrap_or((&answer.text, ""));

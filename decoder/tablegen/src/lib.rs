@@ -28,13 +28,12 @@ fn read(name: &str) -> Result<String> {
 }
 
 /// For each opcode of each format, bytes that LLVM accepts.
-pub fn specimens(family: &str, subtarget: &llvm::Subtarget) -> Result<Vec<Vec<u8>>> {
+pub fn specimens(family: &str, probe: &mut llvm::Probe) -> Result<Vec<Vec<u8>>> {
     let families = Families::of(&source::processors::parse(&read("processors.txt")?));
     let formats = source::formats::parse(&read("formats.txt")?, &families, family);
-    let mut probe = llvm::Probe::start(subtarget)?;
     let mut specimens = Vec::new();
     for format in &formats {
-        let valid = survey::valid_opcodes(&mut probe, format, &formats)?;
+        let valid = survey::valid_opcodes(probe, format, &formats)?;
         specimens.extend(valid.into_iter().map(|(_, words, _)| lab::bytes(format, words)));
     }
     Ok(specimens)

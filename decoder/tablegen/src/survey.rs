@@ -55,14 +55,9 @@ fn processor(
     for format in formats {
         let parent = formats.iter().find(|other| Some(&other.name) == format.parent.as_ref());
         for (opcode, words, answer) in valid_opcodes(&mut probe, format, formats)? {
-            let key = (format.name.clone(), answer.opcode);
+            let key = (format.name.clone(), answer.opcode.clone());
             if !known.contains_key(&key) {
-                let wide = match &mut wide_probe {
-                    Some(probe) => probe.ask(&[lab::bytes(format, words)])?.remove(0),
-                    None => None,
-                };
-                let found =
-                    Lab::run(&mut probe, format, |lab| form::examine(lab, words, wide.as_ref()))?;
+                let found = examine(&mut probe, wide_probe.as_mut(), format, words, &answer)?;
                 known.insert(key.clone(), found);
             }
             let Some(finding) = known[&key].clone() else { continue };
@@ -92,6 +87,22 @@ fn processor(
         instructions.retain(|name, _| known.contains(name.as_str()));
     }
     Ok(instructions)
+}
+
+/// Examines in wave64 if it can, since some matrix instructions have more modifiers there.
+fn examine(
+    probe: &mut Probe,
+    wide_probe: Option<&mut Probe>,
+    format: &Format,
+    words: u128,
+    answer: &Answer,
+) -> Result<Option<Finding>> {
+    let in_wave64 = wide_probe
+        .map(|wide| Lab::run(wide, format, |lab| form::examine(lab, words, Some(answer))));
+    match in_wave64.transpose()?.flatten() {
+        Some(finding) => Ok(Some(finding)),
+        None => Lab::run(probe, format, |lab| form::examine(lab, words, None)),
+    }
 }
 
 /// Each opcode that LLVM knows, with words that it accepts and its answer to them.

@@ -33,8 +33,8 @@ struct Subject<'a> {
     words: u128,
     answer: &'a Answer,
     tokens: Vec<&'a str>,
-    /// The tokens in wave64, where the processor has both sizes.
-    wide_tokens: Option<Vec<&'a str>>,
+    /// The tokens in wave32, if the others are in wave64.
+    narrow_tokens: Option<Vec<&'a str>>,
 }
 
 pub(crate) fn split_suffix(mnemonic: &str) -> (&str, &str) {
@@ -43,12 +43,12 @@ pub(crate) fn split_suffix(mnemonic: &str) -> (&str, &str) {
     mnemonic.split_at(name.unwrap_or(mnemonic).len())
 }
 
-pub(crate) fn examine(lab: &Lab, words: u128, wide: Option<&Answer>) -> Option<Finding> {
+pub(crate) fn examine(lab: &Lab, words: u128, narrow: Option<&Answer>) -> Option<Finding> {
     let format = lab.format;
     let answer = lab.ask(words)?;
     let (mnemonic, tokens) = lab::split(format, answer);
-    let wide_tokens = wide.map(|wide| lab::split(format, wide).1);
-    let subject = Subject { lab, words, answer, tokens, wide_tokens };
+    let narrow_tokens = narrow.map(|narrow| lab::split(format, narrow).1);
+    let subject = Subject { lab, words, answer, tokens, narrow_tokens };
 
     let mut operands = BTreeMap::new();
     let (mut modifiers, mut fields) = (Vec::new(), Vec::new());

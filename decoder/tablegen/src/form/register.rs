@@ -100,9 +100,9 @@ impl Subject<'_> {
 
     /// `2`, or `1/2` for wave32 and wave64. Nothing for a single register.
     fn widths(&self, position: usize, count: u32) -> Option<String> {
-        let wide = self.wide_tokens.as_ref().and_then(|tokens| width(tokens.get(position)));
-        match wide.filter(|&wide| Some(wide) != width(self.tokens.get(position))) {
-            Some(wide) => Some(format!("{count}/{wide}")),
+        let narrow = self.narrow_tokens.as_ref().and_then(|tokens| width(tokens.get(position)));
+        match narrow.filter(|&narrow| Some(narrow) != width(self.tokens.get(position))) {
+            Some(narrow) => Some(format!("{narrow}/{count}")),
             None => (count != 1).then(|| count.to_string()),
         }
     }

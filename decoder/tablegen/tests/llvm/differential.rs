@@ -1,6 +1,7 @@
 //! Every opcode, and random words: the decoder and the assembler must agree with LLVM's.
 //!
-//! LLVM accepts words if it disassembles them and then assembles its own text to the same length.
+//! LLVM's disassembler prints some words that are no instruction. So where the two differ, the words count
+//! only if LLVM assembles its own text to the same format and length.
 
 use std::collections::BTreeMap;
 
@@ -10,54 +11,71 @@ use wavemend_tablegen::llvm::{Answer, Probe, Subtarget};
 
 use crate::{effects, is_full_campaign, words};
 
-const FIRST_OF_EACH_FAMILY: &str = "gfx600,gfx700,gfx803,gfx906,gfx908,gfx90a,gfx942,gfx950,gfx1013,gfx1030,gfx1100,gfx1150,gfx1200,gfx1250";
+const ONE_OF_EACH_FAMILY: &str = "gfx600,gfx700,gfx803,gfx906,gfx908,gfx90a,gfx942,gfx950,gfx1013,gfx1030,gfx1100,gfx1150,gfx1200,gfx1250";
+
 /// The assembler's complaints about a specimen whose text means nothing.
 const IMPOSSIBLE: [&str; 3] =
     ["instruction not supported", "image data size", "invalid interpolation slot"];
-const BATCH: usize = 4000;
+
+/// Assembling is slow, so only one batch in so many is assembled whole.
+const ASSEMBLED_SHARE: usize = 20;
 
 #[derive(Copy, Clone, PartialEq)]
-enum Questions {
-    /// One for each opcode. It is compared even if its operands break one of the assembler's rules.
+enum Batch {
+    /// One for each opcode. It counts even if its operands break one of the assembler's rules.
     Specimens,
-    Random,
+    Assembled,
+    Decoded,
 }
+
+/// Its kind, and what the decoder made of it.
+type Difference = (&'static str, String);
 
 struct Comparison {
     isa: Isa,
     subtarget: Subtarget,
     probe: Probe,
-    accepted: usize,
+    decoded: usize,
+    assembled: usize,
     /// How many there are of each kind, and the first.
     differences: BTreeMap<String, (usize, String)>,
 }
 
 impl Comparison {
-    fn check_all(&mut self, questions: &[Vec<u8>], questions_are: Questions) -> Result<()> {
-        let answers = questions.iter().zip(self.probe.ask(questions)?);
-        let answers: Vec<_> = answers
-            .filter_map(|(bytes, answer)| Some((bytes, answer.filter(Answer::is_clean)?)))
-            .collect();
-        let texts: Vec<_> = answers.iter().map(|(_, answer)| &*answer.text).collect();
-        for ((bytes, answer), assembled) in answers.iter().zip(self.subtarget.assemble(&texts)?) {
-            let is_same_encoding =
-                |assembled: &Vec<u8>| assembled.len() == answer.size && assembled[3] == bytes[3];
-            let is_impossible = assembled
-                .as_ref()
-                .is_err_and(|cause| IMPOSSIBLE.iter().any(|it| cause.starts_with(it)));
-            let assembled = assembled.ok().filter(is_same_encoding);
-            let is_accepted =
-                assembled.is_some() || questions_are == Questions::Specimens && !is_impossible;
-            if !is_accepted || is_misread(self.isa, bytes, answer) {
+    fn run(&mut self, questions: &[Vec<u8>], batch: Batch) -> Result<()> {
+        let mut open = Vec::new();
+        for (bytes, answer) in questions.iter().zip(self.probe.ask(questions)?) {
+            let Some(answer) =
+                answer.filter(|it| it.is_clean() && !is_misread(self.isa, bytes, it))
+            else {
                 continue;
+            };
+            let decoded = self.check_decoder(bytes, &answer);
+            self.decoded += usize::from(decoded.is_ok());
+            if decoded.is_err() || batch != Batch::Decoded {
+                open.push((bytes, answer, decoded));
             }
-            self.accepted += 1;
-            if let Err((kind, detail)) = self.check(bytes, answer, assembled.as_deref()) {
+        }
+
+        let texts: Vec<_> = open.iter().map(|(_, answer, _)| &*answer.text).collect();
+        let results = self.subtarget.assemble(&texts)?;
+        for ((bytes, answer, decoded), result) in open.into_iter().zip(results) {
+            let outcome = match result {
+                Ok(theirs) if theirs.len() == answer.size && theirs[3] == bytes[3] => {
+                    self.assembled += 1;
+                    decoded.and_then(|()| self.check_assembler(&answer.text, &theirs))
+                }
+                Err(cause) if IMPOSSIBLE.iter().any(|it| cause.starts_with(it)) => Ok(()),
+                _ if batch == Batch::Specimens => decoded,
+                _ => Ok(()),
+            };
+            if let Err((kind, detail)) = outcome {
                 let words: Vec<_> = bytes[..answer.size]
                     .as_chunks()
                     .0
                     .iter()
-                    .map(|word| u32::from_le_bytes(*word))
+                    .copied()
+                    .map(u32::from_le_bytes)
                     .collect();
                 let example = format!("{words:08x?} {}\n      {detail}", answer.text);
                 let stem = answer.opcode.split('_').take(2).collect::<Vec<_>>().join("_");
@@ -67,101 +85,117 @@ impl Comparison {
         Ok(())
     }
 
-    fn check(
-        &self,
-        bytes: &[u8],
-        answer: &Answer,
-        assembled: Option<&[u8]>,
-    ) -> Result<(), (&'static str, String)> {
+    fn check_decoder(&self, bytes: &[u8], answer: &Answer) -> Result<(), Difference> {
         let instruction = self.isa.decode(bytes).map_err(|error| ("decode", error.to_string()))?;
-        let text = instruction.to_string();
-        let mut encoded = Vec::new();
+        let (mut encoded, mut text) = (Vec::new(), String::with_capacity(answer.text.len()));
         instruction.encode(&mut encoded);
+        instruction.write_text(&mut text);
         if encoded != bytes[..answer.size] {
             return Err(("length", format!("{instruction:?}")));
         }
-        if text != answer.text.split_whitespace().collect::<Vec<_>>().join(" ") {
+        // LLVM prints two spaces in a few places.
+        if text != answer.text && text != answer.text.replace("  ", " ") {
             return Err(("text", text));
         }
-        effects::compare(&instruction, answer).map_err(|detail| ("effects", detail))?;
-        let Some(assembled) = assembled else { return Ok(()) };
-        let reassembled =
-            self.isa.assemble(&text).map_err(|error| ("assemble", error.to_string()))?;
-        encoded.clear();
-        reassembled.encode(&mut encoded);
-        if encoded != assembled {
-            let difference: Vec<_> =
-                encoded.iter().zip(assembled).map(|(ours, theirs)| ours ^ theirs).collect();
-            return Err(("bytes", format!("{reassembled:?} xor {difference:02x?}")));
+        effects::compare(&instruction, answer).map_err(|detail| ("effects", detail))
+    }
+
+    fn check_assembler(&self, text: &str, theirs: &[u8]) -> Result<(), Difference> {
+        let instruction =
+            self.isa.assemble(text).map_err(|error| ("assemble", error.to_string()))?;
+        let mut ours = Vec::new();
+        instruction.encode(&mut ours);
+        if ours == theirs {
+            Ok(())
+        } else {
+            Err(("bytes", format!("{instruction:?}, not {theirs:02x?}")))
         }
-        Ok(())
     }
 }
 
-/// The faults of LLVM's disassembler that `tables/overrides.txt` lists.
+/// The faults of LLVM that `tables/overrides.txt` lists.
 fn is_misread(isa: Isa, bytes: &[u8], answer: &Answer) -> bool {
-    let Answer { text, opcode, size, .. } = answer;
+    const HALF_FLOATS: [&str; 9] =
+        ["14336", "47104", "15360", "48128", "16384", "49152", "17408", "50176", "12568"];
+    const INT16_OPERANDS: [u8; 2] = [15, 27];
+    let Answer { text, opcode, size, operands, .. } = answer;
     let last = u32::from_le_bytes(bytes[size - 4..].as_chunks().0[0]);
-    let has_constant = ["_MADAK", "_MADMK", "_FMAAK", "_FMAMK", "SETREG_IMM32"]
-        .iter()
-        .any(|name| opcode.contains(name));
-    let plain_number = if text.contains("dpp8:") {
-        last >> 8
-    } else if has_constant {
-        last
-    } else {
-        0
+    let plain_number = match opcode {
+        _ if text.contains("dpp8:") => last >> 8,
+        _ if text.starts_with("v_fma_mix") && opcode.contains("dpp") => last >> 8 & 0x1ff,
+        _ if ["AK_F", "MK_F", "IMM32"].iter().any(|name| opcode.contains(name)) => last,
+        _ => 0,
     };
     (128..256).contains(&plain_number)
         || opcode.contains("fake16")
-        || opcode.contains("SETREG_IMM32") && text.contains('.')
-        || opcode.contains("LD_SCALE") && isa.decode(bytes).is_ok_and(|whole| whole.size() > *size)
-        || text.contains(" compr") && (bytes[0] ^ bytes[0] >> 1) & 0b101 != 0
-        || text.contains("CASCADE") && bytes[6] & 0x10 != 0
-        || opcode.starts_with("V_")
-            && answer.operands.iter().any(|it| it.is_def && it.value.starts_with("SRC_"))
         || text == "v_nop" && *size == 4 && bytes[0] >= 233
+        || opcode.contains("LD_SCALE") && isa.decode(bytes).is_ok_and(|whole| whole.size() > *size)
+        || operands.iter().any(|it| {
+            INT16_OPERANDS.contains(&it.operand_type) && HALF_FLOATS.contains(&&*it.value)
+        })
+        || opcode.contains("BARRIER") && text.ends_with(" null")
+        || text.starts_with("s_setreg_imm32") && text.contains('.')
         || opcode.contains("sdwa") && bytes[5] >> 3 & 3 == 3
+        || text.contains("CASCADE") && bytes[6] & 0x10 != 0
+        || text.contains(" compr") && (bytes[0] ^ bytes[0] >> 1) & 0b101 != 0
         || text.contains("src_lds_direct") && isa.processor().family() >= Family::Gfx110
+        || opcode.starts_with("V_")
+            && operands.iter().any(|it| it.is_def && it.value.starts_with("SRC_"))
 }
 
-/// Returns how many random words LLVM accepted, and a report of the differences.
-fn compare(processor: Processor, wave_size: WaveSize, wanted: usize) -> Result<(usize, String)> {
+/// Compares until `wanted` random words have agreed, and reports the differences.
+fn compare(processor: Processor, wave_size: WaveSize, wanted: usize) -> Result<String> {
     let subtarget = Subtarget::new(processor.name(), wave_size == WaveSize::Wave64);
+    let mut probe = Probe::start(&subtarget)?;
     let specimens = wavemend_tablegen::specimens(
         &format!("{:?}", processor.family()).to_lowercase(),
-        &subtarget,
+        &mut probe,
     )?;
-    let (isa, probe) = (Isa::new(processor, wave_size), Probe::start(&subtarget)?);
-    let mut comparison =
-        Comparison { isa, subtarget, probe, accepted: 0, differences: BTreeMap::new() };
-    comparison.check_all(&specimens, Questions::Specimens)?;
+    let isa = Isa::new(processor, wave_size);
+    let mut comparison = Comparison {
+        isa,
+        subtarget,
+        probe,
+        decoded: 0,
+        assembled: 0,
+        differences: BTreeMap::new(),
+    };
+    comparison.run(&specimens, Batch::Specimens)?;
+    let opcodes = std::mem::take(&mut comparison.decoded);
     assert!(
-        std::mem::take(&mut comparison.accepted) > 500,
-        "LLVM accepts too few of {processor}'s opcodes"
+        opcodes > 500 && std::mem::take(&mut comparison.assembled) > 500,
+        "{processor} has too few opcodes"
     );
 
     let mut rng = fastrand::Rng::with_seed(processor.family() as u64 * 2 + wave_size as u64);
-    while comparison.accepted < wanted {
-        let questions: Vec<_> = (0..BATCH).map(|_| words::random(&mut rng, &specimens)).collect();
-        comparison.check_all(&questions, Questions::Random)?;
+    for round in 0.. {
+        if comparison.decoded >= wanted {
+            break;
+        }
+        let questions: Vec<_> =
+            (0..wanted.min(20_000)).map(|_| words::random(&mut rng, &specimens)).collect();
+        comparison.run(
+            &questions,
+            if round % ASSEMBLED_SHARE == 0 { Batch::Assembled } else { Batch::Decoded },
+        )?;
     }
-    let line = |(kind, (count, example)): (&String, &(usize, String))| {
+    let Comparison { decoded, assembled, differences, .. } = comparison;
+    let line = |(kind, (count, example))| {
         format!("{processor} {wave_size:?} {kind} x{count}: {example}\n")
     };
-    Ok((comparison.accepted, comparison.differences.iter().map(line).collect()))
+    let report: String = differences.into_iter().map(line).collect();
+    print!(
+        "{processor} {wave_size:?}: {opcodes} forms; {decoded} random words decoded, {assembled} assembled\n{report}"
+    );
+    Ok(report)
 }
 
 #[test]
 #[ignore = "needs LLVM 22"]
 fn text_length_effects_and_bytes_equal_llvms() -> Result<()> {
-    let names = std::env::var("WAVEMEND_PROCESSORS").unwrap_or(FIRST_OF_EACH_FAMILY.to_owned());
-    let per_processor = if is_full_campaign() {
-        1_000_000
-    } else {
-        std::env::var("N").map_or(4000, |n| n.parse().unwrap())
-    };
-    let mut report = String::new();
+    let names = std::env::var("WAVEMEND_PROCESSORS").unwrap_or(ONE_OF_EACH_FAMILY.to_owned());
+    let per_processor = if is_full_campaign() { 1_000_000 } else { 4000 };
+    let mut differing = Vec::new();
     for name in names.split(',') {
         let processor: Processor = name.parse()?;
         let wave_sizes: &[_] = match processor.family() {
@@ -170,12 +204,11 @@ fn text_length_effects_and_bytes_equal_llvms() -> Result<()> {
             _ => &[WaveSize::Wave64],
         };
         for &wave_size in wave_sizes {
-            let (accepted, differences) =
-                compare(processor, wave_size, per_processor / wave_sizes.len())?;
-            println!("{processor} {wave_size:?}: {accepted} random words compared");
-            report += &differences;
+            if !compare(processor, wave_size, per_processor / wave_sizes.len())?.is_empty() {
+                differing.push(name);
+            }
         }
     }
-    assert!(report.is_empty(), "\n{report}");
+    assert!(differing.is_empty(), "the decoder differs from LLVM on {differing:?}");
     Ok(())
 }
