@@ -4,6 +4,7 @@ mod boundaries;
 mod cases;
 mod cli;
 mod code_object;
+mod compiler_faults;
 mod containers;
 mod control_flow;
 mod decoding;

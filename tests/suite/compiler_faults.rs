@@ -1,0 +1,63 @@
+//! The kinds of error that the audit finds in compiler output, each with a small reproducer.
+//!
+//! `llc-22` repairs one program and leaves another that differs in nothing that matters.
+
+use wavemend::{AuditOptions, CodeObject, audit};
+
+use crate::support::llvm::{assemble, compile_ir, kernel};
+
+/// The instructions that `llc-22` makes of machine IR, and the rules that they break.
+fn compiled(target: &str, body: &str) -> (String, Vec<&'static str>) {
+    let module = format!("---\nname: k\nmachineFunctionInfo: {{ isEntryFunction: true }}\nbody: |\n{body}\n...\n");
+    let assembly = compile_ir(target, module.as_bytes(), "-x mir -start-before=si-insert-waitcnts");
+    let is_code = |line: &&str| ["\ts_", "\tv_", "\tglobal_", ".LBB"].iter().any(|start| line.starts_with(start));
+    let code = assembly.lines().filter(is_code).collect::<Vec<_>>().join("\n");
+    let bytes = assemble(target, &kernel(target, "k", &code));
+    let findings = audit(&CodeObject::parse(&bytes).unwrap(), &AuditOptions::default()).findings;
+    (code, findings.iter().map(|finding| finding.rule.id()).collect())
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn llvm_looks_only_five_instructions_back_in_a_soft_clause() {
+    let load = |result: usize, address: &str| format!("    $vgpr{result} = GLOBAL_LOAD_DWORD {address}, 0, 0, implicit $exec\n");
+    let clause = |between: usize| {
+        let others: String = (0..between).map(|at| load(10 + at, "$vgpr4_vgpr5")).collect();
+        let (first, last) = (load(9, "$vgpr0_vgpr1"), load(0, "$vgpr4_vgpr5"));
+        compiled("gfx900 +xnack", &format!("  bb.0:\n{first}{others}{last}    S_ENDPGM 0"))
+    };
+    let (code, broken) = clause(4);
+    assert!(code.contains("s_nop") && broken.is_empty(), "{code}");
+    assert_eq!(clause(5).1, ["vmem-soft-clause"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn llvm_forgets_a_scalar_write_of_vcc_where_it_meets_a_vector_write() {
+    let join = |other_path: &str| {
+        let body = format!(
+            "  bb.0:
+    $vgpr1 = V_MOV_B32_e32 $vcc_lo, implicit $exec
+    {other_path}
+    S_CBRANCH_SCC0 %bb.2, implicit $scc
+  bb.1:
+    $vcc_lo = S_MOV_B32 1
+  bb.2:
+    $sgpr4 = S_MOV_B32 $vcc_lo
+    S_ENDPGM 0"
+        );
+        compiled("gfx1200", &body)
+    };
+    let (code, broken) = join("");
+    assert!(code.contains("sa_sdst(0)") && broken.is_empty(), "{code}");
+    assert_eq!(join("$vcc_lo = V_CMP_EQ_U32_e64 0, $vgpr0, implicit $exec").1, ["sgpr-salu-write"]);
+}
+
+/// Older compilers let the second load pass.
+#[test]
+#[ignore = "needs LLVM 22"]
+fn llvm_22_waits_between_two_loads_of_one_register_on_gfx12() {
+    let load = "    $vgpr1 = GLOBAL_LOAD_DWORD $vgpr2_vgpr3, 0, 0, implicit $exec\n";
+    let (code, broken) = compiled("gfx1200", &format!("  bb.0:\n{load}{load}    S_ENDPGM 0"));
+    assert!(code.contains("s_wait_loadcnt") && broken.is_empty(), "{code}");
+}
