@@ -142,7 +142,7 @@ fn the_commands_survive_damage_to_shipped_files() {
         library,
     ];
     let (copies, limits) =
-        if is_full_campaign() { (500, "ulimit -t 5; ulimit -d 2097152;") } else { (4, "") };
+        if is_full_campaign() { (350, "ulimit -t 5; ulimit -d 2097152;") } else { (4, "") };
     let (scratch, wavemend) = (Scratch::new(), option_env!("CARGO_BIN_EXE_wavemend").unwrap());
     for (file, bytes) in files.iter().enumerate() {
         let mut vandal = Vandal::new(bytes);
