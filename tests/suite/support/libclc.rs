@@ -23,12 +23,12 @@ fn sample(is_usable: fn(&str) -> bool) -> Vec<u8> {
     let symbols = scratch.tool(&format!("llvm-nm-22 --defined-only --extern-only {LIBRARY}"));
     let functions =
         symbols.lines().filter_map(|line| line.split_once(" T ").or(line.split_once(" W ")));
-    // gfx6 has no generic pointers, which are those with no address space in a mangled name.
-    let functions = functions.filter(|(_, name)| !name.replace("PU3AS", "").contains('P'));
     let mut options: Vec<String> = functions.map(|(_, name)| format!("--func={name}")).collect();
     random(7).shuffle(&mut options);
     options.retain(|option| is_usable(option));
     options.truncate(sample_size());
+    // The tables of constants, which have upper-case names.
+    options.push("--rglob=^[A-Z0-9_]+$".into());
     scratch.tool(&format!("llvm-extract-22 --recursive {} {LIBRARY} -o sample", options.join(" ")));
     scratch.read("sample")
 }
