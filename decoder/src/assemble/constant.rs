@@ -41,7 +41,14 @@ impl Draft<'_> {
 
     pub(super) fn fixed_literal(&mut self, constants: Constants) -> Parsed<()> {
         let start = self.cursor.at;
-        let (number, _) = self.wrapped_number()?;
+        let number = match self.wrapped_number()? {
+            (Number::Integer(high @ 0..=0xffff_ffff), Wrapper::None)
+                if constants == Constants::F64 =>
+            {
+                Number::Integer(high << 32)
+            }
+            (number, _) => number,
+        };
         let wrapper = if constants.is_64_bit() { Wrapper::Lit64 } else { Wrapper::Lit };
         self.set_literal(number, constants, wrapper, start).map(drop)
     }

@@ -124,10 +124,7 @@ impl Instruction {
         let literal = self.literal().unwrap_or(0);
         let shown = if constants.is_16_bit() { literal & 0xffff } else { literal };
         let wrapper = if self.literal_words == 2 {
-            let is_short = match constants {
-                Constants::F64 => literal as u32 == 0 || literal >> 32 == 0,
-                _ => literal >> 31 == 0,
-            };
+            let is_short = literal >> 32 == 0 || constants == Constants::F64 && literal as u32 == 0;
             (is_short || constants.inline_code(literal as i64, self.isa.family).is_some())
                 .then_some("lit64(")
         } else {
@@ -148,8 +145,14 @@ impl Instruction {
     }
 
     pub(super) fn write_fixed_literal(&self, constants: Constants, out: &mut Line) {
-        if constants.is_64_bit() {
-            return self.write_literal(constants, out);
+        match self.literal() {
+            // The short text of a double is its high half.
+            Some(double @ 0x1_0000_0000..) if double as u32 == 0 => {
+                out.hex(double >> 32);
+                return;
+            }
+            _ if constants.is_64_bit() => return self.write_literal(constants, out),
+            _ => {}
         }
         match constants.inline_code(self.extended_literal(constants, false), self.isa.family) {
             Some(code @ ..FIRST_FLOAT) if self.class().contains(Class::SETREG) => {

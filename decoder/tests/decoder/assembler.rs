@@ -41,6 +41,11 @@ fn takes_the_usual_shorthands() {
             "v_add_f16 v200.h, v1.l, v2.l",
             "v_add_f16_e64 v200.h, v1.l, v2.l op_sel:[0,0,1]",
         ),
+        (
+            "gfx1200",
+            "v_dual_mul_f32 v6, v3, v5::v_dual_mul_f32 v7, v2, v5",
+            "v_dual_mul_f32 v6, v3, v5 :: v_dual_mul_f32 v7, v2, v5",
+        ),
         ("gfx1200", "s_add_u32 s0, s1, s2", "s_add_co_u32 s0, s1, s2"),
         (
             "gfx1200",

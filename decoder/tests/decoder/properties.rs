@@ -160,3 +160,11 @@ fn bytes_that_are_cut_off_or_reserved_are_refused() {
     assert_eq!(isa.decode(&[0xd1, 0x00, 0x80, 0xbe]), Err(DecodeError::Unknown));
     assert_eq!(isa.decode(&[0xff; 20]), Err(DecodeError::Unknown));
 }
+
+#[test]
+fn unused_fields_may_hold_anything() {
+    // From a hand-written kernel. LLVM refuses it.
+    let bytes = [0xd031_0000_u32, 0x0020_0000, 0x7c7c_2420].map(u32::to_le_bytes);
+    let tensor = crate::isa("gfx1250").decode(bytes.as_flattened()).unwrap();
+    assert_eq!(tensor.to_string(), "tensor_load_to_lds s[32:35], s[36:43] th:TH_LOAD_HT");
+}

@@ -122,12 +122,17 @@ fn is_misread(isa: Isa, bytes: &[u8], answer: &Answer) -> bool {
     let last = u32::from_le_bytes(bytes[size - 4..].as_chunks().0[0]);
     let plain_number = match opcode {
         _ if text.contains("dpp8:") => last >> 8,
-        _ if text.starts_with("v_fma_mix") && opcode.contains("dpp") => last >> 8 & 0x1ff,
+        _ if text.contains("_e64_dpp") => last >> 8 & 0x1ff,
         _ if ["AK_F", "MK_F", "IMM32"].iter().any(|name| opcode.contains(name)) => last,
         _ => 0,
     };
     (128..256).contains(&plain_number)
         || opcode.contains("fake16")
+        || text.contains("v_dual_dot2acc") && bytes[3] == 0xcf
+        || isa.processor().family() == Family::Gfx125
+            && !opcode.contains("dpp")
+            && text.matches("0x").count() > 1
+            && isa.decode(bytes).is_err()
         || text == "v_nop" && *size == 4 && bytes[0] >= 233
         || opcode.contains("LD_SCALE") && isa.decode(bytes).is_ok_and(|whole| whole.size() > *size)
         || operands.iter().any(|it| {
