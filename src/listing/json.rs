@@ -5,7 +5,7 @@ use std::fmt::Write as _;
 
 use wavemend_decoder::Class;
 
-use super::Listing;
+use super::{Listing, Row};
 use crate::text_file::quoted;
 
 pub(super) fn write(listing: &Listing<'_>, has_sources: bool, out: &mut String) {
@@ -21,7 +21,8 @@ pub(super) fn write(listing: &Listing<'_>, has_sources: bool, out: &mut String) 
         let start = out.len();
         listing.write_plain(row, out);
         // A swizzle's pattern is in quotes. Nothing else in an instruction needs an escape.
-        if listing.function.classes.intersects(Class::DS) && out[start..].contains('"') {
+        let is_lds = matches!(row, Row::Step(step) if listing.function.steps[step].is(Class::DS));
+        if is_lds && out[start..].contains('"') {
             let text = out.split_off(start);
             out.push_str(&text.replace('"', "\\\""));
         }

@@ -1,9 +1,8 @@
 //! Names for the addresses inside a function.
 
 use std::collections::HashSet;
-use std::fmt::Write as _;
 
-use wavemend_decoder::Operation;
+use wavemend_decoder::{Class, Operation};
 
 use super::{Form, Link, syntax};
 use crate::code_object::{CodeObject, KernelDescriptor};
@@ -27,7 +26,7 @@ impl Label<'_> {
     pub(crate) fn write_name(&self, out: &mut String) {
         match self.name {
             Name::Symbol(name) => out.push_str(name),
-            Name::Number(number) => _ = write!(out, ".L{number}"),
+            Name::Number(number) => out.extend([".L", itoa::Buffer::new().format(number)]),
         }
     }
 
@@ -64,8 +63,11 @@ pub(super) fn find<'a>(
     let calls_next = |step: &&Step| {
         step.operation == Operation::Call && step.branch_target() == Some(extent.end)
     };
-    let branches =
-        function.steps.iter().filter(|step| !calls_next(step)).filter_map(Link::of_branch);
+    let branches = function
+        .steps
+        .iter()
+        .filter(|step| step.is(Class::BRANCH) && !calls_next(step))
+        .filter_map(Link::of_branch);
     for link in branches.chain(links.iter().copied()).filter(|&link| is_local(extent, link)) {
         add(link.target, (link.form == Form::Derived).then_some("a derived distance"));
     }

@@ -41,9 +41,9 @@ impl Form {
         (Self::Relocation, "reloc"),
     ];
 
-    /// What stands before the name, which is then in brackets.
-    pub(crate) fn keyword(self) -> Option<&'static str> {
-        Self::KEYWORDS.iter().find(|row| row.0 == self).map(|row| row.1)
+    /// What stands before the name, which is then in brackets. A branch has nothing there.
+    pub(crate) fn keyword(self) -> &'static str {
+        Self::KEYWORDS.iter().find(|row| row.0 == self).map_or("", |row| row.1)
     }
 
     pub(crate) fn from_keyword(word: &str) -> Option<Self> {

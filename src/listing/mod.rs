@@ -10,6 +10,7 @@ mod json;
 mod labels;
 mod link;
 mod print;
+mod recent;
 pub(crate) mod syntax;
 mod text;
 
@@ -104,6 +105,7 @@ impl<'a> Listing<'a> {
     }
 
     /// The operand of `step` that stands for an address, if it has one.
+    #[inline]
     pub(crate) fn link(&self, step: &Step) -> Option<Link> {
         if !step.is(Class::SALU | Class::SMEM) && !self.program.object().is_relocatable() {
             return None;
@@ -117,7 +119,10 @@ impl<'a> Listing<'a> {
         match row {
             Row::Step(index) => {
                 let step = &self.function.steps[index];
-                step.instruction.write_text_with_banks(step.mode.vgpr_banks, out);
+                match step.mode.vgpr_banks {
+                    0 => recent::write_text(&step.instruction, out),
+                    banks => step.instruction.write_text_with_banks(banks, out),
+                }
             }
             Row::Data { bytes, .. } => match <[u8; 4]>::try_from(bytes) {
                 Ok(word) => _ = write!(out, ".long {:#010x}", u32::from_le_bytes(word)),
@@ -142,18 +147,17 @@ impl<'a> Listing<'a> {
         self.write_plain(row, out);
         let Row::Step(index) = row else { return };
         let Some(link) = self.link(&self.function.steps[index]) else { return };
+        if link.form == Form::Branch {
+            // Its offset comes last.
+            out.truncate(out.trim_end_matches(|it| it != ' ').len());
+            return write_name(link, out);
+        }
         let Some(number) = syntax::distance_operand(&out[start..]) else { return };
         let rest = out[start + number.end..].to_owned();
         out.truncate(start + number.start);
-        match link.form.keyword() {
-            Some(keyword) => {
-                out.extend([keyword, "("]);
-                write_name(link, out);
-                out.push(')');
-            }
-            None => write_name(link, out),
-        }
-        out.push_str(&rest);
+        out.extend([link.form.keyword(), "("]);
+        write_name(link, out);
+        out.extend([")", &rest]);
     }
 
     /// Appends the name of what a link leads to.

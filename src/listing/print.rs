@@ -9,8 +9,8 @@ use crate::lift::{Extent, Program};
 use crate::{CodeObject, NameFilter};
 
 /// The bytes of code in one piece of output, unless a single function has more.
-const PIECE: usize = 32 << 10;
-const PIECES_FOR_EACH_THREAD: usize = 8;
+const PIECE: usize = 4 << 10;
+const PIECES_FOR_EACH_THREAD: usize = 4;
 /// About how many bytes of text a byte of code makes.
 const EXPANSION: usize = 16;
 

@@ -34,7 +34,7 @@ pub(crate) fn write_symbol(name: &str, offset: i64, out: &mut String) {
     }
 }
 
-/// Where the distance stands in the text of an instruction that holds one. It is the literal, or
+/// Where the distance stands in the text of an instruction other than a branch. It is the literal, or
 /// else the first number.
 pub(super) fn distance_operand(text: &str) -> Option<Range<usize>> {
     let mut start = 0;
@@ -61,8 +61,6 @@ mod tests {
     #[test]
     fn the_distance_is_found_among_other_operands() {
         for (text, distance) in [
-            ("s_branch 65533", "65533"),
-            ("s_call_b64 s[4:5], 12", "12"),
             ("s_add_u32 s4, 0xffffe000, s4", "0xffffe000"),
             ("s_addc_u32 s5, s5, -1", "-1"),
             ("s_addc_u32 s5, s5, lit(0x0)", "lit(0x0)"),

@@ -61,7 +61,7 @@ fn write_header(listing: &Listing<'_>, member: Option<&str>, out: &mut String) {
     _ = writeln!(out, " target={target} address={address:#x} hash={:016x}", hash(extent));
 }
 
-/// The padding, address and line break that end a row. Most rows change only the last two digits.
+/// The padding, address and line break that end a row. Most rows change only the last three digits.
 #[derive(Default)]
 struct AddressColumn {
     text: String,
@@ -72,15 +72,16 @@ struct AddressColumn {
 impl AddressColumn {
     /// What follows an instruction of `length` characters.
     fn for_row(&mut self, address: u64, length: usize) -> &str {
-        let upper = address >> 8;
-        if upper == 0 || upper != std::mem::replace(&mut self.upper, upper) {
+        let upper = address >> 12;
+        if upper != std::mem::replace(&mut self.upper, upper) || upper == 0 {
             self.text.truncate(WIDTH);
             self.text.extend(std::iter::repeat_n(' ', WIDTH - self.text.len()));
             _ = writeln!(self.text, " // {address:#x}");
         } else {
             let digit = |bits: u64| char::from(b"0123456789abcdef"[bits as usize & 15] & 0x7f);
-            self.text.truncate(self.text.len() - "00\n".len());
-            self.text.extend([digit(address >> 4), digit(address), '\n']);
+            self.text.truncate(self.text.len() - "000\n".len());
+            [8, 4, 0].into_iter().for_each(|shift| self.text.push(digit(address >> shift)));
+            self.text.push('\n');
         }
         &self.text[length.min(WIDTH)..]
     }
@@ -93,7 +94,7 @@ mod tests {
     #[test]
     fn the_column_holds_each_address() {
         let mut column = AddressColumn::default();
-        for address in (0..0x1200).step_by(12) {
+        for address in (0..0x12000).step_by(12) {
             assert_eq!(column.for_row(address, WIDTH - 1), format!("  // {address:#x}\n"));
         }
     }

@@ -187,7 +187,7 @@ impl Statement {
             Some((before, Form::from_keyword(&code[before.len()..open])?, &code[open + 1..]))
         });
         let Some((before, form, rest)) = call else { return Ok(None) };
-        let keyword = form.keyword().unwrap_or_default();
+        let keyword = form.keyword();
         // Each needs the widest encoding, so that any distance fits.
         let placeholder = match form {
             Form::Distance(Part::Low | Part::High) => "0x12345678",

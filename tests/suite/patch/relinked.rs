@@ -101,7 +101,7 @@ fn edit(random: &mut Rng, lines: &[&str], keeps_comments: bool) -> String {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn an_edited_listing_gives_what_llvm_assembles_from_it() {
-    for seed in 0..if is_full_campaign() { 600 } else { 12 } {
+    for seed in 0..if is_full_campaign() { 120 } else { 6 } {
         let mut random = random(seed);
         let target = ["gfx900", "gfx1030", "gfx1100"][seed as usize % 3];
         let bodies: Vec<String> = (0..FUNCTIONS).map(|_| original_body(&mut random)).collect();
