@@ -17,7 +17,6 @@ type Rows = (Option<usize>, Option<usize>);
 struct Side<'a> {
     version: &'a Version<'a>,
     listing: Listing<'a>,
-    rows: Vec<Row<'a>>,
 }
 
 pub(super) fn hunks<'a>(
@@ -38,8 +37,11 @@ pub(super) fn hunks<'a>(
     };
     let mut merged: Vec<Rows> = Vec::new();
     let mut next = (0, 0);
-    for (before, after) in
-        alike.iter().copied().filter(leads_to_same).chain([(old.rows.len(), new.rows.len())])
+    for (before, after) in alike
+        .iter()
+        .copied()
+        .filter(leads_to_same)
+        .chain([(old.listing.rows.len(), new.listing.rows.len())])
     {
         merged.extend((next.0..before).map(|row| (Some(row), None)));
         merged.extend((next.1..after).map(|row| (None, Some(row))));
@@ -62,7 +64,7 @@ pub(super) fn hunks<'a>(
 fn line(old: &Side<'_>, new: &Side<'_>, (before, after): Rows) -> Option<DiffLine> {
     let (side, row) = after.map(|row| (new, row)).or(before.map(|row| (old, row)))?;
     let mut text = String::new();
-    side.listing.write_symbolic(side.rows[row], &mut text);
+    side.listing.write_symbolic(side.listing.rows[row], &mut text);
     Some(DiffLine {
         old: before.map(|row| old.address(row)),
         new: after.map(|row| new.address(row)),
@@ -73,23 +75,17 @@ fn line(old: &Side<'_>, new: &Side<'_>, (before, after): Rows) -> Option<DiffLin
 
 impl<'a> Side<'a> {
     fn new((version, extent): (&'a Version<'a>, &'a Extent<'a>)) -> Self {
-        let listing = Listing::new(version.program, extent);
-        Self { version, rows: listing.rows().collect(), listing }
+        Self { version, listing: Listing::new(version.program, extent) }
     }
 
     fn address(&self, row: usize) -> u64 {
-        self.listing.address_of(self.rows[row])
-    }
-
-    fn link(&self, row: Row<'_>) -> Option<Link> {
-        let Row::Step(step) = row else { return None };
-        self.listing.link(&self.listing.function.steps[step])
+        self.listing.rows[row].address
     }
 
     /// The row that a branch leads to; one past the last for the function's end.
     fn local_target(&self, row: usize) -> Option<usize> {
-        let label = self.listing.local_target(self.link(self.rows[row])?)?;
-        Some(self.rows.partition_point(|&row| self.listing.address_of(row) < label.address))
+        let label = self.listing.local_target(self.listing.link(self.listing.rows[row])?)?;
+        Some(self.listing.rows.partition_point(|row| row.address < label.address))
     }
 
     /// An instruction is its bytes, unless it holds a distance. Then it is its text, with all
@@ -97,14 +93,14 @@ impl<'a> Side<'a> {
     fn keys(&self, keys: &mut Keys) -> Vec<u32> {
         let mut text = String::new();
         let key = |&row: &Row<'a>| {
-            if self.link(row).is_none() {
-                return keys.add(self.listing.bytes_of(row));
+            if self.listing.link(row).is_none() {
+                return keys.add(row.bytes);
             }
             text.clear();
             self.listing.write_naming(row, &mut text, |link, out| self.write_target(link, out));
             keys.add(text.as_bytes())
         };
-        self.rows.iter().map(key).collect()
+        self.listing.rows.iter().map(key).collect()
     }
 
     fn write_target(&self, link: Link, out: &mut String) {

@@ -96,14 +96,6 @@ impl<'a> Program<'a> {
         function
     }
 
-    /// Enough of the function to print it: its instructions, references and VGPR banks. Most
-    /// functions have neither of the last two, and then their blocks are left out.
-    pub(crate) fn outline(&self, extent: &Extent<'_>) -> Function {
-        let outline = Function::decode(self.object, extent, self.isa(extent.wave_size));
-        let needs_blocks = outline.has_any(&pointers::REFERRING) || mode::may_set_banks(&outline);
-        if needs_blocks { self.lift(extent) } else { outline }
-    }
-
     fn isa(&self, wave_size: WaveSize) -> Isa {
         Isa::new(self.object.target().processor, wave_size)
     }

@@ -110,10 +110,6 @@ fn has_modes(function: &Function) -> bool {
     function.classes.contains(Class::SETREG) || function.has_any(&MODE_OPERATIONS)
 }
 
-pub(super) fn may_set_banks(function: &Function) -> bool {
-    function.isa.processor().family() == Family::Gfx125 && has_modes(function)
-}
-
 /// Stores each step's mode, and moves its VGPR accesses to the banks in force.
 pub(super) fn resolve(function: &mut Function) {
     if !has_modes(function) {

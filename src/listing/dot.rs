@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 
-use super::{Listing, Row};
+use super::Listing;
 use crate::lift::Exit;
 use crate::names::{demangle, printable};
 
@@ -10,7 +10,7 @@ use crate::names::{demangle, printable};
 const LONGEST_STRING: usize = 4096;
 
 pub(super) fn write(listing: &Listing<'_>, out: &mut String) {
-    let function = &listing.function;
+    let function = listing.program.lift(listing.extent);
     let title =
         format!("{} ({})", demangle(&listing.extent.name), listing.program.object().target());
     _ = writeln!(out, "digraph {} {{", string([&*listing.extent.name], ""));
@@ -22,10 +22,10 @@ pub(super) fn write(listing: &Listing<'_>, out: &mut String) {
         let address = function.address_of(index);
         let label = listing.label_at(address).map(|label| label.name() + " ").unwrap_or_default();
         let mut lines = vec![format!("{label}{address:#x}:")];
-        lines.extend(block.steps.clone().map(|step| {
+        lines.extend(function.steps[block.steps.clone()].iter().filter_map(|step| {
             let mut line = "  ".to_owned();
-            listing.write_symbolic(Row::Step(step), &mut line);
-            line
+            listing.write_symbolic(listing.rows[listing.row_at(step.address)?], &mut line);
+            Some(line)
         }));
         let style = match block.exit {
             Exit::Lost => ", color=red",

@@ -29,7 +29,7 @@ pub fn decode_functions<'a>(
     let program = Program::new(object);
     (0..program.extents().len()).filter_map(move |position| {
         let extent = &program.extents()[position];
-        let function = program.is_selected(extent, functions).then(|| program.outline(extent))?;
+        let function = program.is_selected(extent, functions).then(|| program.lift(extent))?;
         Some(DecodedFunction {
             name: extent.name.to_string(),
             address: extent.symbol,

@@ -3,9 +3,7 @@
 
 use std::fmt::Write as _;
 
-use wavemend_decoder::Class;
-
-use super::{Listing, Row};
+use super::Listing;
 use crate::text_file::quoted;
 
 pub(super) fn write(listing: &Listing<'_>, has_sources: bool, out: &mut String) {
@@ -13,16 +11,15 @@ pub(super) fn write(listing: &Listing<'_>, has_sources: bool, out: &mut String) 
     let (name, address, size) = (quoted(&extent.name), extent.symbol, extent.end - extent.symbol);
     _ = write!(out, "\n{{\"name\":{name},\"address\":{address},\"size\":{size},\"instructions\":[");
     let mut number = itoa::Buffer::new();
-    for (index, row) in listing.rows().enumerate() {
-        let address = listing.address_of(row);
+    for (index, &row) in listing.rows.iter().enumerate() {
+        let address = row.address;
         out.push_str(if index == 0 { "{\"address\":" } else { ",{\"address\":" });
         out.push_str(number.format(address));
         out.push_str(",\"text\":\"");
         let start = out.len();
         listing.write_plain(row, out);
         // A swizzle's pattern is in quotes. Nothing else in an instruction needs an escape.
-        let is_lds = matches!(row, Row::Step(step) if listing.function.steps[step].is(Class::DS));
-        if is_lds && out[start..].contains('"') {
+        if out[start..].starts_with("ds_swizzle") && out[start..].contains('"') {
             let text = out.split_off(start);
             out.push_str(&text.replace('"', "\\\""));
         }

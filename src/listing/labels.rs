@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use wavemend_decoder::{Class, Operation};
+use wavemend_decoder::Operation;
 
-use super::{Form, Link, syntax};
-use crate::code_object::{CodeObject, KernelDescriptor};
-use crate::lift::{Extent, Function, Step};
+use super::{Form, Link, Listing, syntax};
+use crate::code_object::KernelDescriptor;
+use crate::lift::{Extent, Kind};
 
 /// The start of an instruction, or the end of the function.
 pub(crate) struct Label<'a> {
@@ -46,29 +46,23 @@ pub(super) fn is_local(extent: &Extent<'_>, link: Link) -> bool {
     }
 }
 
-pub(super) fn find<'a>(
-    object: &'a CodeObject<'a>,
-    extent: &Extent<'_>,
-    function: &Function,
-    links: &[Link],
-) -> Vec<Label<'a>> {
+pub(super) fn find<'a>(listing: &Listing<'a>) -> Vec<Label<'a>> {
+    let (object, extent, links) = (listing.program.object(), listing.extent, &listing.links);
+    let row_at = |address| listing.row_at(address).map(|row| listing.rows[row]);
     let mut labels = Vec::new();
     let mut add = |address: u64, pinned_by| {
-        if address == extent.end || function.step_at(address).is_some() {
+        if address == extent.end || row_at(address).is_some_and(|row| !row.is_data) {
             labels.push(Label { address, name: Name::Number(0), pinned_by });
         }
     };
 
     // A call to the function that follows must not look like a jump to this one's end.
-    let calls_next = |step: &&Step| {
-        step.operation == Operation::Call && step.branch_target() == Some(extent.end)
+    let calls_next = |link: &Link| {
+        let instruction = || listing.instruction(row_at(link.holder)?);
+        link.target == extent.end
+            && instruction().is_some_and(|it| it.operation() == Operation::Call)
     };
-    let branches = function
-        .steps
-        .iter()
-        .filter(|step| step.is(Class::BRANCH) && !calls_next(step))
-        .filter_map(Link::of_branch);
-    for link in branches.chain(links.iter().copied()).filter(|&link| is_local(extent, link)) {
+    for link in links.iter().filter(|&&link| is_local(extent, link) && !calls_next(&link)) {
         add(link.target, (link.form == Form::Derived).then_some("a derived distance"));
     }
     for link in links.iter().filter(|it| it.form == Form::Relocation && it.target != it.base) {
@@ -76,7 +70,7 @@ pub(super) fn find<'a>(
             add(link.target, Some("a relocation"));
         }
     }
-    if function.descriptor().is_some_and(|kernel| kernel.has_preload_entry()) {
+    if matches!(extent.kind, Kind::Kernel(kernel) if kernel.has_preload_entry()) {
         add(extent.start + KernelDescriptor::PRELOAD_ENTRY, Some("the kernarg preload entry"));
     }
     for &pointer in inside(object.code_pointers(), extent, |&pointer| pointer) {

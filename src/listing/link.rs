@@ -1,10 +1,10 @@
 //! Operands that stand for an address.
 
-use wavemend_decoder::Class;
+use wavemend_decoder::{Class, Instruction};
 
 use crate::code_object::{CodeObject, Relocation};
 use crate::edits::Part;
-use crate::lift::{Addend, Function, Reference, Step};
+use crate::lift::{Addend, Function, Reference};
 
 /// A literal follows an instruction's first word, or its second.
 const LITERAL_OFFSETS: [u64; 2] = [4, 8];
@@ -52,15 +52,23 @@ impl Form {
 }
 
 impl Link {
-    pub(super) fn of_branch(step: &Step) -> Option<Self> {
-        let target = step.is(Class::BRANCH).then(|| step.branch_target())??;
-        Some(Self { holder: step.address, form: Form::Branch, base: step.end(), target })
+    #[inline]
+    pub(super) fn of_branch(instruction: &Instruction, address: u64) -> Option<Self> {
+        let (offset, base) = (instruction.branch_offset()?, address + instruction.size() as u64);
+        Some(Self {
+            holder: address,
+            form: Form::Branch,
+            base,
+            target: base.wrapping_add_signed(offset.into()),
+        })
     }
 }
 
-/// Sorted by instruction. Branches are left out, as they are many and speak for themselves.
+/// Sorted by instruction.
 pub(super) fn find(object: &CodeObject<'_>, function: &Function) -> Vec<Link> {
-    let mut links = Vec::new();
+    let branches = function.steps.iter().filter(|step| step.is(Class::BRANCH));
+    let mut links: Vec<Link> =
+        branches.filter_map(|step| Link::of_branch(&step.instruction, step.address)).collect();
     for &Reference { base, target, addend } in &function.references {
         let mut add = |holder, form| links.push(Link { holder, form, base, target });
         match addend {

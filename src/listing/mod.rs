@@ -9,6 +9,7 @@ mod functions;
 mod json;
 mod labels;
 mod link;
+mod outline;
 mod print;
 mod recent;
 pub(crate) mod syntax;
@@ -16,87 +17,48 @@ mod text;
 
 use std::fmt::Write as _;
 
-use wavemend_decoder::Class;
+use wavemend_decoder::{Instruction, Isa};
 
 pub use self::functions::{DecodedFunction, decode_functions};
 use self::labels::Label;
 pub(crate) use self::link::{Form, Link};
+use self::outline::Outline;
+pub(crate) use self::outline::Row;
 pub use self::print::disassemble;
 pub(crate) use self::print::{Printer, Style};
 use crate::NameFilter;
-use crate::lift::{Extent, Function, Program, Step};
+use crate::lift::{Extent, Program};
 
 /// One function, decoded, with a name for every address that it mentions.
 pub(crate) struct Listing<'a> {
     pub program: &'a Program<'a>,
     pub extent: &'a Extent<'a>,
-    /// Perhaps only its outline.
-    pub function: Function,
+    pub isa: Isa,
+    /// Every byte of the function, in order.
+    pub rows: Vec<Row<'a>>,
     /// Sorted by address, one for each.
     pub labels: Vec<Label<'a>>,
-    /// The operands other than branch offsets that stand for an address, sorted by instruction.
+    /// The operands that stand for an address, sorted by instruction.
     pub links: Vec<Link>,
-}
-
-/// One line of a listing.
-#[derive(Clone, Copy)]
-pub(crate) enum Row<'a> {
-    /// The step with this index.
-    Step(usize),
-    /// A word that is no instruction, or a byte of less than a word.
-    Data { address: u64, bytes: &'a [u8] },
 }
 
 impl<'a> Listing<'a> {
     pub(crate) fn new(program: &'a Program<'a>, extent: &'a Extent<'a>) -> Self {
-        Self::of(program, extent, program.outline(extent))
+        let isa = Isa::new(program.object().target().processor, extent.wave_size);
+        let Outline { rows, links } = Outline::new(program, extent, isa);
+        let mut listing = Self { program, extent, isa, rows, labels: Vec::new(), links };
+        listing.labels = labels::find(&listing);
+        listing
     }
 
-    /// With the function's blocks, which take longer to find.
-    fn with_blocks(program: &'a Program<'a>, extent: &'a Extent<'a>) -> Self {
-        Self::of(program, extent, program.lift(extent))
+    /// The position of the row that starts at `address`.
+    pub(crate) fn row_at(&self, address: u64) -> Option<usize> {
+        self.rows.binary_search_by_key(&address, |row| row.address).ok()
     }
 
-    fn of(program: &'a Program<'a>, extent: &'a Extent<'a>, function: Function) -> Self {
-        let links = link::find(program.object(), &function);
-        let labels = labels::find(program.object(), extent, &function, &links);
-        Self { program, extent, function, labels, links }
-    }
-
-    /// Every byte of the function, in order.
-    pub(crate) fn rows(&self) -> impl Iterator<Item = Row<'a>> {
-        let (mut address, mut next) = (self.extent.start, 0);
-        std::iter::from_fn(move || {
-            let step = self.function.steps.get(next);
-            if let Some(step) = step.filter(|step| step.address == address) {
-                (address, next) = (step.end(), next + 1);
-                return Some(Row::Step(next - 1));
-            }
-            let room = step.map_or(self.extent.end, |step| step.address).checked_sub(address)?;
-            let size = if room >= 4 { 4 } else { room.min(1) };
-            let bytes = &self.extent.bytes[(address - self.extent.start) as usize..];
-            let row = Row::Data { address, bytes: &bytes[..size as usize] };
-            address += size;
-            (size > 0).then_some(row)
-        })
-    }
-
-    pub(crate) fn address_of(&self, row: Row<'_>) -> u64 {
-        match row {
-            Row::Step(index) => self.function.steps[index].address,
-            Row::Data { address, .. } => address,
-        }
-    }
-
-    pub(crate) fn bytes_of(&self, row: Row<'a>) -> &'a [u8] {
-        match row {
-            Row::Step(index) => {
-                let step = &self.function.steps[index];
-                &self.extent.bytes[(step.address - self.extent.start) as usize..]
-                    [..step.instruction.size()]
-            }
-            Row::Data { bytes, .. } => bytes,
-        }
+    /// `None` for data.
+    pub(crate) fn instruction(&self, row: Row<'_>) -> Option<Instruction> {
+        self.isa.decode(row.bytes).ok().filter(|_| !row.is_data)
     }
 
     pub(crate) fn label_at(&self, address: u64) -> Option<&Label<'a>> {
@@ -104,30 +66,23 @@ impl<'a> Listing<'a> {
         position.ok().map(|position| &self.labels[position])
     }
 
-    /// The operand of `step` that stands for an address, if it has one.
+    /// The operand of `row` that stands for an address, if it has one.
     #[inline]
-    pub(crate) fn link(&self, step: &Step) -> Option<Link> {
-        if !step.is(Class::SALU | Class::SMEM) && !self.program.object().is_relocatable() {
-            return None;
-        }
-        let position = self.links.binary_search_by_key(&step.address, |link| link.holder);
-        position.ok().map(|position| self.links[position]).or_else(|| Link::of_branch(step))
+    pub(crate) fn link(&self, row: Row<'_>) -> Option<Link> {
+        row.has_link.then(|| self.links[self.links.partition_point(|it| it.holder < row.address)])
     }
 
     /// Appends a row as llvm-objdump prints it.
+    #[inline]
     pub(crate) fn write_plain(&self, row: Row<'_>, out: &mut String) {
-        match row {
-            Row::Step(index) => {
-                let step = &self.function.steps[index];
-                match step.mode.vgpr_banks {
-                    0 => recent::write_text(&step.instruction, out),
-                    banks => step.instruction.write_text_with_banks(banks, out),
-                }
-            }
-            Row::Data { bytes, .. } => match <[u8; 4]>::try_from(bytes) {
-                Ok(word) => _ = write!(out, ".long {:#010x}", u32::from_le_bytes(word)),
-                Err(_) => _ = write!(out, ".byte {:#04x}", bytes[0]),
-            },
+        if !row.is_data && row.vgpr_banks == 0 {
+            recent::write_text(self.isa, row.bytes, out);
+        } else if let Some(instruction) = self.instruction(row) {
+            instruction.write_text_with_banks(row.vgpr_banks, out);
+        } else if let Ok(word) = row.bytes.try_into() {
+            _ = write!(out, ".long {:#010x}", u32::from_le_bytes(word));
+        } else {
+            _ = write!(out, ".byte {:#04x}", row.bytes[0]);
         }
     }
 
@@ -145,8 +100,7 @@ impl<'a> Listing<'a> {
     ) {
         let start = out.len();
         self.write_plain(row, out);
-        let Row::Step(index) = row else { return };
-        let Some(link) = self.link(&self.function.steps[index]) else { return };
+        let Some(link) = self.link(row) else { return };
         if link.form == Form::Branch {
             // Its offset comes last.
             out.truncate(out.trim_end_matches(|it| it != ' ').len());

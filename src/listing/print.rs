@@ -58,7 +58,7 @@ impl Printer<'_> {
                 if self.style == Style::Json && extent.start != extents[0].start {
                     out.push(',');
                 }
-                self.write(&program, extent, member, &mut out);
+                self.write(&Listing::new(&program, extent), member, &mut out);
             }
             out
         };
@@ -69,19 +69,11 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn write<'p>(
-        &self,
-        program: &'p Program<'p>,
-        extent: &'p Extent<'p>,
-        member: Option<&str>,
-        out: &mut String,
-    ) {
+    fn write(&self, listing: &Listing<'_>, member: Option<&str>, out: &mut String) {
         match self.style {
-            Style::Text => {
-                text::write(&Listing::new(program, extent), member, self.has_sources, out)
-            }
-            Style::Json => json::write(&Listing::new(program, extent), self.has_sources, out),
-            Style::Dot => dot::write(&Listing::with_blocks(program, extent), out),
+            Style::Text => text::write(listing, member, self.has_sources, out),
+            Style::Json => json::write(listing, self.has_sources, out),
+            Style::Dot => dot::write(listing, out),
         }
     }
 }

@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use wavemend_decoder::{Instruction, Isa};
+use wavemend_decoder::Isa;
 
 /// Both are small enough to stay in the processor's cache.
 const SLOT_BITS: u32 = 12;
@@ -29,21 +29,28 @@ struct Slot {
     text: Range<u32>,
 }
 
-/// Does what [`Instruction::write_text`] does.
-pub(super) fn write_text(instruction: &Instruction, out: &mut String) {
-    let words = match *instruction.words() {
-        [only] => only.into(),
-        [low, high] => u64::from(high) << 32 | u64::from(low),
-        _ => return instruction.write_text(out),
+/// Appends the text of the instruction that has exactly these bytes.
+#[inline]
+pub(super) fn write_text(isa: Isa, bytes: &[u8], out: &mut String) {
+    let words = match *bytes.as_chunks().0 {
+        [only] => u32::from_le_bytes(only).into(),
+        [low, high] => {
+            u64::from(u32::from_le_bytes(high)) << 32 | u64::from(u32::from_le_bytes(low))
+        }
+        _ => return print(isa, bytes, out),
     };
-    RECENT.with_borrow_mut(|recent| out.push_str(recent.text_of(instruction, words)));
+    RECENT.with_borrow_mut(|recent| out.push_str(recent.text_of(isa, bytes, words)));
+}
+
+fn print(isa: Isa, bytes: &[u8], out: &mut String) {
+    isa.decode(bytes).iter().for_each(|instruction| instruction.write_text(out));
 }
 
 impl Recent {
-    fn text_of(&mut self, instruction: &Instruction, words: u64) -> &str {
+    fn text_of(&mut self, isa: Isa, bytes: &[u8], words: u64) -> &str {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-        if self.isa != Some(instruction.isa()) || self.text.len() > MOST_TEXT {
-            self.isa = Some(instruction.isa());
+        if self.isa != Some(isa) || self.text.len() > MOST_TEXT {
+            self.isa = Some(isa);
             self.text.clear();
             self.slots.clear();
             self.slots.resize(1 << SLOT_BITS, Slot::default());
@@ -51,7 +58,7 @@ impl Recent {
         let slot = &mut self.slots[(words.wrapping_mul(GOLDEN_RATIO) >> (64 - SLOT_BITS)) as usize];
         if slot.words != words || slot.text.is_empty() {
             let start = self.text.len() as u32;
-            instruction.write_text(&mut self.text);
+            print(isa, bytes, &mut self.text);
             *slot = Slot { words, text: start..self.text.len() as u32 };
         }
         &self.text[slot.text.start as usize..slot.text.end as usize]
@@ -73,9 +80,10 @@ mod tests {
             let repeating =
                 code.chunks(500).flat_map(|run| run.iter().chain(run)).chain(&code[..500]);
             let mut text = String::new();
-            for instruction in repeating.filter_map(|bytes| isa.decode(bytes).ok()) {
+            for bytes in repeating {
+                let Ok(instruction) = isa.decode(bytes) else { continue };
                 let start = text.len();
-                write_text(&instruction, &mut text);
+                write_text(isa, &bytes[..instruction.size()], &mut text);
                 assert_eq!(text[start..], instruction.to_string());
             }
             assert!(text.len() > 2 * MOST_TEXT);

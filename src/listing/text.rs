@@ -26,8 +26,8 @@ pub(super) fn write(
         out.push('\n');
     };
     let (mut column, mut last_source) = (AddressColumn::default(), None);
-    for row in listing.rows() {
-        let address = listing.address_of(row);
+    for &row in &listing.rows {
+        let address = row.address;
         write_label(address, out);
         if has_sources
             && let Some(source) = listing.program.object().source_line(address)

@@ -46,7 +46,9 @@ pub(super) fn draft<'a>(
         let entry =
             |content, slot| Entry { content, slot, line: line.number, scope: FUNCTION_SCOPE };
         for &label in &line.labels {
-            cursor.advance_to(old_labels.get(label).and_then(|&address| draft.row_at(address)));
+            cursor.advance_to(
+                old_labels.get(label).and_then(|&address| draft.listing.row_at(address)),
+            );
             draft.entries.push(entry(Content::Label(label.to_owned()), cursor.slot));
         }
         if line.code.is_empty() {
@@ -70,7 +72,7 @@ pub(super) fn draft<'a>(
 
 impl Written<'_> {
     fn assemble(&self, listing: &Listing<'_>) -> Result<Statement, FormatError> {
-        let statement = Statement::assemble(listing.function.isa, &self.line.code);
+        let statement = Statement::assemble(listing.isa, &self.line.code);
         statement.map_err(|cause| FormatError::on_line(self.line.number, cause))
     }
 }
@@ -91,7 +93,7 @@ impl Cursor {
         self.limit = later.iter().flatten().copied().next().unwrap_or(draft.rows.len());
         // Above a label, code must stay out of the way of the branches to it.
         let is_open = row + 1 < draft.rows.len()
-            && draft.old_instruction(row + 1).is_some()
+            && !draft.rows[row + 1].is_data
             && draft.listing.label_at(draft.address(row + 1)).is_none();
         self.slot = if is_open {
             Slot { row: row + 1, side: Side::Before }
@@ -128,7 +130,7 @@ fn normalised(text: &str) -> Vec<u8> {
 fn key_of(listing: &Listing<'_>, code: &str, keys: &mut Keys) -> u32 {
     let normal = normalised(code);
     let respelled = || {
-        let statement = Statement::assemble(listing.function.isa, code).ok()?;
+        let statement = Statement::assemble(listing.isa, code).ok()?;
         let is_plain = statement.operand.is_none() && !code.starts_with('.');
         keys.find(&normalised(&statement.instruction.to_string())).filter(|_| is_plain)
     };
@@ -137,7 +139,7 @@ fn key_of(listing: &Listing<'_>, code: &str, keys: &mut Keys) -> u32 {
 
 fn hint(draft: &Draft<'_>, line: &Line<'_>, shift: u64) -> Option<usize> {
     let word = line.comment.trim_start_matches(['/', ';', '#']).split_whitespace().next()?;
-    draft.row_at(statement::parse_number(word)?.wrapping_add(shift))
+    draft.listing.row_at(statement::parse_number(word)?.wrapping_add(shift))
 }
 
 /// For each line, the row that it is, with the rows in their old order.

@@ -11,7 +11,7 @@ use crate::listing::{Listing, Row};
 pub(super) struct Draft<'a> {
     pub listing: &'a Listing<'a>,
     /// The function as it was.
-    pub rows: Vec<Row<'a>>,
+    pub rows: &'a [Row<'a>],
     /// In order, which is also the order of their slots.
     pub entries: Vec<Entry>,
 }
@@ -81,23 +81,16 @@ impl Entry {
 
 impl<'a> Draft<'a> {
     pub(super) fn new(listing: &'a Listing<'a>) -> Self {
-        let rows: Vec<Row<'a>> = listing.rows().collect();
+        let rows = &listing.rows;
         Self { listing, entries: Vec::with_capacity(rows.len()), rows }
     }
 
     pub(super) fn address(&self, row: usize) -> u64 {
-        self.listing.address_of(self.rows[row])
-    }
-
-    pub(super) fn row_at(&self, address: u64) -> Option<usize> {
-        self.rows.binary_search_by_key(&address, |&row| self.listing.address_of(row)).ok()
+        self.rows[row].address
     }
 
     pub(super) fn old_instruction(&self, row: usize) -> Option<Instruction> {
-        match self.rows[row] {
-            Row::Step(step) => Some(self.listing.function.steps[step].instruction),
-            Row::Data { .. } => None,
-        }
+        self.listing.instruction(self.rows[row])
     }
 
     pub(super) fn instruction(&self, entry: &Entry) -> Option<Instruction> {
@@ -122,7 +115,7 @@ impl<'a> Draft<'a> {
 
     /// Whether the label at `index` stands where a branch to the old `address` will land.
     pub(super) fn is_in_place(&self, index: usize, address: u64) -> bool {
-        let Some(row) = self.row_at(address) else {
+        let Some(row) = self.listing.row_at(address) else {
             return self.entries[index..].iter().all(Entry::is_label);
         };
         let slot = Slot { row, side: Side::Before };

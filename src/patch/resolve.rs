@@ -68,7 +68,7 @@ impl Resolver<'_, '_> {
         }
         let is_kept = |index: usize| matches!(draft.entries[index].content, Content::Kept);
         for (row, survivor) in draft.rows.iter().zip(&self.survivors) {
-            if let Row::Data { address, .. } = row
+            if let Row { address, is_data: true, .. } = row
                 && !survivor.is_some_and(is_kept)
             {
                 let message =
@@ -114,11 +114,10 @@ impl Resolver<'_, '_> {
 
     fn old_piece(&mut self, index: usize, row: usize) -> Result<Option<Piece>, String> {
         let (draft, listing) = (self.draft, self.draft.listing);
-        let Row::Step(step) = draft.rows[row] else { return Ok(None) };
-        let step = &listing.function.steps[step];
-        let Some(link) = listing.link(step).filter(|&link| !self.is_intact(link)) else {
+        let address = draft.address(row);
+        let Some(link) = listing.link(draft.rows[row]).filter(|&link| !self.is_intact(link)) else {
             let is_moved = matches!(draft.entries[index].content, Content::Moved(_));
-            return Ok(is_moved.then_some(Piece::Moved(step.address)));
+            return Ok(is_moved.then_some(Piece::Moved(address)));
         };
         let target = match listing.local_target(link) {
             Some(label) => {
@@ -127,15 +126,13 @@ impl Resolver<'_, '_> {
             None => Place::Address(link.target),
         };
         let instruction = match link.form {
-            Form::Branch => step.instruction,
             // Its old constant may be an inline one, with no room for a distance.
-            Form::Distance(_) => {
+            Form::Branch | Form::Distance(_) => {
                 let mut text = String::new();
                 listing.write_symbolic(draft.rows[row], &mut text);
-                Statement::assemble(step.isa(), &text)?.instruction
+                Statement::assemble(listing.isa, &text)?.instruction
             }
             Form::Derived | Form::Relocation => {
-                let address = step.address;
                 return Err(format!(
                     "the address formed at {address:#x} can be moved or deleted whole, but not changed"
                 ));
@@ -172,8 +169,7 @@ impl Resolver<'_, '_> {
 
     /// What became of the old instruction that holds `address`.
     fn survivor_at(&self, address: u64) -> Option<usize> {
-        let (rows, listing) = (&self.draft.rows, self.draft.listing);
-        let after = rows.partition_point(|&row| listing.address_of(row) <= address);
+        let after = self.draft.rows.partition_point(|row| row.address <= address);
         self.survivors[after.checked_sub(1)?]
     }
 
@@ -254,14 +250,12 @@ impl Resolver<'_, '_> {
         if let Some(reached) = reached {
             return Some(self.point_after(first + reached));
         }
-        let Row::Step(step) = draft.rows[entry.slot.row] else { return None };
-        let old = &draft.listing.function.steps[step];
+        let old = draft.listing.link(draft.rows[entry.slot.row])?;
         let is_replaced =
             self.survivors[entry.slot.row].is_none() && entry.slot.side == Side::Before;
-        let target = old
-            .branch_target()
-            .filter(|_| is_replaced && old.instruction.branch_offset() == Some(offset));
-        target.map(Place::Address)
+        let is_same =
+            old.form == Form::Branch && old.base.wrapping_add_signed(offset.into()) == old.target;
+        (is_replaced && is_same).then_some(Place::Address(old.target))
     }
 
     fn adds_number_to_pc(&self, index: usize, instruction: Instruction) -> bool {
@@ -288,7 +282,7 @@ impl Resolver<'_, '_> {
             let mut is_kept = false;
             while let Some((index, (entry, piece))) = entries.next_if(|it| it.1.0.slot.row == row) {
                 let label = self.points.get(&index).copied().map(Piece::Label);
-                if piece.or(label).is_some() && draft.old_instruction(row).is_none() {
+                if piece.or(label).is_some() && draft.rows[row].is_data {
                     return Err(entry.error("nothing can be added inside data"));
                 }
                 let side = match entry.slot.side {

@@ -131,8 +131,8 @@ impl Edit {
 
     fn assemble(&self, listing: &Listing<'_>) -> Result<Assembled<'_>, FormatError> {
         let statements = self.code.iter().map(|line| {
-            let statement = (!line.code.is_empty())
-                .then(|| Statement::assemble(listing.function.isa, &line.code));
+            let statement =
+                (!line.code.is_empty()).then(|| Statement::assemble(listing.isa, &line.code));
             statement.transpose().map_err(|cause| FormatError::on_line(line.number, cause))
         });
         Ok(Assembled { edit: self, statements: statements.collect::<Result<_, _>>()? })
@@ -145,8 +145,8 @@ fn row_at(
     expect: Option<&Located<Pattern>>,
 ) -> Result<usize, FormatError> {
     let (extent, at) = (draft.listing.extent, offset.value);
-    let row = extent.symbol.checked_add(at).and_then(|address| draft.row_at(address));
-    let Some(row) = row.filter(|&row| draft.old_instruction(row).is_some()) else {
+    let row = extent.symbol.checked_add(at).and_then(|address| draft.listing.row_at(address));
+    let Some(row) = row.filter(|&row| !draft.rows[row].is_data) else {
         let size = extent.end - extent.symbol;
         let message = format!(
             "no instruction starts at offset {at:#x} of {}, which has {size:#x} bytes",
@@ -169,22 +169,20 @@ fn row_at(
 /// An instruction answers to its text in JSON and to its line in a listing, which is left in `text`.
 /// The comments that give VGPR banks may be left out.
 fn matches(pattern: &Pattern, listing: &Listing<'_>, row: Row<'_>, text: &mut String) -> bool {
-    let Row::Step(step) = row else { return false };
-    if pattern.matches_everything() {
-        return true;
+    if row.is_data || pattern.matches_everything() {
+        return !row.is_data;
     }
-    let step = &listing.function.steps[step];
     text.clear();
     listing.write_plain(row, text);
     if pattern.matches(text) {
         return true;
     }
-    if listing.link(step).is_some() {
+    if listing.link(row).is_some() {
         text.clear();
         listing.write_symbolic(row, text);
         return pattern.matches(text);
     }
-    step.mode.vgpr_banks != 0 && statement::lines(text, 1).any(|line| pattern.matches(&line.code))
+    row.vgpr_banks != 0 && statement::lines(text, 1).any(|line| pattern.matches(&line.code))
 }
 
 /// `sites` are sorted by row.

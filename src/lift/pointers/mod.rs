@@ -82,10 +82,6 @@ fn involves_pc(step: &Step) -> bool {
     PC_OPERATIONS.contains(&step.operation)
 }
 
-/// Where a [`Reference`] can start.
-pub(super) const REFERRING: [Operation; 3] =
-    [Operation::GetPc, Operation::AddPc, Operation::PrefetchPcRelative];
-
 pub(super) fn trace(object: &CodeObject<'_>, function: &Function) -> Traced {
     let mut entry = Values::default();
     if function.descriptor().is_none() {
