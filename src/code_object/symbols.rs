@@ -6,7 +6,7 @@ use std::ops::Range;
 use object::elf;
 use wavemend_decoder::Processor;
 
-use super::elf::{Elf, STT_AMDGPU_HSA_KERNEL, Symbol};
+use super::elf::{Elf, STT_AMDGPU_HSA_KERNEL, Section, Symbol};
 use super::relocations::{self, Relocation};
 use super::{KernelDescriptor, ObjectError};
 
@@ -141,11 +141,11 @@ impl<'a> Symbols<'a> {
             let bytes = bytes.ok_or_else(|| damaged("is incomplete"))?;
             let descriptor = KernelDescriptor::new(symbol.address, processor, bytes);
             let Some(entry) = entry_of(elf, relocations, &descriptor) else { continue };
-            if !elf
-                .sections
-                .iter()
-                .any(|it| it.is_code() && (it.address..=it.end()).contains(&entry))
-            {
+            // An empty kernel may be all that its section has, and then only a search finds that.
+            let holds_entry =
+                |it: &Section<'_>| it.is_code() && (it.address..=it.end()).contains(&entry);
+            let likely = elf.section_at(entry).map(|index| &elf.sections[index]);
+            if !likely.into_iter().chain(&elf.sections).any(holds_entry) {
                 return Err(damaged("leads outside the code"));
             }
             self.descriptors.push((descriptor, entry));

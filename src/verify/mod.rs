@@ -21,7 +21,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 use wavemend_decoder::Isa;
 
-use self::image::Image;
+use self::image::{Image, Symbol};
 use self::kernels::Kernel;
 use self::places::Places;
 use crate::code_object::CodeObject;
@@ -146,6 +146,10 @@ impl<'a> Files<'a> {
 
     fn starts_function(&self, old: u64) -> bool {
         self.function_starts.contains(&old)
+    }
+
+    fn is_resized(&self, function: &Symbol<'_>) -> bool {
+        !self.sized.is_empty() && self.sized.contains(&*String::from_utf8_lossy(function.name))
     }
 
     fn is_unlinked(&self, old: u64) -> bool {

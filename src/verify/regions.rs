@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::image::Image;
+use super::image::{Image, Symbol};
 use super::{Files, Result, ensure};
 
 /// From one function symbol to the next.
@@ -27,7 +27,11 @@ pub(super) fn find(files: &Files<'_>) -> Result<Vec<[Span; 2]>> {
             before.section.filter(|_| before.is_function() && old.is_in_code(before))
             && !old.sections[section].addresses.is_empty()
         {
-            marks.push((section, [before.address..before.end(), after.address..after.end()]));
+            // A size that was corrected said nothing about the code.
+            let is_resized = files.is_resized(before);
+            let covered =
+                |it: &Symbol<'_>| it.address..if is_resized { it.address } else { it.end() };
+            marks.push((section, [covered(before), covered(after)]));
         }
     }
     // Hand-written code may mark a kernel with a mere label, or only with its descriptor.

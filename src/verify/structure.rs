@@ -194,9 +194,8 @@ pub(super) fn check_prefetch_guard(places: &Places<'_, '_>) -> Result<()> {
         };
         // Nops that end the last function are its own, and may be deleted.
         let end = old.sections[section].addresses.end;
-        let regions = places.spans.iter().zip(places.walked);
-        let own =
-            regions.filter(|it| it.0[0].addresses.start < end).map(|it| it.1.body_end).next_back();
+        let regions = places.spans.partition_point(|it| it[0].addresses.start < end);
+        let own = places.walked[..regions].last().map(|it| it.body_end);
         let wanted = guard(old).min(end - own.unwrap_or(end));
         let has_empty_kernel = places.files.starts_function(end);
         ensure!(

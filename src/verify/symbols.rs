@@ -39,18 +39,21 @@ pub(super) fn check_symbols(places: &Places<'_, '_>) -> Result<()> {
     Ok(())
 }
 
-/// Without a map, only a size of 0 may be made up for, and the new one must end with the code.
+/// Without a map, only a size of 0 may be made up for. The new size must cover the code, and stop
+/// short of the next function.
 fn was_given_a_size(places: &Places<'_, '_>, before: &Symbol<'_>, after: &Symbol<'_>) -> bool {
-    if places.files.map.is_some() {
-        let region = places.spans.partition_point(|it| it[1].addresses.start <= after.address);
-        let is_inside =
-            places.spans[..region].last().is_some_and(|it| after.end() <= it[1].addresses.end);
-        return is_inside && places.files.sized.contains(&*String::from_utf8_lossy(before.name));
-    }
+    let files = places.files;
+    let may_change =
+        if files.map.is_some() { files.is_resized(before) } else { before.raw.st_size == 0 };
     let region = places.spans.binary_search_by_key(&before.address, |it| it[0].addresses.start);
-    let code = region.map(|region| before.address..places.walked[region].body_end);
-    before.raw.st_size == 0
-        && code.is_ok_and(|code| places.is_end(&code, &(after.address..after.end())))
+    may_change
+        && region.is_ok_and(|region| {
+            let code_end =
+                places.walked[region].runs.last().map_or(after.address, |it| it.new + it.size);
+            // One table's size may be copied to the other, though unmarked code follows it.
+            let least = if before.raw.st_size == 0 { code_end } else { after.address };
+            (least..=places.spans[region][1].addresses.end).contains(&after.end())
+        })
 }
 
 pub(super) fn check_relocations(places: &Places<'_, '_>) -> Result<()> {

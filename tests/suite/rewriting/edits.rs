@@ -95,6 +95,20 @@ fn what_cannot_be_kept_right_is_refused() {
     }
 }
 
+/// Nothing in a linked object says that the table holds distances to the code.
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_kernel_with_a_jump_table_is_not_moved() {
+    let jump =
+        "s_load_dword s6, s[4:5], 0\ns_add_u32 s4, s4, s6\ns_setpc_b64 s[4:5]\n.Lcase: s_endpgm";
+    let source = kernel("gfx900", "first", "s_endpgm")
+        + &kernel("gfx900", "k", &format!("{ADDRESS_OF_DATA}\n{jump}"));
+    let old = llvm::assemble("gfx900", &(source + ".rodata\ndata: .long .Lcase - .\n"));
+    let mut edits = Edits::default();
+    edits.insert_before(symbol(&old, "first").start, [isa(&old).nop(1); 100]);
+    assert!(try_edit(&old, &edits).unwrap_err().to_string().contains("computed address"));
+}
+
 #[test]
 #[ignore = "needs LLVM 22"]
 fn a_function_of_size_0_keeps_it_unless_given_one() {

@@ -12,7 +12,10 @@ use crate::support::{is_full_campaign, llvm, vendor};
 fn members<T: Send>(package: &str, work: impl Fn(&Member<'_>) -> T + Sync) -> Vec<T> {
     let mut results = Vec::new();
     let inputs = [Input::open(vendor::package(package)).unwrap()];
-    let keep = |result| Ok::<_, Infallible>(results.push(result));
+    let keep = |result| {
+        results.push(result);
+        Ok::<_, Infallible>(())
+    };
     container::visit(&inputs, &Selection::default(), work, keep).unwrap().remove(0).unwrap();
     results
 }
@@ -33,7 +36,8 @@ fn every_object_is_rewritten_and_verified() {
     for package in vendor::names() {
         let results = members(package, |member| {
             let bytes = member.bytes.unwrap();
-            let is_chosen = is_full_campaign() || bytes.len() < 100_000 || bytes.len() % 1024 < 128;
+            let is_chosen =
+                is_full_campaign() || bytes.len() < 2_000_000 && bytes.len() % 1024 < 384;
             is_chosen
                 .then(|| force_nops(bytes).map_err(|error| format!("{}: {error}", member.location)))
         });
