@@ -18,13 +18,10 @@ mod rewrite;
 mod rules;
 mod scope;
 pub mod sizes;
-#[allow(dead_code, unused_imports)]
 mod code_object;
-#[allow(dead_code)]
 mod edits;
 mod diff;
 mod emit;
-#[allow(dead_code)]
 mod map;
 mod verify;
 pub mod container;

@@ -15,7 +15,6 @@ impl RelocationKind {
     const ABS64: Self = Self(3);
     const REL32_HI: Self = Self(11);
     pub(crate) const RELATIVE64: Self = Self(13);
-    pub(crate) const REL16: Self = Self(14);
 
     /// How many bytes it fills, or `None` if the type is unknown.
     pub(crate) fn width(self) -> Option<usize> {

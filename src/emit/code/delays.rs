@@ -18,11 +18,8 @@ const USED_BITS: u16 = 0x7ff;
 const LONGEST_SKIP: usize = 5;
 const NO_DELAY: u16 = 0;
 
-/// The delays that count back, and the instructions that each kind counts.
-const COUNTED: [(RangeInclusive<u16>, fn(Class) -> bool); 2] = [
-    (1..=4, |class| class.intersects(Class::VALU) && !class.intersects(Class::TRANS)),
-    (5..=7, |class| class.intersects(Class::TRANS)),
-];
+/// The delays that count back, and whether the vector instructions counted are transcendental.
+const COUNTED: [(RangeInclusive<u16>, bool); 2] = [(1..=4, false), (5..=7, true)];
 
 /// A producer further back than this many instructions has long finished.
 const HORIZON: usize = 32;
@@ -76,9 +73,11 @@ fn is(item: &Item, old_address: u64) -> bool {
 
 /// `delay` for a consumer that came after `steps` and now comes after `items`.
 fn recount(delay: u16, steps: &[Step], items: &[Item]) -> u16 {
-    let Some((delays, counts)) = COUNTED.iter().find(|kind| kind.0.contains(&delay)) else {
+    let Some((delays, is_trans)) = COUNTED.iter().find(|kind| kind.0.contains(&delay)) else {
         return delay;
     };
+    let counts =
+        |class: Class| class.intersects(Class::VALU) && class.intersects(Class::TRANS) == *is_trans;
     let mut earlier = steps.iter().rev().take(HORIZON).filter(|step| counts(step.class));
     let Some(producer) = earlier.nth(usize::from(delay - delays.start())) else { return delay };
     let counted = |item: &&Item| item.instruction().is_some_and(|it| counts(it.class()));

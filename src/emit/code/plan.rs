@@ -10,7 +10,7 @@ use super::{clauses, delays, preload};
 use crate::code_object::CodeObject;
 use crate::edits::{Change, Edits, Part, Piece, Place};
 use crate::emit::RewriteError;
-use crate::lift::{Addend, Extent, Function, Program, Reference, Step};
+use crate::lift::{Addend, Extent, Function, Program, Reason, Reference, Step};
 use crate::map::Position;
 
 /// Unchanged instructions become one item of up to this many bytes. Islands go between items.
@@ -48,7 +48,7 @@ pub(super) fn plan<'a>(
     planner.add_items();
 
     let Planner { mut stretch, changes, .. } = planner;
-    stretch.pin = pin(extent, &function);
+    stretch.pin = pin(program.object(), extent, &function);
     if !changes.is_empty() {
         let has = |operation| function.steps.iter().any(|step| step.operation == operation);
         if has(Operation::Clause) {
@@ -283,10 +283,14 @@ impl<'p> Planner<'p, '_> {
 }
 
 /// Something in the function that may hold a distance to anywhere.
-fn pin(extent: &Extent<'_>, function: &Function) -> Option<(u64, String)> {
-    let mut obstacles = function.unanalysed.iter();
-    if let Some(escape) = obstacles.find(|obstacle| obstacle.reason.pins_code()) {
-        return Some((escape.address, escape.reason.to_string()));
+fn pin(object: &CodeObject<'_>, extent: &Extent<'_>, function: &Function) -> Option<(u64, String)> {
+    // A table of distances from itself to the code has no relocations once it is linked.
+    let may_use_table = !object.is_relocatable()
+        && function.references.iter().any(|reference| !object.is_code(reference.target));
+    let pins =
+        |reason: Reason| reason.pins_code() || reason == Reason::ComputedJump && may_use_table;
+    if let Some(obstacle) = function.unanalysed.iter().find(|obstacle| pins(obstacle.reason)) {
+        return Some((obstacle.address, obstacle.reason.to_string()));
     }
     // After an unknown instruction, an `s_getpc` may have been taken for part of another.
     let lost = function.unanalysed.iter().find(|obstacle| obstacle.reason.hides_address())?;

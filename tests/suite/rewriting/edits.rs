@@ -1,10 +1,13 @@
 //! Pieces, sizes, refusals, and the map.
 
 use wavemend::{Edits, Label, Map, Part, Piece, Place};
+use wavemend_decoder::Class;
 
-use super::{assert_same_file, decode, edit, instruction_at, isa, symbol, try_edit};
-use crate::support::Scratch;
+use super::{
+    PROGRAM, assert_same_file, decode, edit, instruction_at, instructions, isa, symbol, try_edit,
+};
 use crate::support::llvm::{self, function, kernel};
+use crate::support::{Scratch, is_full_campaign, libclc, random};
 
 const ADDRESS_OF_DATA: &str =
     "s_getpc_b64 s[4:5]\ns_add_u32 s4, s4, data@rel32@lo+4\ns_addc_u32 s5, s5, data@rel32@hi+12";
@@ -169,4 +172,38 @@ fn the_verify_command_reports_by_its_status() {
     assert!(report["objects"][0]["difference"].as_str().unwrap().contains("v_mov_b32_e32 v1, s8"));
     scratch.wavemend("verify old.co missing.co").exits(2);
     scratch.wavemend("verify old.co new.co --map old.co").exits(2);
+}
+
+/// Islands, slid clauses and adjusted hints from the first round are edited again by the repairs.
+#[test]
+#[ignore = "needs LLVM 22 and libclc"]
+fn random_edits_and_their_repairs_verify() {
+    for target in ["gfx1010", "gfx1200"] {
+        let sources = [llvm::compile(target, PROGRAM, "-O2 -g"), libclc::assembly(target, "-O2")];
+        for seed in 0..if is_full_campaign() { 40 } else { 2 } {
+            let old = llvm::assemble(target, &sources[seed % 2]);
+            let (mut random, code) = (random(seed as u64), instructions(&old));
+            let (mut edits, nop) = (Edits::default(), isa(&old).nop(1));
+            for &(address, instruction) in &code {
+                match random.usize(..8) {
+                    0..6 if instruction.class().intersects(Class::WAIT) => edits.delete(address),
+                    0 => edits.insert_before(address, vec![nop; random.usize(1..70)]),
+                    1 => edits.insert_after(address, vec![nop; random.usize(1..4)]),
+                    _ => {}
+                }
+            }
+            let branches: Vec<_> =
+                code.iter().filter(|it| it.1.branch_offset() > Some(0)).collect();
+            edits.insert_after(branches[random.usize(..branches.len())].0, vec![nop; 33_000]);
+
+            let object = wavemend::CodeObject::parse(&old).unwrap();
+            let new = wavemend::apply_and_repair(&object, &edits, &Default::default());
+            let new = new.unwrap_or_else(|error| panic!("{target}, seed {seed}: {error}"));
+            assert!(
+                !new.repaired.is_empty() && new.remaining.is_empty() && new.unanalysed.is_empty()
+            );
+            assert!(new.map.inserted().any(|it| it.1.branch_offset().is_some()));
+            wavemend::verify(&old, &new.bytes, None).unwrap();
+        }
+    }
 }

@@ -105,8 +105,10 @@ impl Scratch {
     }
 
     pub(crate) fn wavemend_with(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Outcome {
-        let binary = option_env!("CARGO_BIN_EXE_wavemend");
-        self.run(binary.expect("the tests need the cli feature"), args)
+        let Some(binary) = option_env!("CARGO_BIN_EXE_wavemend") else {
+            panic!("this test needs the cli feature");
+        };
+        self.run(binary, args)
     }
 }
 
