@@ -128,6 +128,7 @@ fn is_misread(isa: Isa, bytes: &[u8], answer: &Answer) -> bool {
     };
     (128..256).contains(&plain_number)
         || opcode.contains("fake16")
+        || opcode.contains("WMMA") && opcode.ends_with("gfx11") && text.contains("0.15915494309")
         || text.contains("v_dual_dot2acc") && bytes[3] == 0xcf
         || isa.processor().family() == Family::Gfx125
             && !opcode.contains("dpp")

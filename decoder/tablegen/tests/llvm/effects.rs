@@ -81,7 +81,8 @@ fn llvm_uses(instruction: &Instruction, answer: &Answer) -> Uses {
     uses
 }
 
-const ACCUMULATORS: [&str; 3] = ["v_pk_fmac_f16", "v_cvt_pkaccum_u8_f32", "v_interp_p2_f32"];
+const ACCUMULATORS: [&str; 4] =
+    ["v_pk_fmac_f16", "v_cvt_pkaccum_u8_f32", "v_interp_p2_f32", "v_fmac_f64_e64_dpp"];
 
 fn asks_for_result(atomic: &Instruction) -> bool {
     atomic.field(Field::Glc).or(atomic.field(Field::TemporalHint)).is_some_and(|bits| bits & 1 != 0)
