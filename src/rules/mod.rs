@@ -43,6 +43,11 @@ impl<'a> Rules<'a> {
         faults
     }
 
+    /// The most wait states that any hazard of the target needs.
+    pub(crate) fn longest_hazard(&self) -> usize {
+        self.hazards.reach()
+    }
+
     /// Whether a callee drains the counters on entry and before it returns.
     pub(crate) fn keeps_convention(&self, callee: &Function) -> bool {
         let is_breach = |fault: &Fault| {

@@ -8,17 +8,15 @@ use super::Recompute;
 use super::trial::Proposal;
 use crate::lift::{Exit, Function, Step};
 
-/// No hazard reaches further, so a nop further from a call guards nothing on its other side.
-const LONGEST_HAZARD: usize = 20;
-
-pub(super) fn removable(function: &Function, what: Recompute) -> Vec<Proposal> {
+/// Within `reach` wait states of a call, a nop may guard something on its other side.
+pub(super) fn removable(function: &Function, what: Recompute, reach: usize) -> Vec<Proposal> {
     let may_go = |&(index, step): &(usize, &Step)| {
         step.is(Class::NOP)
             && !function.is_in_preload_header(step)
             && (what.clause_breaks && is_clause_break(function, index)
                 || what.nops
                     && !may_shift_a_branch(function, index)
-                    && !is_near_a_call(function, index))
+                    && !is_near_a_call(function, index, reach))
     };
     function.live_steps().filter(may_go).map(|(index, _)| Proposal::removal(index)).collect()
 }
@@ -41,7 +39,7 @@ fn may_shift_a_branch(function: &Function, index: usize) -> bool {
         && previous(function, index).is_some_and(|step| step.is(Class::BRANCH))
 }
 
-fn is_near_a_call(function: &Function, index: usize) -> bool {
+fn is_near_a_call(function: &Function, index: usize, reach: usize) -> bool {
     let leaves = |block: usize| function.blocks[block].exit != Exit::Local;
     let is_callee = function.descriptor().is_none();
     let forward = |index: usize| {
@@ -64,13 +62,14 @@ fn is_near_a_call(function: &Function, index: usize) -> bool {
         (index > function.blocks[block].steps.start || !is_entered)
             .then(|| function.steps_before(index).collect())
     };
-    meets_an_edge(function, index, forward) || meets_an_edge(function, index, backward)
+    meets_an_edge(function, index, reach, forward) || meets_an_edge(function, index, reach, backward)
 }
 
 /// `neighbours` gives `None` at an edge. Nops count for nothing, since they may go too.
 fn meets_an_edge(
     function: &Function,
     start: usize,
+    reach: usize,
     neighbours: impl Fn(usize) -> Option<Vec<usize>>,
 ) -> bool {
     let mut pending = vec![(start, 0)];
@@ -78,7 +77,7 @@ fn meets_an_edge(
     while let Some((index, distance)) = pending.pop() {
         let step = &function.steps[index];
         let distance = distance + usize::from(!step.is_idle());
-        if distance <= LONGEST_HAZARD && seen.insert((index, distance)) {
+        if distance < reach && seen.insert((index, distance)) {
             let Some(next) = neighbours(index) else { return true };
             pending.extend(next.into_iter().map(|index| (index, distance)));
         }

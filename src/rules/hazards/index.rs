@@ -72,6 +72,11 @@ impl Index {
         Self { rows, by_class, by_touches, open_after }
     }
 
+    /// The most wait states that any row needs.
+    pub(super) fn reach(&self) -> usize {
+        self.open_after.len()
+    }
+
     pub(super) fn ends(&self, step: &Step) -> Ends {
         let (mut asked, mut forbidden) = (Ends::default(), Ends::default());
         let mut bits = step.class.bits();

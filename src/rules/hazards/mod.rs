@@ -39,6 +39,10 @@ impl Hazards {
         Self { index: Index::new(scope), returned: Mutex::default() }
     }
 
+    pub(super) fn reach(&self) -> usize {
+        self.index.reach()
+    }
+
     pub(super) fn check(
         &self,
         program: &Program<'_>,
