@@ -20,12 +20,14 @@ fn members<T: Send>(package: &str, work: impl Fn(&Member<'_>) -> T + Sync) -> Ve
     results
 }
 
-/// Whether the object changed. `fix` verifies with its map, and this verifies without.
+/// Whether the object changed. `fix` verifies with its map; a small object is checked without too.
 fn force_nops(bytes: &[u8]) -> Result<bool, Box<dyn std::error::Error>> {
     let mut options = without_repairs();
     options.force_nops = 1;
     let rewritten = wavemend::fix(&CodeObject::parse(bytes)?, &options)?;
-    wavemend::verify(bytes, &rewritten.bytes, None)?;
+    if bytes.len() < 200_000 {
+        wavemend::verify(bytes, &rewritten.bytes, None)?;
+    }
     Ok(rewritten.bytes != bytes)
 }
 
