@@ -8,9 +8,6 @@ use wavemend::{Manual, Rule, Severity};
 use crate::support::repository;
 use crate::support::snippets::{self, Snippet, assert_none};
 
-/// Their repair would take a register or change what the code means, so `fix` only reports them.
-pub(crate) const UNREPAIRED: [&str; 0] = [];
-
 fn manual(rule: &Rule) -> &'static Manual {
     rule.manual().unwrap_or_else(|| panic!("{} has no page in manual.toml", rule.id()))
 }
@@ -46,7 +43,7 @@ fn bad_examples_break_their_rule_and_are_repaired_and_good_ones_are_clean() {
             for it in good[at].iter().filter(|it| it.rule == rule || it.severity > Severity::Note) {
                 complaints.push(format!("{id}: the good example breaks {}", it.rule.id()));
             }
-            if repaired[at].iter().any(|it| it.rule == rule) != UNREPAIRED.contains(&id) {
+            if repaired[at].iter().any(|it| it.rule == rule) {
                 complaints.push(format!("{id}: fix leaves {:?}", repaired[at].first()));
             }
         }

@@ -10,7 +10,7 @@ use wavemend::{Finding, Rule, Severity};
 
 pub(crate) use self::table::{Case, Expected, Side};
 use crate::model::Function;
-use crate::rule_pages::UNREPAIRED;
+
 use crate::support::repository;
 use crate::support::snippets::{self, assert_none};
 
@@ -54,7 +54,7 @@ fn each_case_is_judged_as_its_row_says_and_repaired() {
                 complaints
                     .push(format!("{id} {target}: {code}: {:?}, not {found:?}", case.expected));
             }
-            for it in after[at].iter().filter(|it| !UNREPAIRED.contains(&it.rule.id())) {
+            for it in &after[at] {
                 complaints.push(format!("{id} {target}: {code}: fix leaves {}", it.rule.id()));
             }
         }

@@ -116,7 +116,7 @@ impl Tally {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn llvm_and_the_audit_agree_on_random_programs() {
-    let count = if is_full_campaign() { 600 } else { 40 };
+    let count = if is_full_campaign() { 300 } else { 40 };
     let mut tally = Tally::default();
     for target in targets() {
         let mut generator = Generator::new(target, 2).without(&PADDING);

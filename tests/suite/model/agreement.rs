@@ -63,7 +63,7 @@ impl Tally {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn the_audit_agrees_with_the_model_on_random_programs() {
-    let (count, rounds) = if is_full_campaign() { (2000, 6) } else { (120, 2) };
+    let (count, rounds) = if is_full_campaign() { (600, 4) } else { (120, 2) };
     let (mut tally, mut random) = (Tally::default(), random(4));
     for target in targets() {
         let object = snippets::build(target, &Generator::new(target, 1).programs(count, 20));

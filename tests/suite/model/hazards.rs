@@ -1,5 +1,6 @@
 //! Hazards between two instructions: a clock starts at the producer and runs along every path.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use wavemend_decoder::Family::{self, *};
@@ -309,7 +310,7 @@ fn needs(producer: &Step, consumer: &Step) -> Vec<Need> {
     needs.list
 }
 
-/// Whether `step` comes so long after `producer` that nothing can be needed between them.
+/// Time on a clock that reaches 20 when no rule can still apply to `producer`.
 fn tick(producer: &Step, step: &Step) -> u32 {
     match producer.family {
         family if family < Gfx101 => {
@@ -335,7 +336,7 @@ fn tick(producer: &Step, step: &Step) -> u32 {
 pub(super) fn check(function: &Function, breaches: &mut Breaches) {
     for (_, producer) in function.reachable() {
         // First find the steps nearby, and then time each pair that needs something.
-        let mut nearby = std::collections::BTreeSet::new();
+        let mut nearby = BTreeSet::new();
         function.walk(&producer.successors, 0, |at, step, time| {
             nearby.insert(at);
             Some(time + tick(producer, step)).filter(|&time| time < 20 && !step.is_call())

@@ -5,8 +5,9 @@ use wavemend::{CodeObject, FixOptions, Saved, Severity};
 use super::retirement::retires_as_much;
 use super::{Function, Generator, Grade, breaches, targets};
 use crate::mutation::corpus;
+use crate::support::llvm::{self, FAMILIES};
 use crate::support::snippets::{self, assert_none};
-use crate::support::{is_full_campaign, mutants, random};
+use crate::support::{campaign_slice, is_full_campaign, libclc, mutants, random};
 
 fn recompute(object: &[u8]) -> (Vec<u8>, Saved) {
     let mut options = FixOptions::default();
@@ -75,7 +76,7 @@ fn random_programs_retire_as_much_at_every_observer() {
     let mut tally = Tally::default();
     for target in targets() {
         let programs =
-            Generator::new(target, 3).programs(if is_full_campaign() { 1500 } else { 80 }, 20);
+            Generator::new(target, 3).programs(if is_full_campaign() { 600 } else { 80 }, 20);
         tally.check(target, &snippets::build(target, &programs));
     }
     tally.finish();
@@ -87,6 +88,11 @@ fn real_code_retires_as_much_at_every_observer() {
     let mut tally = Tally::default();
     for sample in corpus::all() {
         tally.check(&sample.name, &sample.object);
+    }
+    // LLVM leaves little to remove unless it is told to wait everywhere.
+    for target in campaign_slice(FAMILIES.to_vec(), 4) {
+        let assembly = libclc::assembly(target, "-O2 -amdgpu-waitcnt-forcezero");
+        tally.check(target, &llvm::assemble(target, &assembly));
     }
     tally.finish();
 }

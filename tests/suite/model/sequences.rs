@@ -12,10 +12,13 @@ use super::{Breaches, Grade};
 const ALU: Class = Class::SALU.union(Class::VALU);
 const MEMORY: Class = Class::VMEM.union(Class::DS);
 
+/// Looks for the sequences that start at one step.
+type Machine = fn(&Function, &Step, &mut Breaches);
+
 pub(super) fn check(function: &Function, breaches: &mut Breaches) {
     let family = function.processor.family();
     let is_wide_gfx11 = function.is_wave64 && matches!(family, Gfx110 | Gfx115);
-    let machines: [(bool, fn(&Function, &Step, &mut Breaches)); 8] = [
+    let machines: [(bool, Machine); 8] = [
         (function.may_replay, soft_clause),
         (family <= Gfx950, stale_vccz),
         (matches!(family, Gfx908 | Gfx90a), defeated_interlock),

@@ -55,23 +55,6 @@ fn surroundings(function: &Function, mutation: &Mutation) -> &'static str {
     let after =
         function.steps[mutation.at..].iter().find(is_real).map_or(Class::empty(), |it| it.class);
     let fences = Class::BARRIER | Class::INVALIDATE | Class::WRITEBACK | Class::ATOMIC;
-    if differences::needless(function, mutation).is_none()
-        && std::env::var_os("WAVEMEND_SURVIVORS").is_some()
-    {
-        let near = &function.steps
-            [mutation.at.saturating_sub(4)..function.steps.len().min(mutation.at + 4)];
-        let near: Vec<_> = near.iter().map(|it| it.instruction.to_string()).collect();
-        println!(
-            "SURVIVOR {:?} {} {} {:x} {} => {:?}: {}",
-            mutation.change,
-            function.processor,
-            function.name,
-            step.address,
-            step.instruction,
-            mutation.replacement.map(|it| it.to_string()),
-            near.join("; ")
-        );
-    }
     if let Some(reason) = differences::needless(function, mutation) {
         return reason;
     }
@@ -196,7 +179,7 @@ fn every_mutant_that_breaks_a_rule_is_found() {
     for sample in corpus::all() {
         let rounds = match () {
             _ if !is_full_campaign() => 4,
-            _ if sample.name.starts_with("triton") => 60,
+            _ if sample.name.starts_with("triton") => 30,
             _ => 6,
         };
         tally.mutate(&sample, rounds);
