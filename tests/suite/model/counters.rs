@@ -59,7 +59,9 @@ fn overwrite(load: &Step, consumer: &Step, queues: &[Queue]) -> Option<Grade> {
     let is_half =
         |step: &Step| step.accesses.iter().any(|it| it.is_write && it.half != Half::Whole);
     let is_vector = |step: &Step| step.is(Class::VMEM) && !step.is(Class::FLAT);
-    let may_turn_plain = load.family == Family::Gfx115 && consumer.is(Class::SAMPLER);
+    let may_turn_plain = ["gfx1150", "gfx1151", "gfx1152"]
+        .contains(&load.instruction.isa().processor().name())
+        && consumer.is(Class::SAMPLER);
     let is_ordered =
         load.family < Family::Gfx120 && sort(load) == sort(consumer) && !may_turn_plain;
     let is_in_lds = queues.iter().any(|it| it.counter() == Counter::Lgkm && it.is_pending());
@@ -159,7 +161,7 @@ fn translation(function: &Function, producer: &Step, breaches: &mut Breaches) {
     else {
         return;
     };
-    let lines = [line].into_iter().chain(queues::completion(producer).into_iter().take(1));
+    let lines = [line].into_iter().chain(queues::completion(producer));
     // The sources of this access and of later ones.
     let held: BTreeSet<usize> = producer.sources().flat_map(Registers::indices).collect();
     follow(

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use wavemend_decoder::Family::{self, *};
 use wavemend_decoder::Role::{Data, Index, Mask, Src0, Src1, Src2};
-use wavemend_decoder::{Class, Counter, Half, Operand, Operation, Registers, Role};
+use wavemend_decoder::{Access, Class, Counter, Half, Operand, Operation, Registers, Role};
 
 use super::code::{Function, Step, VECTORS};
 use super::{Breaches, Grade, matrix};
@@ -285,11 +285,12 @@ fn rdna(p: &Step, c: &Step, needs: &mut Needs) {
 
 /// Whether the two use only different halves of the VGPRs that they share.
 pub(super) fn is_by_halves(p: &Step, c: &Step) -> bool {
-    let vectors = |step: &'_ Step| {
-        step.accesses
-            .clone()
-            .into_iter()
-            .filter(|it| it.registers.overlaps(VECTORS) && it.role != Role::Kept)
+    let vectors = |step: &Step| {
+        let keeps_half = step.accesses.iter().any(|it| it.half != Half::Whole);
+        let is_used = move |it: &Access| {
+            it.registers.overlaps(VECTORS) && !(keeps_half && it.role == Role::Kept)
+        };
+        step.accesses.clone().into_iter().filter(is_used)
     };
     vectors(p).all(|a| {
         let mut shared =

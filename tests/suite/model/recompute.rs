@@ -90,7 +90,8 @@ fn real_code_retires_as_much_at_every_observer() {
         tally.check(&sample.name, &sample.object);
     }
     // LLVM leaves little to remove unless it is told to wait everywhere.
-    for target in campaign_slice(FAMILIES.to_vec(), 4) {
+    // On gfx1250 it then waits on counters that are not there.
+    for target in campaign_slice(FAMILIES.into_iter().filter(|&it| it != "gfx1250").collect(), 4) {
         let assembly = libclc::assembly(target, "-O2 -amdgpu-waitcnt-forcezero");
         tally.check(target, &llvm::assemble(target, &assembly));
     }
