@@ -161,7 +161,7 @@ fn translation(function: &Function, producer: &Step, breaches: &mut Breaches) {
     else {
         return;
     };
-    let lines = [line].into_iter().chain(queues::completion(producer));
+    let lines = [line].into_iter().chain(queues::completion(producer).into_iter().take(1));
     // The sources of this access and of later ones.
     let held: BTreeSet<usize> = producer.sources().flat_map(Registers::indices).collect();
     follow(

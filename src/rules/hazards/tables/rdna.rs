@@ -23,6 +23,10 @@ const SCRATCH_BASE_LOW: Registers = Registers::new(Registers::SCRATCH_BASE.first
 const SCRATCH_BASE_HIGH: Registers = Registers::new(Registers::SCRATCH_BASE.first() + 1, 1);
 const DEEPEST_TENSOR_QUEUE: u8 = 10;
 
+/// These leave some lanes of their destination as they are, and so read it.
+const KEEPS_LANES: Side =
+    any_of(&[Class::WRITELANE, Class::PERMLANE, Class::DPP]).reading(VGPRS).as_one_of(&[Kept]);
+
 #[rustfmt::skip]
 pub(super) static ROWS: &[Row] = &[
     // ACO also accepts a wait for the access itself.
@@ -65,9 +69,14 @@ pub(super) static ROWS: &[Row] = &[
         .marked_by(|step| step.is(Class::TRANS))
         .ended_by(|pair| has_valu_results(pair) || pair.is_marked && pair.consumer.is(Class::TRANS))
         .repaired_by(|_| drain(Counter::VaVdst)),
+    row(TRANS_USE, TRANS.writing(VGPRS), KEEPS_LANES, 6).counting(Clock::Valus)
+        .marked_by(|step| step.is(Class::TRANS))
+        .ended_by(|pair| has_valu_results(pair) || pair.is_marked && pair.consumer.is(Class::TRANS))
+        .repaired_by(|_| drain(Counter::VaVdst)),
 
     row(TRANS_COEXEC, TRANS.writing(Registers::ALL).explicitly(),
-        VALU.but_not(Class::TRANS).reading(Registers::ALL).as_one_of(&[Src0, Src1, Src2, Mask, Index, Kept]), 1).counting(Clock::Valus),
+        VALU.but_not(Class::TRANS).reading(Registers::ALL).as_one_of(&[Src0, Src1, Src2, Mask, Index]), 1).counting(Clock::Valus),
+    row(TRANS_COEXEC, TRANS.writing(VGPRS), KEEPS_LANES, 1).counting(Clock::Valus),
     row(TRANS_COEXEC, TRANS.reading(VGPRS).as_one_of(&[Src0]), VALU.but_not(Class::TRANS).writing(VGPRS), 1).counting(Clock::Valus),
     row(SETPRIO_GETREG, any(Class::SOPP).when(|step| matches!(step.operation, Operation::SetPriority | Operation::SetHalt)),
         GETREG.when(|step| Bits::is_named(step, STATUS) || Bits::is_named(step, STATE_PRIV)), 1).warning(),
