@@ -6,9 +6,15 @@ mod baseline;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-#[allow(dead_code)]
+mod code_object;
+pub mod container;
+mod diff;
+mod edits;
+mod emit;
 mod lift;
 mod listing;
+mod map;
+mod names;
 mod patch;
 mod repair;
 #[cfg(feature = "cli")]
@@ -18,31 +24,24 @@ mod rewrite;
 mod rules;
 mod scope;
 pub mod sizes;
-mod code_object;
-mod edits;
-mod diff;
-mod emit;
-mod map;
-mod verify;
-pub mod container;
-mod names;
 #[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod text_file;
+mod verify;
 
-pub use scope::Scope;
 pub use audit::{Audit, AuditOptions, Finding, Line, Unanalysed, audit};
 pub use baseline::Baseline;
+pub use code_object::{CodeObject, Kernel, ObjectError, Source};
+pub use diff::{DiffLine, FunctionDiff, ResourceChange, diff};
+pub use edits::{Edits, Label, Part, Piece, Place, RegisterCounts};
+pub use emit::RewriteError;
+pub use listing::{DecodedFunction, decode_functions, disassemble};
+pub use map::Map;
+pub use names::{NameFilter, demangle};
+pub use patch::{Matches, Patch};
 pub use repair::{Recompute, Saved};
 pub use rewrite::{FixOptions, Rewritten, apply_and_repair, fix};
 pub use rules::{Distance, Manual, Rule, Severity, UnknownSeverity};
-pub use code_object::{CodeObject, Kernel, ObjectError, Source};
-pub use edits::{Edits, Label, Part, Piece, Place, RegisterCounts};
-pub use diff::{DiffLine, FunctionDiff, ResourceChange, diff};
-pub use listing::{DecodedFunction, decode_functions, disassemble};
-pub use patch::{Matches, Patch};
-pub use emit::RewriteError;
-pub use map::Map;
-pub use wavemend_decoder as decoder;
-pub use verify::{VerifyError, verify};
-pub use names::{NameFilter, demangle};
+pub use scope::Scope;
 pub use text_file::FormatError;
+pub use verify::{VerifyError, verify};
+pub use wavemend_decoder as decoder;

@@ -19,5 +19,4 @@ mod recompute;
 mod rule_pages;
 mod rewriting;
 mod sizes;
-#[allow(dead_code)]
 mod support;
