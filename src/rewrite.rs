@@ -1,11 +1,10 @@
 //! Drives the stages: edit, audit, repair and lay out until nothing changes, and then verify.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 
 use rayon::prelude::*;
 
-use crate::audit::{AuditOptions, Describer, Finding, Unanalysed, audit};
+use crate::audit::{Describer, Finding, Unanalysed};
 use crate::code_object::CodeObject;
 use crate::edits::Edits;
 use crate::emit::RewriteError;
@@ -13,7 +12,7 @@ use crate::lift::{Extent, Function, Program, Step};
 use crate::map::Map;
 use crate::names::NameFilter;
 use crate::patch::registers;
-use crate::repair::{self, Draft, Recompute, Recomputer, Saved};
+use crate::repair::{self, Draft, OlderFaults, Recompute, Recomputer, Saved};
 use crate::revision::Revision;
 use crate::rules::{Fault, Rule, Rules, Severity};
 use crate::{sizes, verify};
@@ -107,16 +106,10 @@ pub fn apply_and_repair<'a>(
     edits: &Edits,
     options: &FixOptions,
 ) -> Result<Rewritten<'a>, RewriteError> {
-    let mut rewrite = Rewrite::new(object, options);
-    let mut wanted = AuditOptions::default();
-    (wanted.level, wanted.functions, wanted.allowed) =
-        (options.level, options.functions.clone(), options.allowed.clone());
-    let identify = |it: &Finding| {
-        (it.rule.id(), it.address, it.producer.as_ref().map(|producer| producer.address))
-    };
-    rewrite.older = Some(audit(object, &wanted).findings.iter().map(identify).collect());
+    let original = Program::new(object);
+    let older = OlderFaults::new(&original, options.level, &options.allowed);
+    let mut rewrite = Rewrite { older: Some(&older), ..Rewrite::new(object, options) };
     if !edits.is_empty() {
-        let original = Program::new(object);
         rewrite.revision = rewrite.revision.apply(&original, edits)?;
         rewrite.edit(|this, edited| {
             let old_address = |address| this.revision.original_address(address);
@@ -135,9 +128,6 @@ fn corrected_sizes(program: &Program<'_>, functions: &NameFilter) -> Edits {
     }
     edits
 }
-
-/// A fault's rule, and the addresses of its consumer and producer in the original object.
-type Identity = (&'static str, u64, Option<u64>);
 
 /// What one pass over the functions found.
 #[derive(Default)]
@@ -167,7 +157,7 @@ struct Rewrite<'a, 'o> {
     options: &'o FixOptions,
     revision: Revision<'a>,
     /// For a patch, the faults that are not its doing.
-    older: Option<HashSet<Identity>>,
+    older: Option<&'o OlderFaults<'o>>,
     repaired: Vec<Finding>,
     saved: Saved,
 }
@@ -286,8 +276,15 @@ impl<'a, 'o> Rewrite<'a, 'o> {
     ) -> Survey {
         let describer = Describer::new(program, extent, function);
         let mut survey = Survey { unanalysed: describer.unanalysed(), ..Survey::default() };
-        for fault in rules.check(function) {
-            let list = match self.is_older(program, function, &fault) {
+        let faults = rules.check(function);
+        let old_address = |address| self.revision.original_address(address);
+        let older = self.older.filter(|_| !faults.is_empty()).map(|all| all.of(function, &old_address));
+        let is_older = |function: &Function, fault: &Fault| {
+            let identity = || repair::identify(program, function, fault, &old_address);
+            older.as_ref().is_some_and(|older| identity().is_some_and(|it| older.contains(&it)))
+        };
+        for fault in faults {
+            let list = match is_older(function, &fault) {
                 true => &mut survey.older,
                 false if fault.is_repairable() && function.can_be_resized() => &mut survey.repaired,
                 false => &mut survey.remaining,
@@ -297,12 +294,12 @@ impl<'a, 'o> Rewrite<'a, 'o> {
         if !survey.repaired.is_empty() {
             let mut draft = Draft::new(function);
             let is_users = |step: &Step| {
-                self.older.is_some() && self.revision.original_address(step.address).is_none()
+                self.older.is_some() && old_address(step.address).is_none()
             };
             repair::repair(
                 &mut draft,
                 rules,
-                |function, fault| !self.is_older(program, function, fault),
+                |function, fault| !is_older(function, fault),
                 is_users,
             );
             survey.edits = draft.into_edits(extent);
@@ -311,19 +308,6 @@ impl<'a, 'o> Rewrite<'a, 'o> {
             survey.remaining.append(&mut survey.repaired);
         }
         survey
-    }
-
-    fn is_older(&self, program: &Program<'_>, function: &Function, fault: &Fault) -> bool {
-        let Some(older) = &self.older else { return false };
-        let original = |place: crate::rules::Place| {
-            self.revision
-                .original_address(place.function(program, function).steps[place.step].address)
-        };
-        let producer = fault.producer.map(original);
-        producer != Some(None)
-            && original(fault.consumer()).is_some_and(|consumer| {
-                older.contains(&(fault.rule.id(), consumer, producer.flatten()))
-            })
     }
 
     fn finish(mut self) -> Result<Rewritten<'a>, RewriteError> {

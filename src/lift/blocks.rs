@@ -207,6 +207,7 @@ impl Builder<'_> {
             Call => self.call(direct.as_slice(), stage, targets),
             SwapPc => match jump {
                 Destination::Unknown if self.may_jump_inside => Flow::lost(Reason::ComputedJump),
+                Destination::Computed if stage == Stage::Final => Flow::lost(Reason::ComputedJump),
                 _ => self.call(jump.addresses(), stage, targets),
             },
             Branch => self.jump(direct.as_slice(), targets),
@@ -221,6 +222,7 @@ impl Builder<'_> {
                 _ if self.may_jump_inside || step.operation == AddPc => {
                     Flow::lost(Reason::ComputedJump)
                 }
+                Destination::Computed => Flow::lost(Reason::ComputedJump),
                 Destination::ReturnRegister => Flow::leave(Exit::Return),
                 Destination::Unknown => Flow::leave(Exit::ReturnOrTailCall),
             },

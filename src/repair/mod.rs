@@ -5,11 +5,13 @@
 
 mod draft;
 mod force;
+mod older;
 mod recompute;
 mod remedies;
 
 pub(crate) use self::draft::Draft;
 pub(crate) use self::force::{force_nops, force_waits};
+pub(crate) use self::older::{OlderFaults, identify};
 pub(crate) use self::recompute::Recomputer;
 pub use self::recompute::{Recompute, Saved};
 pub(crate) use self::remedies::repair;

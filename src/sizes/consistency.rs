@@ -70,7 +70,7 @@ fn between_tables(symbol: &FunctionSymbol<'_>) -> Option<Fault> {
 
 /// A prefetch past the function only wastes time. One past the section can fault.
 fn prefetch(program: &Program<'_>, symbol: &FunctionSymbol<'_>, size: u64) -> Option<Fault> {
-    let reach = u64::from(symbol.descriptor?.instruction_prefetch_bytes());
+    let reach = symbol.descriptor?.instruction_prefetch_bytes();
     let lines = |end: u64| end.saturating_sub(symbol.entry).div_ceil(CACHE_LINE);
     let needed = lines(symbol.address.saturating_add(size)).max(1).saturating_mul(CACHE_LINE);
     if reach <= needed {

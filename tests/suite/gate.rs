@@ -121,7 +121,8 @@ fn stored_files_mean_the_same_however_they_are_saved() {
         text.split("[[symbol]]").map(reverse).collect::<Vec<_>>().join("[[symbol]]\n")
     };
     let sorted_keys = |text: &str| format!("{:#}", serde_json::from_str::<Value>(text).unwrap());
-    let cases: [(_, _, &dyn Fn(&str) -> String); 2] =
+    type Reorder<'a> = &'a dyn Fn(&str) -> String;
+    let cases: [(_, _, Reorder<'_>); 2] =
         [("sizes.toml", CHECK, &reversed_keys), ("accepted.json", AUDIT, &sorted_keys)];
     for (name, command, reorder) in cases {
         let without_lines = |outcome: Outcome| {

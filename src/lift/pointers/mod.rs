@@ -53,6 +53,8 @@ pub(super) enum Destination {
     ReturnAddress,
     /// An unknown value, in the pair that usually holds the return address.
     ReturnRegister,
+    /// A sum of unknown values, such as a table's address and a distance read from it.
+    Computed,
     Unknown,
 }
 

@@ -95,7 +95,7 @@ impl Tracer<'_> {
             GetPc => Some(pair(|word| Value::Pc { base: step.end(), word })),
             Call => Some(address_pair([step.end()].into())),
             SetPc | SwapPc => {
-                let destination = self.destination(step);
+                let destination = self.destination(index, step);
                 let is_known = !destination.addresses().is_empty();
                 self.found.jumps.insert(index, destination);
                 let is_clouded = !is_known && self.reads_unfinished(step);
@@ -174,7 +174,7 @@ impl Tracer<'_> {
         Some(())
     }
 
-    fn destination(&self, step: &Step) -> Destination {
+    fn destination(&self, index: usize, step: &Step) -> Destination {
         use Value::{Address, Pc, ReturnAddress};
         use Word::{High, Low};
         let Some(registers) = self.function.registers(step, Role::Src0) else {
@@ -193,9 +193,18 @@ impl Tracer<'_> {
                 Destination::Addresses(vec![base])
             }
             [Some(ReturnAddress(Low)), Some(ReturnAddress(High))] => Destination::ReturnAddress,
+            _ if self.is_sum(index, registers) => Destination::Computed,
             _ if registers == RETURN_PAIR => Destination::ReturnRegister,
             _ => Destination::Unknown,
         }
+    }
+
+    /// Whether arithmetic in the block of step `index` gave the registers their value.
+    fn is_sum(&self, index: usize, registers: Registers) -> bool {
+        use Operation::*;
+        let first = self.function.blocks[self.function.block_of(index)].steps.start;
+        let writer = self.function.steps[first..index].iter().rfind(|step| self.function.overwrites(step, registers));
+        writer.is_some_and(|step| matches!(step.operation, Add | AddCarry | Subtract | SubtractBorrow))
     }
 
     /// A load or prefetch at an offset from the bare PC, or a load from the GOT.

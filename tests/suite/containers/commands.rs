@@ -34,7 +34,7 @@ fn extract_writes_each_member_and_reports_the_rest() {
 fn a_pipe_is_read_and_written() {
     let scratch = Scratch::new();
     scratch.write("bundle", build::bundle(&[(GFX900, &sample())], 1));
-    let wavemend = option_env!("CARGO_BIN_EXE_wavemend").unwrap();
+    let wavemend = env!("CARGO_BIN_EXE_wavemend");
     let script =
         format!("cat bundle | {wavemend} fix /dev/stdin -o /dev/fd/3 3>&1 >/dev/null | cat >piped");
     scratch.run("sh", ["-c", &script]).exits(0);
@@ -52,7 +52,7 @@ fn a_kill_or_a_full_disk_changes_nothing() {
     scratch.write("tree/large", build::bundle(&[(GFX900, &sample())], 1 << 20));
     scratch.write("old-output", "precious");
     let (files, members) = (listing(&scratch, "."), members_at(scratch.root()));
-    let wavemend = option_env!("CARGO_BIN_EXE_wavemend").unwrap();
+    let wavemend = env!("CARGO_BIN_EXE_wavemend");
     for (trap, code) in [("trap '' XFSZ;", Some(2)), ("", None)] {
         for paths in [
             "tree/large -o new",

@@ -143,7 +143,7 @@ fn the_commands_survive_damage_to_shipped_files() {
     ];
     let (copies, limits) =
         if is_full_campaign() { (350, "ulimit -t 5; ulimit -d 2097152;") } else { (4, "") };
-    let (scratch, wavemend) = (Scratch::new(), option_env!("CARGO_BIN_EXE_wavemend").unwrap());
+    let (scratch, wavemend) = (Scratch::new(), env!("CARGO_BIN_EXE_wavemend"));
     for (file, bytes) in files.iter().enumerate() {
         let mut vandal = Vandal::new(bytes);
         for copy in 0..copies {

@@ -95,7 +95,7 @@ impl Scratch {
 
     /// Runs a shell script that finds the binary under test as `wavemend`.
     pub(crate) fn shell(&self, script: &str) -> Outcome {
-        let binary = option_env!("CARGO_BIN_EXE_wavemend").expect("the tests need the cli feature");
+        let binary = env!("CARGO_BIN_EXE_wavemend");
         self.run("bash", ["-c", &format!("PATH=${{0%/*}}:$PATH\n{script}"), binary])
     }
 
@@ -105,9 +105,7 @@ impl Scratch {
     }
 
     pub(crate) fn wavemend_with(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Outcome {
-        let Some(binary) = option_env!("CARGO_BIN_EXE_wavemend") else {
-            panic!("this test needs the cli feature");
-        };
+        let binary = env!("CARGO_BIN_EXE_wavemend");
         self.run(binary, args)
     }
 }
