@@ -278,7 +278,8 @@ impl<'a, 'o> Rewrite<'a, 'o> {
         let mut survey = Survey { unanalysed: describer.unanalysed(), ..Survey::default() };
         let faults = rules.check(function);
         let old_address = |address| self.revision.original_address(address);
-        let older = self.older.filter(|_| !faults.is_empty()).map(|all| all.of(function, &old_address));
+        let older =
+            self.older.filter(|_| !faults.is_empty()).map(|all| all.of(function, &old_address));
         let is_older = |function: &Function, fault: &Fault| {
             let identity = || repair::identify(program, function, fault, &old_address);
             older.as_ref().is_some_and(|older| identity().is_some_and(|it| older.contains(&it)))
@@ -293,9 +294,8 @@ impl<'a, 'o> Rewrite<'a, 'o> {
         }
         if !survey.repaired.is_empty() {
             let mut draft = Draft::new(function);
-            let is_users = |step: &Step| {
-                self.older.is_some() && old_address(step.address).is_none()
-            };
+            let is_users =
+                |step: &Step| self.older.is_some() && old_address(step.address).is_none();
             repair::repair(
                 &mut draft,
                 rules,

@@ -16,14 +16,20 @@ pub(crate) struct OlderFaults<'a> {
 }
 
 impl<'a> OlderFaults<'a> {
-    pub(crate) fn new(original: &'a Program<'a>, level: Severity, allowed: &[&'static Rule]) -> Self {
+    pub(crate) fn new(
+        original: &'a Program<'a>,
+        level: Severity,
+        allowed: &[&'static Rule],
+    ) -> Self {
         Self { original, rules: Rules::new(original, level, allowed) }
     }
 
     /// The faults that `patched` had before the patch.
     pub(crate) fn of(&self, patched: &Function, old_address: OldAddress<'_>) -> HashSet<Identity> {
         let kept = patched.steps.iter().find_map(|step| old_address(step.address));
-        let Some(extent) = kept.and_then(|address| self.original.extent_at(address)) else { return HashSet::new() };
+        let Some(extent) = kept.and_then(|address| self.original.extent_at(address)) else {
+            return HashSet::new();
+        };
         let function = self.original.lift(extent);
         let faults = self.rules.check(&function);
         faults.iter().filter_map(|fault| identify(self.original, &function, fault, &Some)).collect()
@@ -31,8 +37,14 @@ impl<'a> OlderFaults<'a> {
 }
 
 /// `None` if the fault involves new code.
-pub(crate) fn identify(program: &Program<'_>, function: &Function, fault: &Fault, old_address: OldAddress<'_>) -> Option<Identity> {
-    let before = |place: Place| old_address(place.function(program, function).steps[place.step].address);
+pub(crate) fn identify(
+    program: &Program<'_>,
+    function: &Function,
+    fault: &Fault,
+    old_address: OldAddress<'_>,
+) -> Option<Identity> {
+    let before =
+        |place: Place| old_address(place.function(program, function).steps[place.step].address);
     let producer = match fault.producer {
         Some(place) => Some(before(place)?),
         None => None,

@@ -156,5 +156,7 @@ pub fn measure(object: &CodeObject<'_>, options: &SizeOptions) -> ObjectSizes {
 /// that it should have.
 pub(crate) fn corrections<'a>(program: &Program<'a>) -> Vec<(&'a str, u64, u64)> {
     let symbols = program.object().function_symbols().iter();
-    symbols.filter_map(|it| Some((&*it.name, it.address, consistency::corrected_size(program, it)?))).collect()
+    symbols
+        .filter_map(|it| Some((&*it.name, it.address, consistency::corrected_size(program, it)?)))
+        .collect()
 }

@@ -8,9 +8,13 @@ use crate::support::llvm::{assemble, compile_ir, kernel};
 
 /// The instructions that `llc-22` makes of machine IR, and the rules that they break.
 fn compiled(target: &str, body: &str) -> (String, Vec<&'static str>) {
-    let module = format!("---\nname: k\nmachineFunctionInfo: {{ isEntryFunction: true }}\nbody: |\n{body}\n...\n");
+    let module = format!(
+        "---\nname: k\nmachineFunctionInfo: {{ isEntryFunction: true }}\nbody: |\n{body}\n...\n"
+    );
     let assembly = compile_ir(target, module.as_bytes(), "-x mir -start-before=si-insert-waitcnts");
-    let is_code = |line: &&str| ["\ts_", "\tv_", "\tglobal_", ".LBB"].iter().any(|start| line.starts_with(start));
+    let is_code = |line: &&str| {
+        ["\ts_", "\tv_", "\tglobal_", ".LBB"].iter().any(|start| line.starts_with(start))
+    };
     let code = assembly.lines().filter(is_code).collect::<Vec<_>>().join("\n");
     let bytes = assemble(target, &kernel(target, "k", &code));
     let findings = audit(&CodeObject::parse(&bytes).unwrap(), &AuditOptions::default()).findings;
@@ -20,7 +24,9 @@ fn compiled(target: &str, body: &str) -> (String, Vec<&'static str>) {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn llvm_looks_only_five_instructions_back_in_a_soft_clause() {
-    let load = |result: usize, address: &str| format!("    $vgpr{result} = GLOBAL_LOAD_DWORD {address}, 0, 0, implicit $exec\n");
+    let load = |result: usize, address: &str| {
+        format!("    $vgpr{result} = GLOBAL_LOAD_DWORD {address}, 0, 0, implicit $exec\n")
+    };
     let clause = |between: usize| {
         let others: String = (0..between).map(|at| load(10 + at, "$vgpr4_vgpr5")).collect();
         let (first, last) = (load(9, "$vgpr0_vgpr1"), load(0, "$vgpr4_vgpr5"));

@@ -22,14 +22,17 @@ fn functions(elf: &[u8]) -> Vec<&[u8]> {
         }
     }
     let limits = sizes.keys().skip(1).copied().chain([code.len()]);
-    let bytes = |((&start, &size), limit)| &code[start..if size == 0 { limit } else { start + size }];
+    let bytes =
+        |((&start, &size), limit)| &code[start..if size == 0 { limit } else { start + size }];
     sizes.iter().zip(limits).map(bytes).collect()
 }
 
 fn decode(isa: Isa, mut code: &[u8]) -> Result<Vec<Instruction>, String> {
     let mut instructions = Vec::new();
     while !code.is_empty() {
-        let instruction = isa.decode(code).map_err(|error| format!("{error}: {:02x?}", &code[..code.len().min(12)]))?;
+        let instruction = isa
+            .decode(code)
+            .map_err(|error| format!("{error}: {:02x?}", &code[..code.len().min(12)]))?;
         code = &code[instruction.size()..];
         instructions.push(instruction);
     }
@@ -44,8 +47,12 @@ fn llvm_assembles_our_text_for_gfx6_and_gfx7_to_the_same_bytes() {
         let code = functions(&llvm::assemble(name, &libclc::assembly(name, "-O2"))).concat();
         let instructions = decode(isa, &code).unwrap();
         assert!(instructions.len() > 1000);
-        let text: String = instructions.iter().map(|instruction| format!("{instruction}\n")).collect();
-        assert!(functions(&llvm::assemble(name, &llvm::function("all", &text))) == [&code], "{name}");
+        let text: String =
+            instructions.iter().map(|instruction| format!("{instruction}\n")).collect();
+        assert!(
+            functions(&llvm::assemble(name, &llvm::function("all", &text))) == [&code],
+            "{name}"
+        );
         assert!(isa.assemble_lines(&text).unwrap() == instructions, "{name}");
         println!("{name}: {} instructions", instructions.len());
     }
@@ -58,7 +65,9 @@ fn check_shipped(processor: Processor, elf: &[u8]) -> Result<usize, String> {
     for code in functions(elf) {
         let instructions = decode(isa, code)?;
         count += instructions.len();
-        for instruction in instructions.iter().filter(|instruction| seen.insert(instruction.mnemonic().as_ptr())) {
+        for instruction in
+            instructions.iter().filter(|instruction| seen.insert(instruction.mnemonic().as_ptr()))
+        {
             let text = instruction.to_string();
             let again = isa.assemble(&text).map_err(|error| format!("{text}: {error}"))?;
             if again.to_string() != text || again.size() != instruction.size() {
@@ -84,7 +93,12 @@ fn every_shipped_function_decodes() {
             instructions += checked.map_err(|fault| faults.push(fault)).unwrap_or(0);
             Ok::<_, Infallible>(())
         };
-        let Ok(_) = container::visit(&[Input::open(vendor::package(name)).unwrap()], &Selection::default(), check, tally);
+        let Ok(_) = container::visit(
+            &[Input::open(vendor::package(name)).unwrap()],
+            &Selection::default(),
+            check,
+            tally,
+        );
         println!("{name}: {instructions} instructions in {objects} objects");
         assert!(instructions > 10_000, "{name}");
     }

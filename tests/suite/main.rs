@@ -16,7 +16,7 @@ mod mutation;
 mod patch;
 mod quiet;
 mod recompute;
-mod rule_pages;
 mod rewriting;
+mod rule_pages;
 mod sizes;
 mod support;

@@ -203,8 +203,12 @@ impl Tracer<'_> {
     fn is_sum(&self, index: usize, registers: Registers) -> bool {
         use Operation::*;
         let first = self.function.blocks[self.function.block_of(index)].steps.start;
-        let writer = self.function.steps[first..index].iter().rfind(|step| self.function.overwrites(step, registers));
-        writer.is_some_and(|step| matches!(step.operation, Add | AddCarry | Subtract | SubtractBorrow))
+        let writer = self.function.steps[first..index]
+            .iter()
+            .rfind(|step| self.function.overwrites(step, registers));
+        writer.is_some_and(|step| {
+            matches!(step.operation, Add | AddCarry | Subtract | SubtractBorrow)
+        })
     }
 
     /// A load or prefetch at an offset from the bare PC, or a load from the GOT.

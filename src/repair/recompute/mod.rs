@@ -97,7 +97,11 @@ impl<'a> Recomputer<'a> {
                     trial.function(),
                 ));
             }
-            has_changed |= trial.attempt(nops::removable(trial.function(), self.what, self.rules.longest_hazard()));
+            has_changed |= trial.attempt(nops::removable(
+                trial.function(),
+                self.what,
+                self.rules.longest_hazard(),
+            ));
             if !has_changed {
                 break;
             }

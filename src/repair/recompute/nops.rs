@@ -62,7 +62,8 @@ fn is_near_a_call(function: &Function, index: usize, reach: usize) -> bool {
         (index > function.blocks[block].steps.start || !is_entered)
             .then(|| function.steps_before(index).collect())
     };
-    meets_an_edge(function, index, reach, forward) || meets_an_edge(function, index, reach, backward)
+    meets_an_edge(function, index, reach, forward)
+        || meets_an_edge(function, index, reach, backward)
 }
 
 /// `neighbours` gives `None` at an edge. Nops count for nothing, since they may go too.

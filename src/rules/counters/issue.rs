@@ -58,7 +58,8 @@ pub(super) fn issue(
     let step = &function.steps[index];
     let holds_memory = memory.is_followed(step, state);
     let flat = if memory.uses_lds_aperture(index) { Doubt::Aperture } else { Doubt::Flat };
-    let mut first_queue = None;
+    // The LDS half of a flat access may be done before the other has even been translated.
+    let own_queue = queues.joined_by(step).find(|&queue| queue != Queue::FlatLds);
     for queue in queues.joined_by(step) {
         let counter = queues.counter(queue);
         let is_sure = queues.keeps_its_place(step) || counter == Counter::Exp;
@@ -79,12 +80,12 @@ pub(super) fn issue(
             queue,
             load_type: if is_access { load_type(step) } else { LoadType::Plain },
             doubt: doubt(queue, step, queues.family, flat),
-            owner: first_queue.filter(|_| !is_access),
+            owner: own_queue.filter(|&own| own != queue && !is_access),
         };
         if holds_a_place(queue, step) {
             state.add(Entry::new(place, index));
         }
-        if holds_memory && first_queue.is_none() {
+        if holds_memory && own_queue == Some(queue) {
             state.add(Entry::new(Key { hold: Hold::Memory(index as u32), ..place }, index));
         }
         for access in function.accesses(step) {
@@ -94,6 +95,5 @@ pub(super) fn issue(
                 held.add(access.registers);
             }
         }
-        first_queue = first_queue.or(Some(queue));
     }
 }
