@@ -13,7 +13,7 @@ fn compiled(target: &str, body: &str) -> (String, Vec<&'static str>) {
     );
     let assembly = compile_ir(target, module.as_bytes(), "-x mir -start-before=si-insert-waitcnts");
     let is_code = |line: &&str| {
-        ["\ts_", "\tv_", "\tglobal_", ".LBB"].iter().any(|start| line.starts_with(start))
+        ["\ts_", "\tv_", "\tglobal_", "\tds_", ".LBB"].iter().any(|start| line.starts_with(start))
     };
     let code = assembly.lines().filter(is_code).collect::<Vec<_>>().join("\n");
     let bytes = assemble(target, &kernel(target, "k", &code));
@@ -66,4 +66,28 @@ fn llvm_22_waits_between_two_loads_of_one_register_on_gfx12() {
     let load = "    $vgpr1 = GLOBAL_LOAD_DWORD $vgpr2_vgpr3, 0, 0, implicit $exec\n";
     let (code, broken) = compiled("gfx1200", &format!("  bb.0:\n{load}{load}    S_ENDPGM 0"));
     assert!(code.contains("s_wait_loadcnt") && broken.is_empty(), "{code}");
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn llvm_misses_lds_before_a_back_edge_to_a_clause() {
+    let looped = |loads: usize| {
+        let load = |at: usize| {
+            format!("    $vgpr{at} = GLOBAL_LOAD_DWORD $vgpr2_vgpr3, 0, 0, implicit $exec\n")
+        };
+        let loads: String = (4..4 + loads).map(load).collect();
+        let body = format!(
+            "  bb.0:
+    S_NOP 0
+  bb.1:
+{loads}    DS_WRITE_B32_gfx9 $vgpr0, $vgpr1, 0, 0, implicit $exec
+    S_CBRANCH_SCC0 %bb.1, implicit $scc
+  bb.2:
+    S_ENDPGM 0"
+        );
+        compiled("gfx1010 -xnack", &body)
+    };
+    let (code, broken) = looped(1);
+    assert!(code.contains("s_waitcnt_vscnt") && broken.is_empty(), "{code}");
+    assert_eq!(looped(2).1, ["lds-branch-vmem"]);
 }
