@@ -131,7 +131,10 @@ fn what_cannot_be_followed_is_never_clean() {
     assert_eq!(reasons("s_cbranch_scc0 1; v_mov_b32 v0, 0x12345; s_endpgm").len(), 1);
     let table = function("f", "s_setpc_b64 s[4:5]; v_not_b32 v0, v0; s_setpc_b64 s[30:31]");
     assert_eq!(obstacles("gfx900", &table), ["jump to a computed address"]);
-    let sum = function("f", "s_add_u32 s4, s4, s6; s_addc_u32 s5, s5, 0; s_setpc_b64 s[4:5]");
+    let sum = function(
+        "f",
+        &(address_of([4, 5], "table") + "; s_add_u32 s4, s4, s6; s_setpc_b64 s[4:5]"),
+    ) + ".rodata; table: .long 0";
     assert_eq!(obstacles("gfx900", &sum), ["jump to a computed address"]);
     let orphan = kernel("gfx900", "k", "s_endpgm") + ".text; v_not_b32 v0, v0; s_endpgm";
     assert_eq!(obstacles("gfx900", &orphan), ["code that no symbol covers and nothing refers to"]);

@@ -199,16 +199,18 @@ impl Tracer<'_> {
         }
     }
 
-    /// Whether arithmetic in the block of step `index` gave the registers their value.
+    /// Whether arithmetic in the block of step `index` gave the registers their value. Only where
+    /// the function reads the program counter can that hide a distance within the object.
     fn is_sum(&self, index: usize, registers: Registers) -> bool {
         use Operation::*;
         let first = self.function.blocks[self.function.block_of(index)].steps.start;
         let writer = self.function.steps[first..index]
             .iter()
             .rfind(|step| self.function.overwrites(step, registers));
-        writer.is_some_and(|step| {
-            matches!(step.operation, Add | AddCarry | Subtract | SubtractBorrow)
-        })
+        self.function.has_any(&[GetPc])
+            && writer.is_some_and(|step| {
+                matches!(step.operation, Add | AddCarry | Subtract | SubtractBorrow)
+            })
     }
 
     /// A load or prefetch at an offset from the bare PC, or a load from the GOT.
