@@ -234,3 +234,19 @@ fn a_preloaded_pointer_is_no_argument_pointer() {
     assert_eq!(found("s[2:3]"), ["warning smem-load-vmem-store global_store_dword"]);
     assert_eq!(found("s[0:1]"), NOTHING);
 }
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn beside_a_flat_access_gfx9_trusts_no_count() {
+    let body = "flat_load_dword v1, v[4:5]; global_load_dword v2, v0, s[0:1]; \
+        s_waitcnt vmcnt(1) lgkmcnt(0); v_not_b32 v3, v1; s_endpgm";
+    assert_eq!(verdicts("gfx900 -xnack", body), ["warning flat-both-counters v_not_b32_e32"]);
+    assert_eq!(verdicts("gfx1030", body), NOTHING);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn half_of_a_flat_store_does_not_show_that_it_was_translated() {
+    let body = "flat_store_b32 v[0:1], v6; s_wait_dscnt 0; v_mov_b32 v0, 0; s_endpgm";
+    assert!(verdicts("gfx1250", body).contains(&"error xcnt-source-war v_mov_b32_e32".to_owned()));
+}

@@ -75,8 +75,9 @@ fn against_result(entry: &Entry, step: &Step, access: &Access, queues: Queues) -
         return Some((LOAD_WAW, if is_disputed { Warning } else { Error }));
     }
     if queue == Queue::Lds && step.is(Class::DS) && !step.is(Class::GDS) {
-        // ACO trusts LDS results to land in order, and LLVM only those for different halves.
-        return (!is_other_half).then_some((LOAD_WAW, Warning));
+        // ACO trusts LDS results to land in order. With true16, LLVM trusts those for two halves.
+        let is_routine = is_other_half && queues.family >= Family::Gfx110;
+        return Some((LOAD_WAW, if is_routine { Note } else { Warning }));
     }
     Some((if is_other_half { D16_PARTIAL_WRITE } else { LOAD_WAW }, Error))
 }

@@ -191,6 +191,9 @@ impl InFlight {
 
     pub(super) fn wait(&mut self, wait: &Wait, queues: Queues) {
         self.inherited = without_drained(self.inherited, wait);
+        if (Family::Gfx9..Family::Gfx101).contains(&queues.family) {
+            self.distrust_counts_beside_flat(wait, queues);
+        }
         let mut has_new_doubt = false;
         // On gfx7 and gfx8 the LDS half is in doubt from the start, and the other half never.
         if queues.family >= Family::Gfx9 {
@@ -213,6 +216,20 @@ impl InFlight {
         });
         if has_new_doubt {
             self.merge_equal_keys();
+        }
+    }
+
+    /// On gfx9, LLVM trusts only a wait for 0 while a flat access is in flight.
+    fn distrust_counts_beside_flat(&mut self, wait: &Wait, queues: Queues) {
+        if !self.entries.iter().any(|entry| entry.key.load_type == LoadType::Flat) {
+            return;
+        }
+        for entry in &mut self.entries {
+            let counter = queues.counter(entry.key.queue);
+            let is_counted = |limit: u8| limit <= entry.later && limit < queues.capacity(counter);
+            if counter != Counter::Exp && wait.limit(counter).is_some_and(is_counted) {
+                entry.sure_later = 0;
+            }
         }
     }
 

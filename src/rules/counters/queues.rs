@@ -153,7 +153,7 @@ fn export(step: &Step) -> Queue {
 
 /// The first row that matches.
 const EXPERT_QUEUES: [(Class, Queue); 7] = [
-    (Class::WMMA, Queue::Matrix),
+    (Class::WMMA.union(Class::DOT), Queue::Matrix),
     (Class::TRANS, Queue::Trans),
     (Class::DOUBLE, Queue::Double),
     (Class::VALU, Queue::Valu),

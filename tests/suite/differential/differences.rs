@@ -65,7 +65,9 @@ pub(crate) fn needless(function: &Function, mutation: &Mutation) -> Option<&'sta
         _ if model::kinds_on(counter, since_drain) > 1 => {
             "LLVM waits for 0 when two kinds of operation share a counter"
         }
-        Counter::Vm | Counter::Lgkm if family < Family::Gfx9 && has(Class::FLAT) => {
+        Counter::Vm | Counter::Lgkm
+            if family < Family::Gfx9 && before.iter().any(|it| it.is(Class::FLAT)) =>
+        {
             "on gfx7 and gfx8 a flat access is taken for a global one"
         }
         Counter::X if after[0].is(Class::SMEM) => {

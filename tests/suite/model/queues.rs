@@ -87,7 +87,7 @@ pub(super) fn translation(step: &Step) -> Option<Line> {
 pub(super) fn dependency(step: &Step) -> Option<Line> {
     Some(match () {
         _ if !step.in_expert_mode => return None,
-        _ if step.is(Class::WMMA) => (Counter::VaVdst, Kind::Matrix),
+        _ if step.is(Class::WMMA | Class::DOT) => (Counter::VaVdst, Kind::Matrix),
         _ if step.is(Class::TRANS) => (Counter::VaVdst, Kind::Trans),
         _ if step.is(Class::DOUBLE) => (Counter::VaVdst, Kind::Double),
         _ if step.is(Class::VALU) => (Counter::VaVdst, Kind::Valu),

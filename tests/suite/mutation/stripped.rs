@@ -37,7 +37,9 @@ fn fix_restores_libclc_about_as_cheaply_as_llvm() {
             replacement: None,
         };
         let (stripped, _) = mutants::mutate(&object, &padding.map(deletion).collect::<Vec<_>>());
-        assert_eq!(cost(&Function::all(&stripped)), [0, 0]);
+        // On gfx10.1, layout puts a nop behind a branch whose offset would be 0x3f.
+        let [waits, states] = cost(&Function::all(&stripped));
+        assert!(waits == 0 && (states == 0 || target == "gfx1010"));
 
         let [by_llvm, by_default, by_warning] =
             [None, Some(Severity::Error), Some(Severity::Warning)].map(|level| {

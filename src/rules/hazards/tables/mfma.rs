@@ -25,6 +25,8 @@ pub(super) static ROWS: &[Row] = &[
     row(ACC_WRITE_USE, ACC_WRITE.writing(AGPRS), READS_C, 1),
     row(ACC_WRITE_USE, ACC_WRITE.writing(AGPRS), READS_AB, 3),
     row(ACC_WRITE_USE, ACC_WRITE.writing(AGPRS), ACC_READ.reading(AGPRS), 3),
+    // LLVM takes the destination of a second write for a source.
+    row(ACC_WRITE_USE, ACC_WRITE.writing(AGPRS), ACC_WRITE.writing(AGPRS), 3).warning(),
     row(ACC_READ_MEM, ACC_READ.writing(VGPRS), VMEM_OR_DS.reading(VGPRS), 2),
     row(VALU_ACC_MEM, PLAIN_VALU.but_not(ACC_MOVES).writing(VGPRS), VMEM_OR_DS.reading(VGPRS), 2)
         .marked_by(|step| step.is(ACC_MOVES)).needing(|pair| only_if(pair.is_marked, 2)),
