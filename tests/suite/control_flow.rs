@@ -237,6 +237,13 @@ fn a_preloaded_pointer_is_no_argument_pointer() {
 
 #[test]
 #[ignore = "needs LLVM 22"]
+fn a_call_leaves_no_stale_vccz() {
+    let body = "s_mov_b32 vcc_lo, s3; s_swappc_b64 s[30:31], s[6:7]; s_cbranch_vccz 0; s_endpgm";
+    assert_eq!(verdicts("gfx900", body), NOTHING);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
 fn beside_a_flat_access_gfx9_trusts_no_count() {
     let body = "flat_load_dword v1, v[4:5]; global_load_dword v2, v0, s[0:1]; \
         s_waitcnt vmcnt(1) lgkmcnt(0); v_not_b32 v3, v1; s_endpgm";

@@ -70,6 +70,11 @@ fn against_result(entry: &Entry, step: &Step, access: &Access, queues: Queues) -
         if writes_in_order(entry.key.load_type, load_type(step), queues) {
             return None;
         }
+        // On gfx7 and gfx8 the second is nearly always global, and then in order too.
+        let is_untyped = matches!(entry.key.load_type, LoadType::Plain | LoadType::Flat);
+        if is_untyped && step.is(Class::FLAT) && queues.family < Family::Gfx9 {
+            return Some((FLAT_BOTH_COUNTERS, Note));
+        }
         // ACO exempts the two halves where LLVM does not.
         let is_disputed = is_other_half && entry.key.load_type == load_type(step);
         return Some((LOAD_WAW, if is_disputed { Warning } else { Error }));
@@ -88,7 +93,6 @@ fn writes_in_order(first: LoadType, second: LoadType, queues: Queues) -> bool {
         _ if queues.family >= Family::Gfx120 => false,
         // The LDS half of a flat load is an entry of its own.
         (Plain | Flat, Plain) | (Bvh, Bvh) => true,
-        (Plain | Flat, Flat) => queues.family < Family::Gfx9,
         (Sampler, Sampler) => {
             let mut members = queues.processor.members();
             !members.any(|member| POINT_SAMPLE_ACCELERATION.contains(&member.name()))

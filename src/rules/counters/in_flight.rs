@@ -199,7 +199,9 @@ impl InFlight {
         if queues.family >= Family::Gfx9 {
             for position in 0..self.entries.len() {
                 let entry = self.entries[position];
-                if entry.key.load_type == LoadType::Flat && entry.is_retired_by(wait, queues) {
+                let limit = wait.limit(queues.counter(entry.key.queue));
+                let may_be_done = limit.is_some_and(|limit| limit <= entry.later);
+                if entry.key.load_type == LoadType::Flat && may_be_done {
                     has_new_doubt |= self.doubt_other_half(entry.key);
                 }
             }

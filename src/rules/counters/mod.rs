@@ -98,6 +98,7 @@ impl Checker<'_> {
                 )
             };
             state.entries.retain(|entry| outlasts_call(entry.key.queue));
+            state.stale_vccz = None;
         }
         if self.scope.level > Severity::Note {
             let matters = |entry: &Entry| entry.severity(self.queues.family) >= self.scope.level;

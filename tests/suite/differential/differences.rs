@@ -48,6 +48,9 @@ pub(crate) fn needless(function: &Function, mutation: &Mutation) -> Option<&'sta
             _ if is_packed && matches!(family, Family::Gfx942 | Family::Gfx950) => {
                 Some("LLVM takes op_sel_hi of a packed instruction for a partial write")
             }
+            _ if last.is(Class::DEPCTR) && next.is(Class::SMEM) && family == Family::Gfx101 => {
+                Some("LLVM splits a clause that its own wait has split")
+            }
             _ if next.is(Class::VMEM) && clause.any(|it| it.is(Class::D16)) => {
                 Some("LLVM takes the kept half of a d16 load for a source of its clause")
             }
@@ -66,7 +69,8 @@ pub(crate) fn needless(function: &Function, mutation: &Mutation) -> Option<&'sta
             "LLVM waits for 0 when two kinds of operation share a counter"
         }
         Counter::Vm | Counter::Lgkm
-            if family < Family::Gfx9 && before.iter().any(|it| it.is(Class::FLAT)) =>
+            if family < Family::Gfx9
+                && before.iter().chain(after.first()).any(|it| it.is(Class::FLAT)) =>
         {
             "on gfx7 and gfx8 a flat access is taken for a global one"
         }

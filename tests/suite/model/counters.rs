@@ -71,6 +71,13 @@ fn overwrite(load: &Step, consumer: &Step, queues: &[Queue]) -> Option<Grade> {
             (load.family < Family::Gfx9).then_some(Grade::Moot)
         }
         _ if is_ordered && load.is(Class::FLAT) && consumer.is(Class::VMEM) => Some(Grade::Moot),
+        _ if is_ordered
+            && is_vector(load)
+            && consumer.is(Class::FLAT)
+            && load.family < Family::Gfx9 =>
+        {
+            Some(Grade::Strict)
+        }
         _ if load.is(Class::DS)
             && consumer.is(Class::DS)
             && load.is(Class::GDS) == consumer.is(Class::GDS) =>

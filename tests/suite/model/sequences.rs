@@ -270,6 +270,15 @@ fn marked_sgpr(function: &Function, number: u16, breaches: &mut Breaches) {
             write = None;
         }
         if is_marked && step.is(ALU) && step.writes(register) {
+            // LLVM still waits for an SALU's write that a VALU has replaced.
+            if step.is(Class::VALU) && write.is_some_and(|it| it.0 == Counter::SaSdst) {
+                function.walk(&step.successors, (), |_, later, ()| {
+                    if later.is_call() || later.does(Operation::SetPc) || later.reads(register) {
+                        breaches.add("sgpr-salu-write", later, Grade::Moot);
+                    }
+                    (!later.drains(Counter::SaSdst)).then_some(())
+                });
+            }
             write = Some((
                 write_counter(step, register),
                 if step.is_call() { Grade::Moot } else { Grade::Certain },
