@@ -112,7 +112,8 @@ fn lds_direct(instruction: &Instruction) -> Option<String> {
     if matches!(instruction.isa.family, Family::Gfx90a | Family::Gfx942 | Family::Gfx950) {
         return Some(format!("{} has no src_lds_direct", instruction.isa.processor()));
     }
-    let is_reversed = instruction.mnemonic().contains("rev_");
+    let mnemonic = instruction.mnemonic();
+    let is_reversed = mnemonic.contains("rev_") && !mnemonic.contains("bfrev_");
     (role != Role::Src0 || is_reversed || instruction.class().contains(Class::SDWA)).then(|| {
         "src_lds_direct can only be the first source, and not of a reversed or SDWA operation"
             .to_owned()

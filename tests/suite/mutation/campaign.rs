@@ -104,8 +104,12 @@ impl Tally {
             let count = |it| {
                 model::breaches(it).into_iter().filter(|it| it.grade >= least).collect::<Vec<_>>()
             };
-            let after = count(&mutant);
-            if !after.is_empty() && after.len() > count(function).len() {
+            let (before, after) = (count(function), count(&mutant));
+            // A warning stands for all that its repair would mend, so it absorbs more of its kind.
+            let is_absorbed = |it: &model::Breach| {
+                it.grade == Grade::Strict && before.iter().any(|old| old.rule == it.rule)
+            };
+            if after.len() > before.len() && !after.iter().all(is_absorbed) {
                 self.complaints.push(format!(
                     "{}: {}: {mutation:x?} is missed: {after:x?}",
                     original.sample.name, mutant.name
