@@ -25,6 +25,7 @@ pub(crate) use self::link::{Form, Link};
 use self::outline::Outline;
 pub(crate) use self::outline::Row;
 pub use self::print::disassemble;
+#[cfg(feature = "cli")]
 pub(crate) use self::print::{Printer, Style};
 use crate::NameFilter;
 use crate::lift::{Extent, Program};
