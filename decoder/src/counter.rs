@@ -150,6 +150,13 @@ impl Counters {
     }
 }
 
+impl FromIterator<Counter> for Counters {
+    #[inline]
+    fn from_iter<All: IntoIterator<Item = Counter>>(counters: All) -> Counters {
+        counters.into_iter().fold(Counters::EMPTY, Counters::with)
+    }
+}
+
 impl fmt::Debug for Counters {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.iter()).finish()
@@ -173,6 +180,12 @@ const NO_LIMIT: u8 = u8::MAX;
 impl Wait {
     /// Waits for nothing.
     pub const NONE: Wait = Wait([NO_LIMIT; Counter::ALL.len()]);
+
+    /// Waits for each of these counters to reach 0.
+    #[inline]
+    pub fn draining(counters: impl IntoIterator<Item = Counter>) -> Wait {
+        counters.into_iter().fold(Wait::NONE, |wait, counter| wait.with(counter, 0))
+    }
 
     /// The limit on one counter.
     #[inline]

@@ -18,8 +18,7 @@ pub(crate) fn force_waits(draft: &mut Draft<'_>) {
         let is_open = |&counter: &Counter| !following().any(|next| next.drains(counter));
         let counters = step.counters.iter().chain(shared.clone()).filter(is_open);
         let needs_wait = step.counters.iter().any(|counter| is_open(&counter));
-        needs_wait
-            .then(|| (index, counters.fold(Wait::NONE, |wait, counter| wait.with(counter, 0))))
+        needs_wait.then(|| (index, Wait::draining(counters)))
     };
     let waits: Vec<(usize, Wait)> = function.live_steps().filter_map(missing).collect();
     for (index, wait) in waits {

@@ -29,7 +29,7 @@ impl Bounds {
         let unknown = Counter::ALL.into_iter().filter(|&counter| !drained.contains(counter));
         Self {
             most: Counter::ALL.map(|counter| if drained.contains(counter) { 0 } else { UNBOUNDED }),
-            sensitive: unknown.fold(Counters::EMPTY, Counters::with),
+            sensitive: unknown.collect(),
         }
     }
 
@@ -37,11 +37,7 @@ impl Bounds {
         for (counter, limit) in step.wait().unwrap_or_default().limits() {
             self.most[counter as usize] = self.most[counter as usize].min(limit);
             if limit == 0 {
-                self.sensitive = self
-                    .sensitive
-                    .iter()
-                    .filter(|&it| it != counter)
-                    .fold(Counters::EMPTY, Counters::with);
+                self.sensitive = self.sensitive.iter().filter(|&it| it != counter).collect();
             }
         }
         for counter in raised(step, family).iter() {

@@ -55,7 +55,7 @@ impl Observers {
 type Promise = Wait;
 
 fn everything() -> Promise {
-    Counter::ALL.into_iter().fold(Wait::NONE, |wait, counter| wait.with(counter, 0))
+    Wait::draining(Counter::ALL)
 }
 
 fn on_both(a: Promise, b: Promise) -> Promise {
@@ -80,7 +80,7 @@ impl<Trusted: Fn(Option<u64>) -> bool> Analysis<'_, Trusted> {
             Exit::Local if last.operation == Operation::End => everything(),
             Exit::Local => successors.reduce(on_both).unwrap_or(Wait::NONE),
             Exit::Call(callee) | Exit::TailCall(callee) if (self.is_trusted)(callee) => {
-                ACROSS_CALLS.iter().fold(Wait::NONE, |wait, counter| wait.with(counter, 0))
+                Wait::draining(ACROSS_CALLS.iter())
             }
             _ => Wait::NONE,
         }

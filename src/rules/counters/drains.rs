@@ -25,7 +25,7 @@ pub(crate) const ACROSS_CALLS: Counters = {
 
 pub(super) fn across_calls(processor: Processor) -> Counters {
     let present = ACROSS_CALLS.iter().filter(|&counter| processor.counter_max(counter).is_some());
-    present.fold(Counters::EMPTY, Counters::with)
+    present.collect()
 }
 
 /// A quick test that every step with a row passes.

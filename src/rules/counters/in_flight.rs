@@ -307,7 +307,7 @@ impl InFlight {
 
 fn without_drained(counters: Counters, wait: &Wait) -> Counters {
     let left = counters.iter().filter(|&counter| wait.limit(counter) != Some(0));
-    left.fold(Counters::EMPTY, Counters::with)
+    left.collect()
 }
 
 impl Lattice for InFlight {

@@ -180,7 +180,7 @@ impl Checker<'_> {
             return;
         }
         let inherited = std::mem::replace(&mut state.inherited, Counters::EMPTY);
-        let wait = inherited.iter().fold(Wait::NONE, |wait, counter| wait.with(counter, 0));
+        let wait = Wait::draining(inherited.iter());
         self.faults.push(Fault::new(CALLEE_ENTRY_WAIT, Severity::Error, index, Remedy::Wait(wait)));
     }
 

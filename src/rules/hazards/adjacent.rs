@@ -121,9 +121,7 @@ fn unless_idle(site: &Site<'_>, registers: &[u8]) -> Option<Remedy> {
         |&field: &Counter| site.before().take_while(is_idle).any(|last| last.drains(field));
     let is_open =
         registers.contains(&Bits::named_by(site.step)?.register) && !fields.iter().all(is_drained);
-    is_open.then(|| {
-        Remedy::Wait(fields.into_iter().fold(Wait::NONE, |wait, field| wait.with(field, 0)))
-    })
+    is_open.then(|| Remedy::Wait(Wait::draining(fields)))
 }
 
 fn is_mode_bit_0(site: &Site<'_>) -> bool {
