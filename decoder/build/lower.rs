@@ -16,8 +16,9 @@ pub(crate) struct Arrays {
     pub(crate) lists: Lists<u16>,
 }
 
-const CONSTANT_TYPES: [&str; 9] =
-    ["b32", "i64", "f64", "i16", "f16", "bf16", "pk-i16", "pk-f16", "pk-bf16"];
+/// A rule may add a type to the generated one, and then the later of the two holds.
+const CONSTANT_TYPES: [&str; 10] =
+    ["b32", "i64", "f64", "i16", "f16", "bf16", "pk-i16", "pk-f16", "pk-bf16", "splat-f16"];
 
 impl Arrays {
     /// `mask` and `value` are the bits that select the form.
@@ -114,7 +115,7 @@ fn variant(enumeration: &str, name: Option<&str>) -> String {
 }
 
 fn constants(slot: &Slot) -> Option<String> {
-    CONSTANT_TYPES.into_iter().find(|name| slot.has(name)).map(camel_case)
+    CONSTANT_TYPES.into_iter().rfind(|name| slot.has(name)).map(camel_case)
 }
 
 fn run(bits: &Bits) -> String {

@@ -148,6 +148,7 @@ impl Constants {
             FLOATS.get(usize::from(code.checked_sub(FIRST_FLOAT)?))?;
         Some(match self {
             Constants::F16 | Constants::PkF16 => half.into(),
+            Constants::SplatF16 => ((u32::from(half) * 0x1_0001) as i32).into(),
             Constants::Bf16 | Constants::PkBf16 => brain.into(),
             Constants::B32 | Constants::I16 | Constants::PkI16 => (single as i32).into(),
             Constants::I64 | Constants::F64 => double as i64,
@@ -158,6 +159,11 @@ impl Constants {
     pub(crate) fn inline_code(self, value: i64, family: Family) -> Option<u16> {
         let last = if family >= Gfx8 { INVERSE_TWO_PI } else { INVERSE_TWO_PI - 1 };
         match value {
+            _ if self == Constants::SplatF16 && value as i16 == (value >> 16) as i16 => {
+                let half = value as i16;
+                let as_half = |value| Constants::F16.inline_code(value, family);
+                as_half(half.into()).or(as_half((half as u16).into()))
+            }
             0..=64 => Some(ZERO + value as u16),
             -16..0 => Some((192 - value) as u16),
             _ => (FIRST_FLOAT..=last).find(|&code| self.inline_value(code) == Some(value)),

@@ -123,7 +123,7 @@ impl Isa {
                 let form = row.form();
                 let literal_words = match self.demands(row, first) {
                     0 => form.literal_words,
-                    NEEDS_LITERAL if form.takes_literal => form.literal_words.max(1),
+                    NEEDS_LITERAL if form.takes_literal && form.literal_words != 2 => 1,
                     NEEDS_LITERAL64 if form.takes_literal && form.literal_words != 1 => 2,
                     _ => return None,
                 };

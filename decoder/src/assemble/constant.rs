@@ -31,7 +31,10 @@ impl Draft<'_> {
                 format!("{text} is no inline constant, and this encoding takes no literal"),
             );
         }
-        let wrapper = if form.literal_words == 2 { Wrapper::Lit64 } else { wrapper };
+        if form.literal_words == 2 {
+            self.cursor.at = start;
+            return self.fixed_literal(constants).map(|()| LITERAL64);
+        }
         Ok(if self.set_literal(number, constants, wrapper, start)? == 2 {
             LITERAL64
         } else {
@@ -120,7 +123,7 @@ fn short_literal(number: Number, constants: Constants) -> Option<u32> {
         (Number::Float(value), F64) => {
             (value.to_bits() as u32 == 0).then_some((value.to_bits() >> 32) as u32)
         }
-        (Number::Float(value), F16 | PkF16) => round_float(value, 5, 10),
+        (Number::Float(value), F16 | PkF16 | SplatF16) => round_float(value, 5, 10),
         (Number::Float(value), Bf16 | PkBf16) => round_float(value, 8, 7),
         (Number::Float(_), I16) => None,
         (Number::Float(value), B32 | PkI16) => round_float(value, 8, 23),
@@ -151,6 +154,9 @@ fn inline_code(number: Number, constants: Constants, family: Family) -> Option<u
         }
         Number::Float(_) if constants == Constants::I16 => {
             return inline_code(number, Constants::B32, family);
+        }
+        Number::Float(_) if constants == Constants::SplatF16 => {
+            return inline_code(number, Constants::F16, family);
         }
         _ => (short_literal(number, constants)? as i32).into(),
     };

@@ -122,11 +122,19 @@ impl Instruction {
     /// A literal that an assembler would encode more briefly is wrapped in `lit()` or `lit64()`.
     fn write_literal(&self, constants: Constants, out: &mut Line) {
         let literal = self.literal().unwrap_or(0);
+        let is_inline = |value| constants.inline_code(value as i64, self.isa.family).is_some();
+        if self.form().literal_words == 2
+            && literal as u32 == 0
+            && !is_inline(literal)
+            && !is_inline(literal >> 32)
+        {
+            out.hex(literal >> 32);
+            return;
+        }
         let shown = if constants.is_16_bit() { literal & 0xffff } else { literal };
         let wrapper = if self.literal_words == 2 {
             let is_short = literal >> 32 == 0 || constants == Constants::F64 && literal as u32 == 0;
-            (is_short || constants.inline_code(literal as i64, self.isa.family).is_some())
-                .then_some("lit64(")
+            (is_short || is_inline(literal)).then_some("lit64(")
         } else {
             let is_half_float = matches!(constants, Constants::F16 | Constants::Bf16);
             let values = [

@@ -147,6 +147,8 @@ pub(crate) enum Constants {
     PkI16,
     PkF16,
     PkBf16,
+    /// Two halves, of which an inline constant fills both.
+    SplatF16,
 }
 
 /// An operand that can name registers.

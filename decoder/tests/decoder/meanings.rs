@@ -33,6 +33,11 @@ fn accesses_have_their_roles() {
             "Dst=v0 CarryOut=vcc Src0:v1 Src1:v2 Mask:vcc :exec",
         ),
         ("gfx900", "v_cndmask_b32 v0, v1, v2, s[4:5]", "Dst=v0 Src0:v1 Src1:v2 Mask:s[4:5] :exec"),
+        (
+            "gfx950",
+            "v_mfma_scale_f32_16x16x128_f8f6f4 v[0:3], v[4:7], v[8:13], 0, v20, v21 op_sel_hi:[0,0,0] cbsz:4 blgp:2",
+            "Dst=v[0:3] Src0:v[4:7] Src1:v[8:13] Index:v20 Index:v21 :exec",
+        ),
         ("gfx900", "v_mac_f32 v0, v1, v2", "Dst=v0 Src2:v0 Src0:v1 Src1:v2 :exec"),
         ("gfx900", "v_writelane_b32 v0, s1, 2", "Dst=v0 Kept:v0 Src0:s1"),
         ("gfx803", "v_movreld_b32 v0, v1", "Dst=v0 Src0:v1 :exec :m0"),

@@ -27,6 +27,13 @@ struct Use {
     bits: u128,
 }
 
+#[derive(Clone)]
+struct Modifier<'a> {
+    slot: &'a Slot,
+    item: String,
+    bits: u128,
+}
+
 /// One opcode, with words that LLVM accepts for it.
 struct Subject<'a> {
     lab: &'a Lab<'a>,
@@ -69,7 +76,7 @@ pub(crate) fn examine(lab: &Lab, words: u128, narrow: Option<&Answer>) -> Option
         }
         match position {
             Some(position) => drop(operands.entry(position).or_insert(item)),
-            None => modifiers.push((slot, item)),
+            None => modifiers.push(Modifier { slot, item, bits }),
         }
     }
     let names_vcc = subject.add_fixed_operands(&mut operands);
@@ -107,21 +114,23 @@ impl Subject<'_> {
         self.words & (fixed | !slot.bits.mask()) | slot.bits.place(value) & !fixed
     }
 
-    /// A few opcodes print their flags in another order than the rest of their format.
-    fn in_printed_order(&self, modifiers: Vec<(&Slot, String)>) -> Vec<String> {
-        let mut flags: Vec<_> = modifiers.iter().filter(|(slot, _)| slot.kind == "flag").collect();
-        let tokens = self
-            .lab
-            .tokens(flags.iter().fold(self.words, |words, (slot, _)| words | slot.bits.mask()));
-        let position = |slot: &Slot| tokens.iter().position(|&token| token == slot.label());
-        if flags.iter().all(|(slot, _)| position(slot).is_some()) {
-            flags.sort_by_key(|(slot, _)| position(slot));
+    /// A few opcodes print their flags and lists in another order than the rest of their format.
+    fn in_printed_order(&self, mut modifiers: Vec<Modifier<'_>>) -> Vec<String> {
+        for kinds in [&["flag"][..], &["flag", "list"]] {
+            let places: Vec<usize> =
+                (0..modifiers.len()).filter(|&at| kinds.contains(&&*modifiers[at].slot.kind)).collect();
+            let all_set = places.iter().fold(self.words, |words, &at| words | modifiers[at].bits);
+            let tokens = self.lab.tokens(all_set);
+            let position = |it: &Modifier<'_>| {
+                tokens.iter().position(|token| token.split(':').next() == Some(it.slot.label()))
+            };
+            let mut sorted: Vec<_> = places.iter().map(|&at| modifiers[at].clone()).collect();
+            if sorted.iter().all(|it| position(it).is_some()) {
+                sorted.sort_by_key(position);
+                places.into_iter().zip(sorted).for_each(|(at, it)| modifiers[at] = it);
+            }
         }
-        let mut flags = flags.into_iter();
-        let in_order = modifiers
-            .iter()
-            .filter_map(|it| if it.0.kind == "flag" { flags.next() } else { Some(it) });
-        in_order.map(|(_, item)| item.clone()).collect()
+        modifiers.into_iter().map(|it| it.item).collect()
     }
 
     /// Adds the operands that no field encodes, and says whether VCC is among them.

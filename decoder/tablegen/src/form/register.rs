@@ -147,7 +147,10 @@ impl Subject<'_> {
         };
         let old = *self.lab.tokens(words).get(position)?;
         let new = *self.lab.tokens(words ^ change).get(position)?;
+        let size = |words| self.lab.ask(words).map(|answer| answer.size);
         let has_effect = match key {
+            // The change has split an instruction from its prefix.
+            _ if size(words) != size(words ^ change) => false,
             "neg" => new == format!("-{old}"),
             "abs" => new == format!("|{old}|"),
             "sext" => new == format!("sext({old})"),

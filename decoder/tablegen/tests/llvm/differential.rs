@@ -20,6 +20,9 @@ const IMPOSSIBLE: [&str; 3] =
 /// Assembling is slow, so only one batch in so many is assembled whole.
 const ASSEMBLED_SHARE: usize = 20;
 
+/// A slice changes each bit of one form in so many, and of all the longest forms.
+const FLIPPED_SHARE: usize = 100;
+
 #[derive(Copy, Clone, PartialEq)]
 enum Batch {
     /// One for each opcode. It counts even if its operands break one of the assembler's rules.
@@ -134,6 +137,8 @@ fn is_misread(isa: Isa, bytes: &[u8], answer: &Answer) -> bool {
             && !opcode.contains("dpp")
             && text.matches("0x").count() > 1
             && isa.decode(bytes).is_err()
+        || ["FMAAK_F64", "FMAMK_F64"].iter().any(|name| opcode.contains(name))
+            && (bytes[0], bytes[1] & 1) == (255, 0)
         || text == "v_nop" && *size == 4 && bytes[0] >= 233
         || opcode.contains("LD_SCALE") && isa.decode(bytes).is_ok_and(|whole| whole.size() > *size)
         || operands.iter().any(|it| {
@@ -173,6 +178,15 @@ fn compare(processor: Processor, wave_size: WaveSize, wanted: usize) -> Result<S
         "{processor} has too few opcodes"
     );
 
+    // Random words seldom keep a long instruction whole while they change one of its fields.
+    let flipped = if is_full_campaign() { 1 } else { FLIPPED_SHARE };
+    let is_chosen = |(at, specimen): &(usize, &Vec<u8>)| at % flipped == 0 || words::is_long(isa, specimen);
+    let chosen = specimens.iter().enumerate().filter(is_chosen);
+    let neighbours: Vec<_> = chosen.flat_map(|(_, specimen)| words::neighbours(isa, specimen)).collect();
+    neighbours.chunks(20_000).try_for_each(|batch| comparison.run(batch, Batch::Decoded))?;
+    let near = std::mem::take(&mut comparison.decoded);
+    comparison.assembled = 0;
+
     let mut rng = fastrand::Rng::with_seed(processor.family() as u64 * 2 + wave_size as u64);
     for round in 0.. {
         if comparison.decoded >= wanted {
@@ -191,7 +205,7 @@ fn compare(processor: Processor, wave_size: WaveSize, wanted: usize) -> Result<S
     };
     let report: String = differences.into_iter().map(line).collect();
     print!(
-        "{processor} {wave_size:?}: {opcodes} forms; {decoded} random words decoded, {assembled} assembled\n{report}"
+        "{processor} {wave_size:?}: {opcodes} forms, {near} words a bit away from one; {decoded} random words decoded, {assembled} assembled\n{report}"
     );
     Ok(report)
 }

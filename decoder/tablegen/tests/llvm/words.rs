@@ -1,6 +1,7 @@
-//! Seeded random words, many of which are instructions.
+//! Words to try, many of which are instructions.
 
 use fastrand::Rng;
+use wavemend_decoder::Isa;
 
 const WORDS: usize = 6;
 
@@ -10,6 +11,24 @@ const SOURCE_FIELDS: [(usize, u32, u32); 6] =
     [(0, 0, 9), (0, 0, 8), (0, 8, 8), (1, 0, 9), (1, 9, 9), (1, 18, 9)];
 const TELLING_LITERALS: [u32; 10] =
     [0, 1, 64, 65, !0, 0xffff, 0x3c00, 0x3f80, 0x3f80_0000, 0x3ff0_0000];
+
+fn size(isa: Isa, specimen: &[u8]) -> usize {
+    isa.decode(specimen).map_or(0, |instruction| instruction.size())
+}
+
+pub(crate) fn is_long(isa: Isa, specimen: &[u8]) -> bool {
+    size(isa, specimen) >= 16
+}
+
+/// The specimen with each of its bits flipped in turn.
+pub(crate) fn neighbours(isa: Isa, specimen: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    (0..8 * size(isa, specimen)).map(move |bit| {
+        let mut bytes = specimen.to_vec();
+        bytes.resize(4 * WORDS, 0);
+        bytes[bit / 8] ^= 1 << (bit % 8);
+        bytes
+    })
+}
 
 /// Either fresh words, or a specimen with some of its bits flipped.
 pub(crate) fn random(rng: &mut Rng, specimens: &[Vec<u8>]) -> Vec<u8> {
