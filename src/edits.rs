@@ -1,6 +1,7 @@
 //! The one way to change a code object.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -25,6 +26,12 @@ pub(crate) struct Change {
     /// `Some` if the instruction itself goes.
     pub replacement: Option<Vec<Piece>>,
     pub after: Vec<Piece>,
+}
+
+impl Change {
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = &Piece> {
+        self.before.iter().chain(self.replacement.iter().flatten()).chain(&self.after)
+    }
 }
 
 /// One element of new code.
@@ -160,9 +167,18 @@ impl Edits {
     }
 
     /// Makes the edits of `other` after these.
-    pub fn merge(&mut self, other: Self) {
+    pub fn merge(&mut self, mut other: Self) {
+        if self.changes.is_empty() {
+            std::mem::swap(&mut self.changes, &mut other.changes);
+        }
         for (address, change) in other.changes {
-            let merged = self.changes.entry(address).or_default();
+            let merged = match self.changes.entry(address) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => {
+                    entry.insert(change);
+                    continue;
+                }
+            };
             extend(&mut merged.before, change.before);
             extend(&mut merged.after, change.after);
             merged.replacement = change.replacement.or(merged.replacement.take());

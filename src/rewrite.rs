@@ -242,7 +242,9 @@ impl<'a, 'o> Rewrite<'a, 'o> {
             if self.options.force_waits {
                 repair::force_waits(draft);
             }
-            repair::force_nops(draft, self.options.force_nops);
+            if self.options.force_nops > 0 {
+                repair::force_nops(draft, self.options.force_nops);
+            }
             Saved::default()
         };
         self.edit(|this, program| Ok(this.change_all(program, force).edits))

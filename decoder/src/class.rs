@@ -148,6 +148,8 @@ bitflags::bitflags! {
         const BARRIER = 1 << 69;
         /// Any other scalar instruction with an effect beyond its registers.
         const SYSTEM = 1 << 70;
+        /// Before certain instructions, its words would be the first half of a longer one.
+        const PREFIX = 1 << 71;
     }
 }
 

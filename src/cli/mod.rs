@@ -74,7 +74,11 @@ enum Command {
 
 impl Cli {
     fn run(self, terminal: &mut Terminal) -> Result<Status> {
-        let threads = rayon::ThreadPoolBuilder::new().num_threads(self.jobs.unwrap_or(0).into());
+        let mut threads =
+            rayon::ThreadPoolBuilder::new().num_threads(self.jobs.unwrap_or(0).into());
+        if self.jobs == Some(1) {
+            threads = threads.use_current_thread();
+        }
         threads.build_global().context("cannot start threads")?;
         let status = match self.command {
             Command::Audit(command) => command.run(terminal),

@@ -64,7 +64,7 @@ pub(super) fn hunks<'a>(
 fn line(old: &Side<'_>, new: &Side<'_>, (before, after): Rows) -> Option<DiffLine> {
     let (side, row) = after.map(|row| (new, row)).or(before.map(|row| (old, row)))?;
     let mut text = String::new();
-    side.listing.write_symbolic(side.listing.rows[row], &mut text);
+    side.listing.write_symbolic(&side.listing.rows[row], &mut text);
     Some(DiffLine {
         old: before.map(|row| old.address(row)),
         new: after.map(|row| new.address(row)),
@@ -84,7 +84,7 @@ impl<'a> Side<'a> {
 
     /// The row that a branch leads to; one past the last for the function's end.
     fn local_target(&self, row: usize) -> Option<usize> {
-        let label = self.listing.local_target(self.listing.link(self.listing.rows[row])?)?;
+        let label = self.listing.local_target(self.listing.link(&self.listing.rows[row])?)?;
         Some(self.listing.rows.partition_point(|row| row.address < label.address))
     }
 
@@ -92,9 +92,9 @@ impl<'a> Side<'a> {
     /// labels alike.
     fn keys(&self, keys: &mut Keys) -> Vec<u32> {
         let mut text = String::new();
-        let key = |&row: &Row<'a>| {
+        let key = |row: &Row| {
             if self.listing.link(row).is_none() {
-                return keys.add(row.bytes);
+                return keys.add(self.listing.bytes(row));
             }
             text.clear();
             self.listing.write_naming(row, &mut text, |link, out| self.write_target(link, out));

@@ -41,12 +41,22 @@ impl<'a> AddressMap<'a> {
 
     /// The new addresses of what had the addresses `old` in `section`.
     pub(super) fn range_in(&self, section: usize, old: Range<u64>) -> Range<u64> {
-        let start = self.start_in(section, old.start);
-        if old.is_empty() {
-            return start..start;
+        self.moved_range(section, self.layout(section), old)
+    }
+
+    #[inline]
+    fn moved_range(
+        &self,
+        section: usize,
+        layout: Option<&Layout<'_>>,
+        old: Range<u64>,
+    ) -> Range<u64> {
+        let [start, end] = match layout {
+            Some(layout) => [layout.start(old.start), layout.end(old.end)],
+            None => [old.start, old.end],
         }
-        let end = self.layout(section).map_or(old.end, |layout| layout.end(old.end));
-        start..start.max(end.wrapping_add(self.shift(section)))
+        .map(|address| address.wrapping_add(self.shift(section)));
+        start..if old.is_empty() { start } else { start.max(end) }
     }
 
     /// Where the very byte at `old` in `section` now is, unless it is gone.
@@ -80,8 +90,13 @@ impl<'a> AddressMap<'a> {
 
     /// The new addresses of the code at `old`; `None` if that is not code, as when the linker has
     /// discarded a function and left its debug data.
+    #[inline]
     pub(super) fn code_range(&self, old: Range<u64>) -> Option<Range<u64>> {
-        Some(self.range_in(self.code_section(old.start)?, old))
+        let after = self.layouts.partition_point(|it| it.section.address <= old.start);
+        match self.layouts[..after].last().filter(|layout| old.start < layout.old_end()) {
+            Some(layout) => Some(self.moved_range(layout.section.index, Some(layout), old)),
+            None => Some(self.range_in(self.code_section(old.start)?, old)),
+        }
     }
 
     pub(super) fn symbol(&self, symbol: &Symbol<'_>) -> u64 {

@@ -136,11 +136,11 @@ impl Builder<'_> {
             entries.push(self.extent.start + KernelDescriptor::PRELOAD_ENTRY);
         }
         let leaders = self.leaders(function, &entries);
-        let block_at = |function: &Function, address| {
-            leaders.binary_search_by_key(&address, |&step| function.steps[step].address).ok()
-        };
+        let starts: Vec<u64> = leaders.iter().map(|&step| function.steps[step].address).collect();
+        let block_at = |address| starts.binary_search(&address).ok();
 
-        let (mut blocks, mut edges) = (Vec::with_capacity(leaders.len()), Vec::new());
+        let (mut blocks, mut edges) =
+            (Vec::with_capacity(leaders.len()), Vec::with_capacity(2 * leaders.len()));
         let mut problems = Vec::new();
         let mut targets = Vec::new();
         for (block, &first) in leaders.iter().enumerate() {
@@ -150,7 +150,7 @@ impl Builder<'_> {
             targets.clear();
             let mut flow = self.flow(last, end - 1, stage, &mut targets);
             for &target in &targets {
-                match block_at(function, target) {
+                match block_at(target) {
                     Some(successor) => edges.push(successor),
                     // Past the last instruction the function just ends, as it does when run into.
                     None if target == self.extent.end => {}
@@ -175,7 +175,7 @@ impl Builder<'_> {
         let mut obstacles = Vec::new();
         function.entries.clear();
         for address in entries {
-            match block_at(function, address) {
+            match block_at(address) {
                 Some(block) => function.entries.push(block),
                 None => obstacles.extend(self.bad_entry(function, address)),
             }
@@ -192,7 +192,6 @@ impl Builder<'_> {
         // A stable sort only merges what was added.
         leaders.sort();
         leaders.dedup();
-        leaders.pop_if(|last| *last == function.steps.len());
         leaders
     }
 
@@ -350,21 +349,17 @@ fn may_have_jump_table(function: &Function) -> bool {
 
 /// The steps that start a block wherever indirect jumps may lead, in order.
 fn plain_leaders(function: &Function) -> Vec<usize> {
-    let mut leaders = vec![0];
-    let mut expected = function.steps[0].address;
-    for (index, step) in function.steps.iter().enumerate() {
-        if step.address != expected {
-            leaders.push(index);
-        }
-        expected = step.end();
-        if ends_block(step) {
-            leaders.push(index + 1);
-            leaders.extend(step.branch_target().and_then(|target| function.step_at(target)));
-        }
+    let steps = &function.steps;
+    let start = steps[0].address;
+    let word = |address: u64| address.wrapping_sub(start) as usize / 4;
+    let mut is_target = vec![false; word(steps[steps.len() - 1].address) + 1];
+    for target in steps.iter().filter_map(Step::branch_target) {
+        is_target.get_mut(word(target)).into_iter().for_each(|it| *it = true);
     }
-    leaders.sort_unstable();
-    leaders.dedup();
-    leaders
+    let follows_on = |last: &Step, step: &Step| {
+        !(is_target[word(step.address)] | ends_block(last) | (last.end() != step.address))
+    };
+    (0..steps.len()).filter(|&at| at == 0 || !follows_on(&steps[at - 1], &steps[at])).collect()
 }
 
 fn ends_block(step: &Step) -> bool {

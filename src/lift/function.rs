@@ -63,21 +63,21 @@ impl Function {
     /// Decodes the extent from its first word to its last. The blocks are left to the caller.
     pub(super) fn decode(object: &CodeObject<'_>, extent: &Extent<'_>, isa: Isa) -> Self {
         let code = extent.bytes;
-        let mut steps = Vec::with_capacity(code.len() / 5 + 1);
+        let mut steps = Vec::with_capacity(code.len() / 4);
         let mut accesses = Vec::with_capacity(code.len());
         let mut undecodable: Vec<Range<u64>> = Vec::new();
         let data = object.data_in_code();
         let mut data = data[data.partition_point(|data| data.end <= extent.start)..].iter();
         let mut address = extent.start;
-        Memo::with(|memo| {
+        Memo::with(isa, |memo| {
             while address < extent.end {
                 let next_data = data.next().cloned().unwrap_or(extent.end..extent.end);
                 let stop = next_data.start.clamp(address, extent.end);
                 while address < stop {
                     let rest =
                         &code[(address - extent.start) as usize..(stop - extent.start) as usize];
-                    if let Some(size) = memo.decode(isa, rest, address, &mut steps, &mut accesses) {
-                        address += size as u64;
+                    if let Some(size) = memo.decode(rest, address, &mut steps, &mut accesses) {
+                        address += u64::from(size);
                         continue;
                     }
                     let end = stop.min(address + 4);

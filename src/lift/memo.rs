@@ -4,93 +4,174 @@
 
 use std::cell::RefCell;
 
-use wavemend_decoder::{Access, Isa};
+use wavemend_decoder::{Access, Class, Isa};
 
 use super::Step;
 
 /// More entries would hit a little more often, but no longer fit in a core's own cache.
-const SLOT_BITS: u32 = 10;
-/// Few instructions have more, and those are not remembered.
+const SLOT_BITS: u32 = 11;
+const SIZE_SLOT_BITS: u32 = 14;
+/// Few instructions have more of either, and those are not remembered.
 const MOST_ACCESSES: usize = 6;
+const MOST_BYTES: u8 = 12;
 
 #[derive(Clone, Copy)]
 struct Entry {
+    key: Key,
     step: Step,
     /// The step's own, and then padding.
     accesses: [Access; MOST_ACCESSES],
 }
 
+/// An instruction's first two words; and its third, its size and the memo's generation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Key(u64, u64);
+
+#[derive(Default)]
 pub(super) struct Memo {
-    /// By first word, a guess at whether the second belongs to the instruction. A wrong one misses.
-    is_long: Box<[bool]>,
-    entries: Box<[Option<Entry>]>,
+    isa: Option<Isa>,
+    /// Counts the changes of `isa`, each of which outdates all keys.
+    generation: u16,
+    /// By first word, a guess at the instruction's size. A wrong one misses.
+    sizes: Vec<u8>,
+    entries: Vec<Option<Entry>>,
 }
 
-fn slot(key: u64) -> usize {
-    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS)) as usize
+fn hash(value: u64, bits: u32) -> usize {
+    (value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - bits)) as usize
 }
 
 impl Memo {
-    /// Lends this thread's memo.
-    pub(super) fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
+    /// Lends this thread's memo, to decode for `isa`.
+    pub(super) fn with<T>(isa: Isa, work: impl FnOnce(&mut Self) -> T) -> T {
         thread_local! {
-            static MEMO: RefCell<Memo> = RefCell::new(Memo {
-                is_long: vec![false; 1 << SLOT_BITS].into(),
-                entries: vec![None; 1 << SLOT_BITS].into(),
-            });
+            static MEMO: RefCell<Memo> = RefCell::default();
         }
-        MEMO.with_borrow_mut(work)
+        MEMO.with_borrow_mut(|memo| {
+            if memo.isa.replace(isa) != Some(isa) {
+                memo.generation = memo.generation.wrapping_add(1);
+                if memo.generation <= 1 {
+                    memo.sizes = vec![4; 1 << SIZE_SLOT_BITS];
+                    memo.entries = vec![None; 1 << SLOT_BITS];
+                }
+            }
+            work(memo)
+        })
     }
 
     /// Appends the instruction that `code` starts with, and returns its size.
     #[inline]
     pub(super) fn decode(
         &mut self,
-        isa: Isa,
         code: &[u8],
         address: u64,
         steps: &mut Vec<Step>,
         accesses: &mut Vec<Access>,
-    ) -> Option<usize> {
-        let words = code.first_chunk().map(|bytes| u64::from_le_bytes(*bytes));
-        if let Some(words) = words {
-            let key = key(words, self.is_long[slot(key(words, false))]);
-            if let Some(entry) = &self.entries[slot(key)]
-                && entry.step.address == key
-                && entry.step.isa() == isa
-                && key == self::key(words, entry.step.instruction.size() > 4)
+    ) -> Option<u8> {
+        let window = code.first_chunk().map(|bytes| u128::from_le_bytes(*bytes));
+        if let Some(window) = window {
+            // The next instruction is found from the guess, and so need not wait for the entry.
+            let size = *self.size_of(window);
+            let key = self.key(window, size);
+            if let Some(entry) = self.slot(key)
+                && entry.key == key
             {
-                steps.push(entry.step);
+                // `push` would copy it twice.
+                steps.extend_from_slice(std::slice::from_ref(&entry.step));
                 steps.last_mut()?.place(address, accesses.len());
                 // A copy of fixed length is a few moves, and one of any other a call.
                 let end = accesses.len() + entry.step.access_range().len();
                 accesses.extend_from_slice(&entry.accesses);
                 accesses.truncate(end);
-                return Some(entry.step.instruction.size());
+                return Some(size);
             }
         }
-        let instruction = isa.decode(code).ok()?;
-        let step = Step::new(instruction, &instruction.effects(), address, accesses);
-        steps.push(step);
-        if let Some(words) = words {
-            self.remember(words, step, &accesses[step.access_range()]);
-        }
-        Some(instruction.size())
+        self.decode_anew(code, window, address, steps, accesses)
     }
 
-    /// An entry's step has its key for an address.
-    fn remember(&mut self, words: u64, mut step: Step, accesses: &[Access]) {
-        let size = step.instruction.size();
-        if size <= 8 && accesses.len() <= MOST_ACCESSES {
-            self.is_long[slot(key(words, false))] = size > 4;
-            let key = key(words, size > 4);
-            let accesses = std::array::from_fn(|at| accesses.get(at).copied().unwrap_or_default());
-            step.place(key, 0);
-            self.entries[slot(key)] = Some(Entry { step, accesses });
+    #[inline(never)]
+    fn decode_anew(
+        &mut self,
+        code: &[u8],
+        window: Option<u128>,
+        address: u64,
+        steps: &mut Vec<Step>,
+        accesses: &mut Vec<Access>,
+    ) -> Option<u8> {
+        let instruction = self.isa?.decode(code).ok()?;
+        steps.push(Step::new(instruction, &instruction.effects(), address, accesses));
+        let (step, size) = (steps.last()?, instruction.size() as u8);
+        let own = &accesses[step.access_range()];
+        let fits = size <= MOST_BYTES && own.len() <= MOST_ACCESSES && !step.is(Class::PREFIX);
+        if let Some(window) = window.filter(|_| fits) {
+            *self.size_of(window) = size;
+            let key = self.key(window, size);
+            let accesses = std::array::from_fn(|at| own.get(at).copied().unwrap_or_default());
+            *self.slot(key) = Some(Entry { key, step: *step, accesses });
         }
+        Some(size)
+    }
+
+    fn size_of(&mut self, window: u128) -> &mut u8 {
+        &mut self.sizes[hash((window as u32).into(), SIZE_SLOT_BITS)]
+    }
+
+    fn key(&self, window: u128, size: u8) -> Key {
+        let low_mask = u64::MAX >> (32 * u32::from(size == 4));
+        let third = u64::from((window >> 64) as u32) * u64::from(size == MOST_BYTES);
+        Key(
+            window as u64 & low_mask,
+            third | u64::from(size) << 32 | u64::from(self.generation) << 48,
+        )
+    }
+
+    fn slot(&mut self, key: Key) -> &mut Option<Entry> {
+        &mut self.entries[hash(key.0 ^ key.1 << 32, SLOT_BITS)]
     }
 }
 
-fn key(words: u64, is_long: bool) -> u64 {
-    words & u64::MAX >> (32 * u32::from(!is_long))
+#[cfg(test)]
+mod tests {
+    use wavemend_decoder::WaveSize;
+
+    use super::*;
+
+    /// Checks each step against the decoder alone, and returns how many there were.
+    fn decode_all(isa: Isa, mut code: &[u8]) -> usize {
+        let (mut steps, mut accesses) = (Vec::new(), Vec::new());
+        while !code.is_empty() {
+            let size = Memo::with(isa, |memo| memo.decode(code, 0, &mut steps, &mut accesses));
+            let expected = isa.decode(code).ok();
+            assert_eq!(size.map(usize::from), expected.map(|it| it.size()));
+            if let Some((step, expected)) = steps.last().zip(expected) {
+                assert_eq!(step.instruction, expected);
+                assert_eq!(accesses[step.access_range()], *expected.effects().accesses());
+            }
+            code = &code[size.map_or(4, usize::from)..];
+        }
+        steps.len()
+    }
+
+    #[test]
+    fn a_remembered_step_is_the_decoded_one() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let words: Vec<u32> = (0..200).map(|_| random.u32(..)).chain([0; 40]).collect();
+        let code = (0..40_000).flat_map(|_| words[random.usize(..words.len())].to_le_bytes());
+        let code: Vec<u8> = code.collect();
+        for processor in ["gfx900", "gfx1030", "gfx1250"] {
+            for size in [WaveSize::Wave32, WaveSize::Wave64] {
+                assert!(decode_all(Isa::new(processor.parse().unwrap(), size), &code) > 10_000);
+            }
+        }
+    }
+
+    #[test]
+    fn a_prefix_that_stood_alone_still_joins_its_instruction() {
+        let isa = Isa::new("gfx950".parse().unwrap(), WaveSize::Wave64);
+        let text = "v_mfma_scale_f32_16x16x128_f8f6f4 v[0:3], v[4:11], v[12:19], 0, v20, v21 op_sel_hi:[0,0,0]";
+        let (mut whole, mut nop) = (Vec::new(), Vec::new());
+        isa.assemble(text).unwrap().encode(&mut whole);
+        isa.nop(1).encode(&mut nop);
+        assert_eq!(decode_all(isa, &[&whole[..8], &nop, &whole, &nop].concat()), 4);
+    }
 }

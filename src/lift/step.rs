@@ -18,18 +18,26 @@ pub(crate) struct Step {
     pub operation: Operation,
     /// The memory counters that it raises.
     pub counters: Counters,
+    /// What it waits for before it starts.
+    pub wait: Option<Wait>,
     /// What it adds to the distance between two other instructions; 0 once it is removed.
     pub wait_states: u8,
     pub passes: u8,
     pub mode: Mode,
     pub touches: Touches,
     pub footprint: Footprint,
+    /// In words.
+    branch_offset: Option<i16>,
     first_access: u32,
     access_count: u8,
 }
 
+/// A larger value would be copied by a call.
+const _: () = assert!(size_of::<Step>() <= 128);
+
 impl Step {
     /// Appends the register accesses to `accesses`, the function's shared list.
+    #[inline(always)]
     pub(super) fn new(
         instruction: Instruction,
         effects: &Effects,
@@ -45,6 +53,8 @@ impl Step {
             class,
             operation: instruction.operation(),
             counters: effects.counters(),
+            wait: instruction.wait(),
+            branch_offset: instruction.branch_offset().map(|bytes| (bytes / 4) as i16),
             wait_states: if class.intersects(Class::NOP) { instruction.wait_states() } else { 1 },
             passes: effects.passes(),
             mode: Mode::default(),
@@ -66,6 +76,7 @@ impl Step {
             class: Class::empty(),
             operation: Operation::Other,
             counters: Counters::EMPTY,
+            wait: None,
             wait_states: 0,
             touches: Touches::default(),
             access_count: 0,
@@ -100,16 +111,9 @@ impl Step {
         self.instruction.isa()
     }
 
-    /// What it waits for before it starts.
-    pub(crate) fn wait(&self) -> Option<Wait> {
-        const MAY_WAIT: Class =
-            Class::WAIT.union(Class::DEPCTR).union(Class::LDS_DIRECT).union(Class::INTERP);
-        if self.is(MAY_WAIT) { self.instruction.wait() } else { None }
-    }
-
     /// Whether it waits for `counter` to reach 0.
     pub(crate) fn drains(&self, counter: Counter) -> bool {
-        self.wait().is_some_and(|wait| wait.limit(counter) == Some(0))
+        self.wait.is_some_and(|wait| wait.limit(counter) == Some(0))
     }
 
     /// Whether every earlier VALU has written its VGPRs once this has started, on gfx11 and gfx12.
@@ -130,8 +134,7 @@ impl Step {
 
     /// Where a branch or `s_call` leads.
     pub(crate) fn branch_target(&self) -> Option<u64> {
-        let offset = self.instruction.branch_offset()?;
-        Some(self.end().wrapping_add_signed(offset.into()))
+        Some(self.end().wrapping_add_signed(4 * i64::from(self.branch_offset?)))
     }
 
     pub(super) fn access_range(&self) -> Range<usize> {

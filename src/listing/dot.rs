@@ -24,7 +24,7 @@ pub(super) fn write(listing: &Listing<'_>, out: &mut String) {
         let mut lines = vec![format!("{label}{address:#x}:")];
         lines.extend(function.steps[block.steps.clone()].iter().filter_map(|step| {
             let mut line = "  ".to_owned();
-            listing.write_symbolic(listing.rows[listing.row_at(step.address)?], &mut line);
+            listing.write_symbolic(&listing.rows[listing.row_at(step.address)?], &mut line);
             Some(line)
         }));
         let style = match block.exit {

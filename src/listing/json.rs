@@ -11,7 +11,7 @@ pub(super) fn write(listing: &Listing<'_>, has_sources: bool, out: &mut String) 
     let (name, address, size) = (quoted(&extent.name), extent.symbol, extent.end - extent.symbol);
     _ = write!(out, "\n{{\"name\":{name},\"address\":{address},\"size\":{size},\"instructions\":[");
     let mut number = itoa::Buffer::new();
-    for (index, &row) in listing.rows.iter().enumerate() {
+    for (index, row) in listing.rows.iter().enumerate() {
         let address = row.address;
         out.push_str(if index == 0 { "{\"address\":" } else { ",{\"address\":" });
         out.push_str(number.format(address));

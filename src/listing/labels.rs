@@ -48,17 +48,17 @@ pub(super) fn is_local(extent: &Extent<'_>, link: Link) -> bool {
 
 pub(super) fn find<'a>(listing: &Listing<'a>) -> Vec<Label<'a>> {
     let (object, extent, links) = (listing.program.object(), listing.extent, &listing.links);
-    let row_at = |address| listing.row_at(address).map(|row| listing.rows[row]);
+    let row_at = |address| listing.row_at(address).map(|row| &listing.rows[row]);
     let mut labels = Vec::new();
     let mut add = |address: u64, pinned_by| {
-        if address == extent.end || row_at(address).is_some_and(|row| !row.is_data) {
+        if address == extent.end || row_at(address).is_some_and(|row| !row.is_data()) {
             labels.push(Label { address, name: Name::Number(0), pinned_by });
         }
     };
 
     // A call to the function that follows must not look like a jump to this one's end.
     let calls_next = |link: &Link| {
-        let instruction = || listing.instruction(row_at(link.holder)?);
+        let instruction = || row_at(link.holder)?.instruction;
         link.target == extent.end
             && instruction().is_some_and(|it| it.operation() == Operation::Call)
     };

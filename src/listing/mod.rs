@@ -17,7 +17,7 @@ mod text;
 
 use std::fmt::Write as _;
 
-use wavemend_decoder::{Instruction, Isa};
+use wavemend_decoder::Isa;
 
 pub use self::functions::{DecodedFunction, decode_functions};
 use self::labels::Label;
@@ -36,7 +36,7 @@ pub(crate) struct Listing<'a> {
     pub extent: &'a Extent<'a>,
     pub isa: Isa,
     /// Every byte of the function, in order.
-    pub rows: Vec<Row<'a>>,
+    pub rows: Vec<Row>,
     /// Sorted by address, one for each.
     pub labels: Vec<Label<'a>>,
     /// The operands that stand for an address, sorted by instruction.
@@ -57,9 +57,8 @@ impl<'a> Listing<'a> {
         self.rows.binary_search_by_key(&address, |row| row.address).ok()
     }
 
-    /// `None` for data.
-    pub(crate) fn instruction(&self, row: Row<'_>) -> Option<Instruction> {
-        self.isa.decode(row.bytes).ok().filter(|_| !row.is_data)
+    pub(crate) fn bytes(&self, row: &Row) -> &'a [u8] {
+        &self.extent.bytes[(row.address - self.extent.start) as usize..][..row.size.into()]
     }
 
     pub(crate) fn label_at(&self, address: u64) -> Option<&Label<'a>> {
@@ -69,33 +68,36 @@ impl<'a> Listing<'a> {
 
     /// The operand of `row` that stands for an address, if it has one.
     #[inline]
-    pub(crate) fn link(&self, row: Row<'_>) -> Option<Link> {
+    pub(crate) fn link(&self, row: &Row) -> Option<Link> {
         row.has_link.then(|| self.links[self.links.partition_point(|it| it.holder < row.address)])
     }
 
     /// Appends a row as llvm-objdump prints it.
     #[inline]
-    pub(crate) fn write_plain(&self, row: Row<'_>, out: &mut String) {
-        if !row.is_data && row.vgpr_banks == 0 {
-            recent::write_text(self.isa, row.bytes, out);
-        } else if let Some(instruction) = self.instruction(row) {
-            instruction.write_text_with_banks(row.vgpr_banks, out);
-        } else if let Ok(word) = row.bytes.try_into() {
+    pub(crate) fn write_plain(&self, row: &Row, out: &mut String) {
+        if let Some(instruction) = &row.instruction {
+            match row.vgpr_banks {
+                0 => recent::write_text(instruction, out),
+                banks => instruction.write_text_with_banks(banks, out),
+            }
+        } else if let Ok(word) = self.bytes(row).try_into() {
             _ = write!(out, ".long {:#010x}", u32::from_le_bytes(word));
         } else {
-            _ = write!(out, ".byte {:#04x}", row.bytes[0]);
+            _ = write!(out, ".byte {:#04x}", self.bytes(row)[0]);
         }
     }
 
     /// Appends a row with a name in the place of a distance.
-    pub(crate) fn write_symbolic(&self, row: Row<'_>, out: &mut String) {
+    #[inline]
+    pub(crate) fn write_symbolic(&self, row: &Row, out: &mut String) {
         self.write_naming(row, out, |link, out| self.write_target(link, out));
     }
 
     /// Like [`write_symbolic`](Self::write_symbolic), with names of the caller's choice.
+    #[inline]
     pub(crate) fn write_naming(
         &self,
-        row: Row<'_>,
+        row: &Row,
         out: &mut String,
         write_name: impl FnOnce(Link, &mut String),
     ) {

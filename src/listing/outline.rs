@@ -7,23 +7,30 @@ use crate::lift::{Extent, Program};
 
 /// One line of a listing: an instruction, a word that is none, or a byte of less than a word.
 #[derive(Clone, Copy)]
-pub(crate) struct Row<'a> {
+pub(crate) struct Row {
     pub address: u64,
-    pub bytes: &'a [u8],
-    pub is_data: bool,
+    /// `None` for data.
+    pub instruction: Option<Instruction>,
+    pub(super) size: u8,
     pub vgpr_banks: u8,
     pub(super) has_link: bool,
 }
 
-pub(super) struct Outline<'a> {
+impl Row {
+    pub(crate) fn is_data(&self) -> bool {
+        self.instruction.is_none()
+    }
+}
+
+pub(super) struct Outline {
     /// Every byte of the function, in order.
-    pub rows: Vec<Row<'a>>,
+    pub rows: Vec<Row>,
     /// Sorted by instruction.
     pub links: Vec<Link>,
 }
 
-impl<'a> Outline<'a> {
-    pub(super) fn new(program: &Program<'_>, extent: &Extent<'a>, isa: Isa) -> Self {
+impl Outline {
+    pub(super) fn new(program: &Program<'_>, extent: &Extent<'_>, isa: Isa) -> Self {
         let object = program.object();
         let data = object.data_in_code();
         let next_data = data.get(data.partition_point(|data| data.end <= extent.start));
@@ -34,7 +41,7 @@ impl<'a> Outline<'a> {
     }
 
     /// Most functions need no analysis, and this is several times as fast. `None` for the others.
-    fn scan(extent: &Extent<'a>, isa: Isa) -> Option<Self> {
+    fn scan(extent: &Extent<'_>, isa: Isa) -> Option<Self> {
         let has_banks = isa.processor().family() == Family::Gfx125;
         let (mut rows, mut links) = (Vec::with_capacity(extent.bytes.len() / 4), Vec::new());
         let (mut address, mut rest) = (extent.start, extent.bytes);
@@ -44,21 +51,21 @@ impl<'a> Outline<'a> {
                 return None;
             }
             let branch = Link::of_branch(&instruction, address);
-            let bytes = rest.split_off(..instruction.size())?;
+            let size = instruction.size();
             rows.push(Row {
                 address,
-                bytes,
-                is_data: false,
+                instruction: Some(instruction),
+                size: size as u8,
                 vgpr_banks: 0,
                 has_link: branch.is_some(),
             });
             branch.into_iter().for_each(|branch| links.push(branch));
-            address += bytes.len() as u64;
+            (address, rest) = (address + size as u64, &rest[size..]);
         }
         Some(Self { rows, links })
     }
 
-    fn lift(program: &Program<'_>, extent: &Extent<'a>) -> Self {
+    fn lift(program: &Program<'_>, extent: &Extent<'_>) -> Self {
         let function = program.lift(extent);
         let links = link::find(program.object(), &function);
         let (mut steps, mut holders) = (function.steps.iter().peekable(), links.iter().peekable());
@@ -74,8 +81,8 @@ impl<'a> Outline<'a> {
             };
             rows.push(Row {
                 address,
-                bytes: &extent.bytes[(address - extent.start) as usize..][..size],
-                is_data: step.is_none(),
+                instruction: step.map(|step| step.instruction),
+                size: size as u8,
                 vgpr_banks: step.map_or(0, |step| step.mode.vgpr_banks),
                 has_link: holders.next_if(|link| link.holder == address).is_some(),
             });

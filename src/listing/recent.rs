@@ -4,11 +4,13 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use wavemend_decoder::Isa;
+use wavemend_decoder::{Instruction, Isa};
 
 /// Both are small enough to stay in the processor's cache.
-const SLOT_BITS: u32 = 12;
-const MOST_TEXT: usize = 96 << 10;
+const SLOT_BITS: u32 = 13;
+const MOST_TEXT: usize = 256 << 10;
+/// Few instructions have a longer text.
+const USUAL_LENGTH: usize = 64;
 
 thread_local! {
     static RECENT: RefCell<Recent> = RefCell::default();
@@ -29,28 +31,34 @@ struct Slot {
     text: Range<u32>,
 }
 
-/// Appends the text of the instruction that has exactly these bytes.
+/// Appends the instruction's text.
 #[inline]
-pub(super) fn write_text(isa: Isa, bytes: &[u8], out: &mut String) {
-    let words = match *bytes.as_chunks().0 {
-        [only] => u32::from_le_bytes(only).into(),
-        [low, high] => {
-            u64::from(u32::from_le_bytes(high)) << 32 | u64::from(u32::from_le_bytes(low))
-        }
-        _ => return print(isa, bytes, out),
+pub(super) fn write_text(instruction: &Instruction, out: &mut String) {
+    let words = match *instruction.words() {
+        [only] => only.into(),
+        [low, high] => u64::from(high) << 32 | u64::from(low),
+        _ => return instruction.write_text(out),
     };
-    RECENT.with_borrow_mut(|recent| out.push_str(recent.text_of(isa, bytes, words)));
-}
-
-fn print(isa: Isa, bytes: &[u8], out: &mut String) {
-    isa.decode(bytes).iter().for_each(|instruction| instruction.write_text(out));
+    RECENT.with_borrow_mut(|recent| {
+        let Range { start, end } = recent.span_of(instruction, words);
+        // A copy of fixed length is a few moves, and one of any other a call.
+        match recent.text.get(start..start + USUAL_LENGTH) {
+            Some(padded) if end - start <= USUAL_LENGTH => {
+                let length = out.len() + end - start;
+                out.push_str(padded);
+                out.truncate(length);
+            }
+            _ => out.push_str(&recent.text[start..end]),
+        }
+    });
 }
 
 impl Recent {
-    fn text_of(&mut self, isa: Isa, bytes: &[u8], words: u64) -> &str {
+    #[inline]
+    fn span_of(&mut self, instruction: &Instruction, words: u64) -> Range<usize> {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-        if self.isa != Some(isa) || self.text.len() > MOST_TEXT {
-            self.isa = Some(isa);
+        if self.isa != Some(instruction.isa()) || self.text.len() > MOST_TEXT {
+            self.isa = Some(instruction.isa());
             self.text.clear();
             self.slots.clear();
             self.slots.resize(1 << SLOT_BITS, Slot::default());
@@ -58,10 +66,10 @@ impl Recent {
         let slot = &mut self.slots[(words.wrapping_mul(GOLDEN_RATIO) >> (64 - SLOT_BITS)) as usize];
         if slot.words != words || slot.text.is_empty() {
             let start = self.text.len() as u32;
-            print(isa, bytes, &mut self.text);
+            instruction.write_text(&mut self.text);
             *slot = Slot { words, text: start..self.text.len() as u32 };
         }
-        &self.text[slot.text.start as usize..slot.text.end as usize]
+        slot.text.start as usize..slot.text.end as usize
     }
 }
 
@@ -83,7 +91,7 @@ mod tests {
             for bytes in repeating {
                 let Ok(instruction) = isa.decode(bytes) else { continue };
                 let start = text.len();
-                write_text(isa, &bytes[..instruction.size()], &mut text);
+                write_text(&instruction, &mut text);
                 assert_eq!(text[start..], instruction.to_string());
             }
             assert!(text.len() > 2 * MOST_TEXT);

@@ -8,7 +8,8 @@ use crate::text_file::quoted;
 
 const INDENT: &str = "    ";
 /// How long an instruction can be without pushing its address out of the column.
-const WIDTH: usize = 64;
+const WIDTH: usize = PADDING.len();
+const PADDING: &str = "                                                                ";
 
 pub(super) fn write(
     listing: &Listing<'_>,
@@ -26,7 +27,7 @@ pub(super) fn write(
         out.push('\n');
     };
     let (mut column, mut last_source) = (AddressColumn::default(), None);
-    for &row in &listing.rows {
+    for row in &listing.rows {
         let address = row.address;
         write_label(address, out);
         if has_sources
@@ -39,7 +40,11 @@ pub(super) fn write(
         out.push_str(INDENT);
         let start = out.len();
         listing.write_symbolic(row, out);
-        out.push_str(column.for_row(address, out.len() - start));
+        // Padding of a fixed length and then cutting it is faster than padding by what is missing.
+        let width = WIDTH.max(out.len() - start);
+        out.push_str(PADDING);
+        out.truncate(start + width);
+        out.push_str(column.for_row(address));
     }
     write_label(listing.extent.end, out);
     out.extend([syntax::END, "\n\n"]);
@@ -61,7 +66,7 @@ fn write_header(listing: &Listing<'_>, member: Option<&str>, out: &mut String) {
     _ = writeln!(out, " target={target} address={address:#x} hash={:016x}", hash(extent));
 }
 
-/// The padding, address and line break that end a row. Most rows change only the last three digits.
+/// The address and line break that end a row. Most rows change only the last three digits.
 #[derive(Default)]
 struct AddressColumn {
     text: String,
@@ -70,12 +75,10 @@ struct AddressColumn {
 }
 
 impl AddressColumn {
-    /// What follows an instruction of `length` characters.
-    fn for_row(&mut self, address: u64, length: usize) -> &str {
+    fn for_row(&mut self, address: u64) -> &str {
         let upper = address >> 12;
         if upper != std::mem::replace(&mut self.upper, upper) || upper == 0 {
-            self.text.truncate(WIDTH);
-            self.text.extend(std::iter::repeat_n(' ', WIDTH - self.text.len()));
+            self.text.clear();
             _ = writeln!(self.text, " // {address:#x}");
         } else {
             let digit = |bits: u64| char::from(b"0123456789abcdef"[bits as usize & 15] & 0x7f);
@@ -83,7 +86,7 @@ impl AddressColumn {
             [8, 4, 0].into_iter().for_each(|shift| self.text.push(digit(address >> shift)));
             self.text.push('\n');
         }
-        &self.text[length.min(WIDTH)..]
+        &self.text
     }
 }
 
@@ -95,7 +98,7 @@ mod tests {
     fn the_column_holds_each_address() {
         let mut column = AddressColumn::default();
         for address in (0..0x12000).step_by(12) {
-            assert_eq!(column.for_row(address, WIDTH - 1), format!("  // {address:#x}\n"));
+            assert_eq!(column.for_row(address), format!(" // {address:#x}\n"));
         }
     }
 }

@@ -61,7 +61,7 @@ pub(super) fn draft<'a>(
             cursor.advance_to(written[position].hint);
             let content = match moved[position] {
                 Some(row) => Content::Moved(row),
-                None => Content::New(written[position].assemble(listing)?),
+                None => Content::New(Box::new(written[position].assemble(listing)?)),
             };
             draft.entries.push(entry(content, cursor.slot));
         }
@@ -93,7 +93,7 @@ impl Cursor {
         self.limit = later.iter().flatten().copied().next().unwrap_or(draft.rows.len());
         // Above a label, code must stay out of the way of the branches to it.
         let is_open = row + 1 < draft.rows.len()
-            && !draft.rows[row + 1].is_data
+            && !draft.rows[row + 1].is_data()
             && draft.listing.label_at(draft.address(row + 1)).is_none();
         self.slot = if is_open {
             Slot { row: row + 1, side: Side::Before }
@@ -111,7 +111,7 @@ impl Cursor {
 
 fn old_keys(draft: &Draft<'_>, keys: &mut Keys) -> Vec<u32> {
     let mut text = String::new();
-    let key = |&row| {
+    let key = |row| {
         text.clear();
         draft.listing.write_symbolic(row, &mut text);
         keys.add(&normalised(&text))

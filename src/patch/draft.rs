@@ -1,7 +1,6 @@
 //! A function as the user wants it, line by line. Scripts and listings both come down to this.
 
-use std::collections::HashMap;
-
+use rustc_hash::FxHashMap;
 use wavemend_decoder::Instruction;
 
 use super::statement::Statement;
@@ -11,7 +10,7 @@ use crate::listing::{Listing, Row};
 pub(super) struct Draft<'a> {
     pub listing: &'a Listing<'a>,
     /// The function as it was.
-    pub rows: &'a [Row<'a>],
+    pub rows: &'a [Row],
     /// In order, which is also the order of their slots.
     pub entries: Vec<Entry>,
 }
@@ -33,7 +32,7 @@ pub(super) enum Content {
     Kept,
     /// This row, which is not kept.
     Moved(usize),
-    New(Statement),
+    New(Box<Statement>),
     Label(String),
 }
 
@@ -52,7 +51,7 @@ pub(super) enum Side {
 }
 
 /// The entry that defines each label, by scope and name.
-pub(super) struct Labels<'d>(HashMap<(usize, &'d str), usize>);
+pub(super) struct Labels<'d>(FxHashMap<(usize, &'d str), usize>);
 
 impl Labels<'_> {
     pub(super) fn find(&self, scope: usize, name: &str) -> Option<usize> {
@@ -90,7 +89,7 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn old_instruction(&self, row: usize) -> Option<Instruction> {
-        self.listing.instruction(self.rows[row])
+        self.rows[row].instruction
     }
 
     pub(super) fn instruction(&self, entry: &Entry) -> Option<Instruction> {
@@ -101,7 +100,7 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn labels(&self) -> Result<Labels<'_>, FormatError> {
-        let mut labels = HashMap::new();
+        let mut labels = FxHashMap::default();
         for (index, entry) in self.entries.iter().enumerate() {
             if let Content::Label(name) = &entry.content
                 && let Some(first) = labels.insert((entry.scope, name.as_str()), index)

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
-use wavemend_decoder::{Family, Registers};
+use wavemend_decoder::{Class, Family, Registers};
 
-use crate::edits::{Edits, RegisterCounts};
+use crate::edits::{Change, Edits, Piece, RegisterCounts};
 use crate::lift::{Exit, Function, Kind, Program};
 
 /// What a function itself uses and calls.
@@ -42,7 +42,7 @@ pub(crate) fn raises(
         let before = match old_position(position) {
             Some(before) => {
                 let extent = &original.extents()[before];
-                edits.changes_in(extent.start..extent.end).next()?;
+                edits.changes_in(extent.start..extent.end).find(|it| may_need_more(it.1))?;
                 old.needs(before)
             }
             // Nothing of it was kept.
@@ -84,6 +84,15 @@ pub(crate) fn raises(
         }
     }
     raises
+}
+
+/// Added waits and nops need nothing. Anything else may use a register, or make dead code live.
+fn may_need_more(change: &Change) -> bool {
+    let needs_nothing = |piece: &Piece| {
+        matches!(piece, Piece::Instruction(new)
+            if new.effects().accesses().is_empty() && !new.class().intersects(Class::BRANCH))
+    };
+    change.replacement.is_some() || !change.pieces().all(needs_nothing)
 }
 
 impl<'a> CallGraph<'a> {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use wavemend_decoder::{Instruction, Operand, Operation, Role};
 
-use super::draft::{Content, Draft, Entry, FUNCTION_SCOPE, Labels, Side};
+use super::draft::{Content, Draft, Entry, FUNCTION_SCOPE, Labels, Side, Slot};
 use super::statement::{Name, Statement};
 use super::symbols::Symbols;
 use crate::FormatError;
@@ -33,9 +33,11 @@ pub(super) fn edits(
         low_target: None,
     };
     resolver.check_what_must_stay(line)?;
-    let pieces = (0..draft.entries.len()).map(|index| resolver.piece(index));
-    let pieces = pieces.collect::<Result<Vec<_>, _>>()?;
-    resolver.gather(&pieces)
+    let mut pieces = Vec::new();
+    for index in 0..draft.entries.len() {
+        pieces.extend(resolver.piece(index)?.map(|piece| (index, piece)));
+    }
+    resolver.gather(pieces)
 }
 
 struct Resolver<'d, 'o> {
@@ -68,7 +70,7 @@ impl Resolver<'_, '_> {
         }
         let is_kept = |index: usize| matches!(draft.entries[index].content, Content::Kept);
         for (row, survivor) in draft.rows.iter().zip(&self.survivors) {
-            if let Row { address, is_data: true, .. } = row
+            if let Row { address, instruction: None, .. } = row
                 && !survivor.is_some_and(is_kept)
             {
                 let message =
@@ -115,7 +117,8 @@ impl Resolver<'_, '_> {
     fn old_piece(&mut self, index: usize, row: usize) -> Result<Option<Piece>, String> {
         let (draft, listing) = (self.draft, self.draft.listing);
         let address = draft.address(row);
-        let Some(link) = listing.link(draft.rows[row]).filter(|&link| !self.is_intact(link)) else {
+        let Some(link) = listing.link(&draft.rows[row]).filter(|&link| !self.is_intact(link))
+        else {
             let is_moved = matches!(draft.entries[index].content, Content::Moved(_));
             return Ok(is_moved.then_some(Piece::Moved(address)));
         };
@@ -129,7 +132,7 @@ impl Resolver<'_, '_> {
             // Its old constant may be an inline one, with no room for a distance.
             Form::Branch | Form::Distance(_) => {
                 let mut text = String::new();
-                listing.write_symbolic(draft.rows[row], &mut text);
+                listing.write_symbolic(&draft.rows[row], &mut text);
                 Statement::assemble(listing.isa, &text)?.instruction
             }
             Form::Derived | Form::Relocation => {
@@ -250,7 +253,7 @@ impl Resolver<'_, '_> {
         if let Some(reached) = reached {
             return Some(self.point_after(first + reached));
         }
-        let old = draft.listing.link(draft.rows[entry.slot.row])?;
+        let old = draft.listing.link(&draft.rows[entry.slot.row])?;
         let is_replaced =
             self.survivors[entry.slot.row].is_none() && entry.slot.side == Side::Before;
         let is_same =
@@ -273,37 +276,31 @@ impl Resolver<'_, '_> {
             && producer.is_some_and(|it| it.operation() == Operation::GetPc)
     }
 
-    fn gather(&self, pieces: &[Option<Piece>]) -> Result<Edits, FormatError> {
+    /// `pieces` are those of the entries that have one, each with the entry's index.
+    fn gather(&self, mut pieces: Vec<(usize, Piece)>) -> Result<Edits, FormatError> {
         let draft = self.draft;
+        pieces.extend(self.points.iter().map(|(&index, &label)| (index, Piece::Label(label))));
+        // The sort is stable, so a point follows its entry's instruction.
+        pieces.sort_by_key(|piece| piece.0);
+        let is_kept = |row: usize| {
+            self.survivors[row].is_some_and(|index| draft.entries[index].slot.side == Side::On)
+        };
+
         let mut edits = Edits::default();
-        let mut entries = draft.entries.iter().zip(pieces).enumerate().peekable();
-        for row in 0..draft.rows.len() {
-            let [mut before, mut instead, mut after] = [const { Vec::new() }; 3];
-            let mut is_kept = false;
-            while let Some((index, (entry, piece))) = entries.next_if(|it| it.1.0.slot.row == row) {
-                let label = self.points.get(&index).copied().map(Piece::Label);
-                if piece.or(label).is_some() && draft.rows[row].is_data {
-                    return Err(entry.error("nothing can be added inside data"));
-                }
-                let side = match entry.slot.side {
-                    Side::Before => &mut before,
-                    Side::On => &mut instead,
-                    Side::After => &mut after,
-                };
-                side.extend(piece.iter().copied().chain(label));
-                is_kept |= entry.slot.side == Side::On;
+        (0..draft.rows.len())
+            .filter(|&row| !is_kept(row))
+            .for_each(|row| edits.delete(draft.address(row)));
+        let slot_of = |piece: &(usize, Piece)| draft.entries[piece.0].slot;
+        for group in pieces.chunk_by(|a, b| slot_of(a) == slot_of(b)) {
+            let Slot { row, side } = slot_of(&group[0]);
+            if draft.rows[row].is_data() {
+                return Err(draft.entries[group[0].0].error("nothing can be added inside data"));
             }
-            let address = draft.address(row);
-            if !is_kept {
-                edits.replace(address, std::mem::take(&mut before));
-            } else if !instead.is_empty() {
-                edits.replace(address, instead);
-            }
-            if !before.is_empty() {
-                edits.insert_before(address, before);
-            }
-            if !after.is_empty() {
-                edits.insert_after(address, after);
+            let (address, code) = (draft.address(row), group.iter().map(|piece| piece.1));
+            match side {
+                Side::Before if is_kept(row) => edits.insert_before(address, code),
+                Side::Before | Side::On => edits.replace(address, code),
+                Side::After => edits.insert_after(address, code),
             }
         }
         Ok(edits)

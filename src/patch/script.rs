@@ -63,12 +63,20 @@ pub(super) struct Pattern {
     pub text: String,
     /// `None` if it matches everything.
     glob: Option<WildMatch>,
+    /// What comes before the first wildcard.
+    prefix: String,
 }
 
 impl Pattern {
     fn new(text: String) -> Self {
         let glob = Self::fold(text.split("//").next().unwrap_or_default());
-        Self { glob: (glob != "*").then(|| WildMatch::new(&glob)), text }
+        let prefix = glob.split(['*', '?']).next().unwrap_or_default().to_owned();
+        Self { glob: (glob != "*").then(|| WildMatch::new(&glob)), prefix, text }
+    }
+
+    /// A quick test that spares printing most instructions.
+    pub(super) fn may_start_with(&self, mnemonic: &str) -> bool {
+        self.prefix.bytes().zip(mnemonic.bytes()).all(|(wanted, found)| wanted == found)
     }
 
     pub(super) fn matches_everything(&self) -> bool {

@@ -111,7 +111,9 @@ impl Edit {
             Selector::Match(pattern) => {
                 let mut text = String::new();
                 let is_site = |&row: &usize| {
-                    matches(&pattern.value, draft.listing, draft.rows[row], &mut text)
+                    let row = &draft.rows[row];
+                    row.instruction.is_some_and(|it| pattern.value.may_start_with(it.mnemonic()))
+                        && matches(&pattern.value, draft.listing, row, &mut text)
                 };
                 (0..draft.rows.len()).filter(is_site).collect()
             }
@@ -146,7 +148,7 @@ fn row_at(
 ) -> Result<usize, FormatError> {
     let (extent, at) = (draft.listing.extent, offset.value);
     let row = extent.symbol.checked_add(at).and_then(|address| draft.listing.row_at(address));
-    let Some(row) = row.filter(|&row| !draft.rows[row].is_data) else {
+    let Some(row) = row.filter(|&row| !draft.rows[row].is_data()) else {
         let size = extent.end - extent.symbol;
         let message = format!(
             "no instruction starts at offset {at:#x} of {}, which has {size:#x} bytes",
@@ -155,7 +157,8 @@ fn row_at(
         return Err(FormatError::on_line(offset.line, message));
     };
     let mut text = String::new();
-    match expect.filter(|expect| !matches(&expect.value, draft.listing, draft.rows[row], &mut text))
+    match expect
+        .filter(|expect| !matches(&expect.value, draft.listing, &draft.rows[row], &mut text))
     {
         Some(Located { value, line }) => {
             let message =
@@ -168,9 +171,9 @@ fn row_at(
 
 /// An instruction answers to its text in JSON and to its line in a listing, which is left in `text`.
 /// The comments that give VGPR banks may be left out.
-fn matches(pattern: &Pattern, listing: &Listing<'_>, row: Row<'_>, text: &mut String) -> bool {
-    if row.is_data || pattern.matches_everything() {
-        return !row.is_data;
+fn matches(pattern: &Pattern, listing: &Listing<'_>, row: &Row, text: &mut String) -> bool {
+    if row.is_data() || pattern.matches_everything() {
+        return !row.is_data();
     }
     text.clear();
     listing.write_plain(row, text);
@@ -255,7 +258,7 @@ impl Assembled<'_> {
     fn add_to(&self, draft: &mut Draft<'_>, slot: Slot, scope: usize) {
         for (line, statement) in self.edit.code.iter().zip(&self.statements) {
             let labels = line.labels.iter().cloned().map(Content::Label);
-            let contents = labels.chain(statement.clone().map(Content::New));
+            let contents = labels.chain(statement.clone().map(Box::new).map(Content::New));
             draft.entries.extend(contents.map(|content| Entry {
                 content,
                 slot,

@@ -1,5 +1,6 @@
 //! Blunt changes that show whether a wrong answer comes from a missing wait or a hazard.
 
+use rustc_hash::FxHashMap;
 use wavemend_decoder::{Class, Counter, Family, Wait};
 
 use super::Draft;
@@ -20,9 +21,12 @@ pub(crate) fn force_waits(draft: &mut Draft<'_>) {
         let needs_wait = step.counters.iter().any(|counter| is_open(&counter));
         needs_wait.then(|| (index, Wait::draining(counters)))
     };
-    let waits: Vec<(usize, Wait)> = function.live_steps().filter_map(missing).collect();
+    let waits: Vec<(usize, Wait)> =
+        function.live_steps().filter(|it| !it.1.counters.is_empty()).filter_map(missing).collect();
+    let mut encoded: FxHashMap<Wait, Vec<_>> = FxHashMap::default();
     for (index, wait) in waits {
-        draft.insert_after(index, isa.waits(wait));
+        let code = encoded.entry(wait).or_insert_with(|| isa.waits(wait).collect());
+        draft.insert_after(index, code.iter().copied());
     }
     draft.end_round();
 }

@@ -119,7 +119,7 @@ impl Site<'_, '_> {
         for (counter, limit) in wait.limits() {
             let steps = &self.draft.function.steps;
             let tightened = |&index: &usize| {
-                let held = steps[index].wait()?;
+                let held = steps[index].wait?;
                 let instruction = with_wait(&steps[index], held.with(counter, limit))?;
                 Some((held.limit(counter).is_none(), index, instruction))
             };

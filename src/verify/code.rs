@@ -105,7 +105,7 @@ impl Walker<'_, '_> {
         body_ends: [u64; 2],
     ) -> Result<usize> {
         let files = self.files;
-        let [mut old, mut new] = units.map(|units| units.iter().peekable());
+        let [mut old, mut new] = units;
         let starts = spans.each_ref().map(|span| span.addresses.start);
         let (deleted, inserted) =
             files.map.map_or((&[][..], &[][..]), |it| (&it.deleted, &it.inserted));
@@ -122,36 +122,45 @@ impl Walker<'_, '_> {
         let (mut runs_on, mut added_clauses) = (true, 0);
         loop {
             let listed =
-                new.peek().zip(inserted.first()).filter(|(it, entry)| it.address == entry.address);
-            let skipped = if let Some((&unit, _)) = listed {
+                new.first().zip(inserted.first()).filter(|(it, entry)| it.address == entry.address);
+            let skipped = if let Some((unit, _)) = listed {
                 self.check_inserted(unit, inserted, runs_on)?;
                 let is_added = inserted[0].moved_from().is_none();
                 added_clauses += usize::from(is_added && unit.operation == Operation::Clause);
                 runs_on = unit.runs_on() && inserted[0].detour.is_none();
                 inserted = &inserted[1..];
-                new.next();
+                new = &new[1..];
                 continue;
-            } else if old.next_if(|unit| deleted.next_if_eq(&&unit.address).is_some()).is_some() {
+            } else if take_if(&mut old, |it| deleted.next_if_eq(&&it.address).is_some()).is_some() {
                 self.walked.listed += 1;
                 continue;
-            } else if let Some(unit) = old.next_if(|unit| is_loose(unit, 0)) {
+            } else if let Some(unit) = take_if(&mut old, |unit| is_loose(unit, 0)) {
                 unit
             } else {
-                let before = old.peek().copied();
+                let before = old.first();
                 let differs =
                     |unit: &Unit<'_>| before.is_none_or(|before| before.bytes != unit.bytes);
-                let is_extra = |unit: &&Unit<'_>| {
+                let is_extra = |unit: &Unit<'_>| {
                     differs(unit) && (is_loose(unit, 1) || files.map.is_none() && unit.is_idle())
                 };
-                match (new.next_if(is_extra), before) {
+                match (take_if(&mut new, is_extra), before) {
                     (Some(unit), _) => unit,
                     (None, None) => break,
                     (None, Some(before)) => {
-                        let after = new.next();
-                        let after = self.pair(before, after)?;
+                        self.pair(before, new.first())?;
+                        // Only with a map are waits and nops in a function's body like the rest.
+                        let limits = match files.map {
+                            Some(_) => [
+                                deleted.peek().map_or(body_ends[0], |&&it| it.min(body_ends[0])),
+                                inserted.first().map_or(u64::MAX, |it| it.address),
+                            ],
+                            None => [0; 2],
+                        };
+                        let last = self.pair_plain([&old[1..], &new[1..]], limits)?;
+                        let (before, after) = (&old[last], &new[last]);
                         flow = before.runs_on().then(|| [before.end(), after.end()]);
                         runs_on = after.runs_on();
-                        old.next();
+                        (old, new) = (&old[last + 1..], &new[last + 1..]);
                         continue;
                     }
                 }
@@ -160,7 +169,7 @@ impl Walker<'_, '_> {
                 self.walked.claims.push(Claim { site: old, expected: Expected::Flow(old), new });
             }
         }
-        if let Some(extra) = new.next() {
+        if let Some(extra) = new.first() {
             ensure!(false, "{} was added at {}", extra.text(), files.new.describe(extra.address));
         }
         ensure!(
@@ -181,7 +190,7 @@ impl Walker<'_, '_> {
         Ok(())
     }
 
-    fn pair<'u, 'b>(&mut self, old: &Unit<'_>, new: Option<&'u Unit<'b>>) -> Result<&'u Unit<'b>> {
+    fn pair(&mut self, old: &Unit<'_>, new: Option<&Unit<'_>>) -> Result<()> {
         let place = || self.files.old.describe(old.address);
         let new =
             new.ok_or_else(|| VerifyError(format!("{} at {} is gone", old.text(), place())))?;
@@ -189,7 +198,36 @@ impl Walker<'_, '_> {
         self.compare(old, new)?;
         let size = old.bytes.len().min(new.bytes.len()) as u64;
         Run { old: old.address, new: new.address, size }.append_to(&mut self.walked.runs);
-        Ok(new)
+        Ok(())
+    }
+
+    /// Pairs at once the units below `limits` that are the same and can hold no distance, which
+    /// is most. Returns how many they are.
+    fn pair_plain(&mut self, [old, new]: [&[Unit<'_>]; 2], limits: [u64; 2]) -> Result<usize> {
+        let Some(first) = old.first() else { return Ok(0) };
+        let References { bases, complete, .. } = &self.references[0];
+        let next_reference = [
+            bases.range(first.address..).next().map(|it| *it.0),
+            complete.range(first.address..).next().map(|it| *it.0),
+        ];
+        let old_limit = next_reference.into_iter().flatten().fold(limits[0], u64::min);
+        let is_plain = |(old, new): &(&Unit<'_>, &Unit<'_>)| {
+            old.address < old_limit
+                && new.address < limits[1]
+                && !old.is_branch
+                && old.is_instruction()
+                && new.is_instruction()
+                && old.bytes.len() == new.bytes.len()
+                && old.bytes.as_chunks::<4>().0.iter().eq(new.bytes.as_chunks::<4>().0)
+        };
+        let count = old.iter().zip(new).take_while(is_plain).count();
+        if let Some(last) = old[..count].last() {
+            self.advance_to((first.address, 1))?;
+            self.advance_to((last.address, 1))?;
+            let size = last.end() - first.address;
+            Run { old: first.address, new: new[0].address, size }.append_to(&mut self.walked.runs);
+        }
+        Ok(count)
     }
 
     /// Checks that `new` is `old`, but for what layout may adjust.
@@ -212,7 +250,7 @@ impl Walker<'_, '_> {
         }
 
         let is_same = old.bytes == new.bytes
-            || match old.instruction.zip(new.instruction) {
+            || match old.instruction().zip(new.instruction()) {
                 Some((a, b)) if target.is_some() || old.is_hint() => {
                     same(b.immediate().and_then(|it| a.with_immediate(it)), b)
                 }
@@ -316,6 +354,14 @@ impl Walker<'_, '_> {
         }
         Ok(())
     }
+}
+
+fn take_if<'u, 'a>(
+    units: &mut &'u [Unit<'a>],
+    is_taken: impl FnOnce(&Unit<'a>) -> bool,
+) -> Option<&'u Unit<'a>> {
+    units.first().filter(|unit| is_taken(unit))?;
+    units.split_off_first()
 }
 
 fn same(adjusted: Option<Instruction>, new: Instruction) -> bool {

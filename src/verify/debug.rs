@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use gimli::{
-    AttributeValue, BaseAddresses, CallFrameInstruction, CieOrFde, EndianSlice, LittleEndian,
+    AttributeValue, BaseAddresses, CallFrameInstruction, CieOrFde, DwOp, EndianSlice, LittleEndian,
     RawLocListEntry, RawRngListEntry, UnitRef, UnwindSection,
 };
 use goblin::elf::section_header::SHF_COMPRESSED;
@@ -64,7 +64,7 @@ pub(super) fn check(places: &Places<'_, '_>) -> Result<()> {
         let units = [dwarfs[0].unit(old)?, dwarfs[1].unit(new)?];
         let units = [units[0].unit_ref(&dwarfs[0]), units[1].unit_ref(&dwarfs[1])];
         check_entries(places, units)?;
-        compare(places, ".debug_line", [lines(units[0], images[0])?, lines(units[1], images[1])?])?;
+        check_lines(places, units)?;
     }
     compare(places, ".debug_aranges", [address_ranges(&dwarfs[0])?, address_ranges(&dwarfs[1])?])?;
 
@@ -105,6 +105,14 @@ fn compare_slices<'a>(
     };
     for (before, after) in old.iter().zip(new) {
         let (is_same, address) = match (before, after) {
+            (&Fact::At(old, a), &Fact::At(new, b)) if a == b && places.exact(old) == Some(new) => {
+                continue;
+            }
+            (Fact::Range(old), Fact::Range(new))
+                if places.exact_range(old).as_ref() == Some(new) =>
+            {
+                continue;
+            }
             (&Fact::At(old, a), &Fact::At(new, b)) => (a == b && is_point(old, new), old),
             (Fact::Range(old), Fact::Range(new)) if image.section_at(old.start).is_some() => {
                 let is_same = places.is_range(old, new)
@@ -159,12 +167,43 @@ fn load<'a>(image: &Image<'a>, name: &str) -> Result<Cow<'a, [u8]>> {
     Ok(bytes)
 }
 
-fn lines<'a>(unit: UnitRef<'_, Reader<'a>>, image: &Image<'_>) -> Result<Facts<'a>> {
-    let mut facts = Vec::new();
-    let Some(program) = unit.line_program.clone() else { return Ok(facts) };
-    let mut rows = program.rows();
-    let mut is_live = None;
-    while let Some((_, row)) = rows.next_row()? {
+/// There are millions of rows, so they are compared a batch at a time.
+fn check_lines(places: &Places<'_, '_>, units: [UnitRef<'_, Reader<'_>>; 2]) -> Result<()> {
+    const BATCH: usize = 256;
+    let mut lines =
+        [(units[0], &places.files.old), (units[1], &places.files.new)].map(|(unit, image)| {
+            let rows = unit.line_program.clone().map(|program| program.rows());
+            Lines { image, rows, is_live: None }
+        });
+    let mut facts = [Vec::new(), Vec::new()];
+    loop {
+        for (lines, facts) in lines.iter_mut().zip(&mut facts) {
+            facts.clear();
+            while facts.len() < BATCH
+                && let Some(fact) = lines.next()?
+            {
+                facts.push(fact);
+            }
+        }
+        compare_slices(places, ".debug_line", &facts[0], &facts[1])?;
+        if facts[0].len() < BATCH {
+            return Ok(());
+        }
+    }
+}
+
+struct Lines<'i, 'a> {
+    image: &'i Image<'i>,
+    rows: Option<gimli::LineRows<Reader<'a>, gimli::IncompleteLineProgram<Reader<'a>>>>,
+    /// Whether the current sequence is of code that the linker has kept.
+    is_live: Option<bool>,
+}
+
+impl<'a> Lines<'_, 'a> {
+    #[inline]
+    fn next(&mut self) -> Result<Option<Fact<'a>>> {
+        let Some(rows) = &mut self.rows else { return Ok(None) };
+        let Some((_, row)) = rows.next_row()? else { return Ok(None) };
         let flags = [row.is_stmt(), row.end_sequence(), row.prologue_end(), row.epilogue_begin()];
         let flags =
             flags.into_iter().fold(row.discriminator(), |bits, flag| bits << 1 | u64::from(flag));
@@ -173,15 +212,14 @@ fn lines<'a>(unit: UnitRef<'_, Reader<'a>>, image: &Image<'_>) -> Result<Facts<'
             gimli::ColumnType::Column(column) => column.get(),
         };
         let source = [row.file_index(), row.line().map_or(0, u64::from), column, flags];
-        let is_code = *is_live.get_or_insert_with(|| image.is_code(row.address()));
-        facts.push(if is_code {
+        let is_code = self.is_live.unwrap_or_else(|| self.image.is_code(row.address()));
+        self.is_live = (!row.end_sequence()).then_some(is_code);
+        Ok(Some(if is_code {
             Fact::At(row.address(), source)
         } else {
             Fact::Number(row.address())
-        });
-        is_live = is_live.filter(|_| !row.end_sequence());
+        }))
     }
-    Ok(facts)
 }
 
 fn address_ranges<'a>(dwarf: &gimli::Dwarf<Reader<'a>>) -> Result<Facts<'a>> {
@@ -317,8 +355,11 @@ fn add_expression<'a>(
     mut rest: Reader<'a>,
     facts: &mut Facts<'a>,
 ) -> Result<()> {
+    const ADDRESS_OPERATIONS: [DwOp; 3] =
+        [gimli::DW_OP_addr, gimli::DW_OP_addrx, gimli::DW_OP_GNU_addr_index];
     let mut plain = rest.slice();
-    loop {
+    let may_have_address = plain.iter().any(|&byte| ADDRESS_OPERATIONS.contains(&DwOp(byte)));
+    while may_have_address && !rest.is_empty() {
         let before = rest.len();
         let address = match gimli::Operation::parse(&mut rest, unit.encoding()) {
             Ok(gimli::Operation::Address { address }) => address,

@@ -21,32 +21,48 @@ pub(super) struct Places<'p, 'a> {
     /// With a map, the one new address for each word inside a function of the first code section,
     /// counted from that section's start; 0 for other words. Debug data asks for millions.
     exact: Vec<u32>,
+    /// With a map, the code of each region without its padding, old and new.
+    bodies: Vec<[Range<u64>; 2]>,
 }
 
 impl<'p, 'a> Places<'p, 'a> {
     pub(super) fn new(files: &'p Files<'a>, spans: &'p [[Span; 2]], walked: &'p [Walked]) -> Self {
-        let mut places = Self { files, spans, walked, exact: Vec::new() };
+        let mut places = Self { files, spans, walked, exact: Vec::new(), bodies: Vec::new() };
         let (Some(map), Some([old_base, new_base])) = (files.map, places.bases()) else {
             return places;
         };
         places.exact = vec![0; files.old.bytes_at(old_base).len() / 4];
         let mut inserted = map.inserted.iter().peekable();
         for ([before, after], walked) in spans.iter().zip(walked) {
+            let word = |old: u64| old.saturating_sub(old_base).div_ceil(4) as usize;
+            let mut next = word(before.addresses.start + 1);
+            let end = word(walked.body_end).min(places.exact.len());
             let mut runs = walked.runs.iter().peekable();
-            let words = (before.addresses.start..walked.body_end).step_by(4).skip(1);
-            for old in words.filter(|old| old.wrapping_sub(old_base).is_multiple_of(4)) {
-                let Some(slot) = places.exact.get_mut(old.wrapping_sub(old_base) as usize / 4)
-                else {
-                    break;
-                };
+            while next < end {
+                let old = old_base + 4 * next as u64;
                 while runs.next_if(|run| run.old + run.size <= old).is_some() {}
                 while inserted.next_if(|it| it.anchor < old).is_some() {}
                 let kept = runs.peek().map(|run| run.new + old.saturating_sub(run.old));
-                let next = [kept, inserted.peek().map(|it| it.address)].into_iter().flatten();
-                let new = next.fold(after.addresses.end, u64::min);
-                *slot = new.wrapping_sub(new_base).try_into().unwrap_or(0);
+                let firsts = [kept, inserted.peek().map(|it| it.address)].into_iter().flatten();
+                let new = firsts.fold(after.addresses.end, u64::min);
+
+                // The words that follow move with it, up to the end of its run or the next insertion.
+                let run = runs.peek().filter(|run| run.old <= old && kept == Some(new));
+                let insertion =
+                    inserted.peek().map_or(u64::MAX, |it| old.saturating_add(it.address - new));
+                let stop = run.map_or(0, |run| word(insertion.min(run.old + run.size)));
+                let stop = stop.clamp(next + 1, end);
+                for (slot, new) in places.exact[next..stop].iter_mut().zip((new..).step_by(4)) {
+                    *slot = new.wrapping_sub(new_base).try_into().unwrap_or(0);
+                }
+                next = stop;
             }
         }
+        let body = |(region, [old, new]): (usize, &[Span; 2])| {
+            let end = walked[region].body_end;
+            [old.addresses.start..end, new.addresses.start..places.bounds(region, end).0]
+        };
+        places.bodies = spans.iter().enumerate().map(body).collect();
         places
     }
 
@@ -54,11 +70,25 @@ impl<'p, 'a> Places<'p, 'a> {
         Some(self.spans.first()?.each_ref().map(|span| span.addresses.start))
     }
 
-    fn exact(&self, old: u64) -> Option<u64> {
+    #[inline]
+    pub(super) fn exact(&self, old: u64) -> Option<u64> {
         let [old_base, new_base] = self.bases()?;
         let offset = Some(old.wrapping_sub(old_base)).filter(|it| it.is_multiple_of(4))?;
         let new = self.exact.get(offset as usize / 4).filter(|&&new| new != 0)?;
         Some(new_base + u64::from(*new))
+    }
+
+    /// The one range that can stand for `old`, if that is quick to see. It is for most.
+    #[inline]
+    pub(super) fn exact_range(&self, old: &Range<u64>) -> Option<Range<u64>> {
+        let (start, end) = (self.exact(old.start), self.exact(old.end));
+        if let Some((start, end)) = start.zip(end) {
+            return Some(start..end);
+        }
+        let after = self.bodies.partition_point(|body| body[0].start <= old.start);
+        let [before, after] = self.bodies[..after].last().filter(|_| !old.is_empty())?;
+        let start = start.or((old.start == before.start).then_some(after.start))?;
+        Some(start..end.or((old.end == before.end).then_some(after.end))?)
     }
 
     fn region_at(&self, old: u64) -> Option<usize> {
@@ -208,8 +238,8 @@ impl<'p, 'a> Places<'p, 'a> {
     ) -> impl Iterator<Item = u64> {
         let mut hops = 0;
         std::iter::successors(Some(start), move |&address| {
-            let unit = Some(self.unit(side, address))
-                .filter(|it| it.instruction.is_some() && is_passed(it))?;
+            let unit =
+                Some(self.unit(side, address)).filter(|it| it.is_instruction() && is_passed(it))?;
             if unit.operation != Operation::Branch {
                 return Some(unit.end());
             }

@@ -64,9 +64,9 @@ pub(super) fn find(units: &[Unit<'_>]) -> References {
 
 impl Scanner {
     fn step(&mut self, unit: &Unit<'_>) {
-        let Some(instruction) = &unit.instruction else { return };
+        let Some(instruction) = &unit.instruction() else { return };
         let holds_pc = self.registers.values().any(|value| matches!(value, Value::Pc { .. }));
-        if !holds_pc && !unit.is(Class::SALU | Class::SMEM) {
+        if !holds_pc && !instruction.class().intersects(Class::SALU | Class::SMEM) {
             return;
         }
         let result = self.evaluate(unit, instruction);
@@ -91,7 +91,7 @@ impl Scanner {
 
     /// Word `word` of an operand.
     fn value(&self, unit: &Unit<'_>, role: Role, word: usize) -> Option<Value> {
-        match unit.instruction?.operand(role)? {
+        match unit.instruction()?.operand(role)? {
             Operand::Registers(registers) => {
                 self.registers.get(&registers.indices().nth(word)?).copied()
             }

@@ -11,8 +11,11 @@ use super::image::Image;
 pub(super) struct Unit<'a> {
     pub address: u64,
     pub bytes: &'a [u8],
-    pub instruction: Option<Instruction>,
+    /// `None` for data. The instruction is decoded again when asked for, which few are.
+    isa: Option<Isa>,
     pub operation: Operation,
+    /// Whether it is a branch, a jump or a call.
+    pub is_branch: bool,
 }
 
 pub(super) fn decode<'a>(image: &Image<'a>, isa: Isa, addresses: Range<u64>) -> Vec<Unit<'a>> {
@@ -20,32 +23,46 @@ pub(super) fn decode<'a>(image: &Image<'a>, isa: Isa, addresses: Range<u64>) -> 
     rest = &rest[..rest.len().min(addresses.end.saturating_sub(addresses.start) as usize)];
     let data = &image.data_in_code;
     let mut data = data[data.partition_point(|it| it.end <= addresses.start)..].iter().peekable();
-    let mut units = Vec::with_capacity(rest.len() / 5);
+    let mut units = Vec::with_capacity(rest.len() / 4);
     let mut address = addresses.start;
     while !rest.is_empty() {
-        let up_to = |end: u64| &rest[..rest.len().min(end.saturating_sub(address) as usize)];
-        let unit = match data.next_if(|data| data.start <= address) {
-            Some(data) => Unit::opaque(address, up_to(data.end)),
-            None => Unit::decode(isa, address, data.peek().map_or(rest, |data| up_to(data.start))),
-        };
-        (address, rest) = (unit.end(), &rest[unit.bytes.len()..]);
-        units.push(unit);
+        let length_to = |end: u64| rest.len().min(end.saturating_sub(address) as usize);
+        let code_length = data.peek().map_or(rest.len(), |data| length_to(data.start));
+        let data_length = data.next().map_or(0, |data| length_to(data.end)).max(code_length);
+        let (mut code, opaque) = rest[..data_length].split_at(code_length);
+        while !code.is_empty() {
+            let unit = Unit::decode(isa, address, code);
+            (address, code) = (unit.end(), &code[unit.bytes.len()..]);
+            units.push(unit);
+        }
+        units.extend((!opaque.is_empty()).then(|| Unit::opaque(address, opaque)));
+        (address, rest) = (address + opaque.len() as u64, &rest[data_length..]);
     }
     units
 }
 
 impl<'a> Unit<'a> {
     fn opaque(address: u64, bytes: &'a [u8]) -> Self {
-        Self { address, bytes, instruction: None, operation: Operation::Other }
+        Self { address, bytes, isa: None, operation: Operation::Other, is_branch: false }
     }
 
     /// Zeros would decode, but are padding. After data of an odd size they restore the alignment.
+    #[inline(always)]
     pub(super) fn decode(isa: Isa, address: u64, bytes: &'a [u8]) -> Self {
         let word = &bytes[..bytes.len().min(4 - address as usize % 4)];
         let decoded = (word.len() == 4 && word != [0; 4]).then(|| isa.decode(bytes).ok()).flatten();
         let Some(instruction) = decoded else { return Self::opaque(address, word) };
         let (bytes, operation) = (&bytes[..instruction.size()], instruction.operation());
-        Self { address, bytes, instruction: decoded, operation }
+        let is_branch = instruction.class().intersects(Class::BRANCH);
+        Self { address, bytes, isa: Some(isa), operation, is_branch }
+    }
+
+    pub(super) fn is_instruction(&self) -> bool {
+        self.isa.is_some()
+    }
+
+    pub(super) fn instruction(&self) -> Option<Instruction> {
+        self.isa?.decode(self.bytes).ok()
     }
 
     pub(super) fn end(&self) -> u64 {
@@ -53,11 +70,12 @@ impl<'a> Unit<'a> {
     }
 
     pub(super) fn is(&self, class: Class) -> bool {
-        self.instruction.is_some_and(|instruction| instruction.class().intersects(class))
+        self.instruction().is_some_and(|instruction| instruction.class().intersects(class))
     }
 
     pub(super) fn branch_target(&self) -> Option<u64> {
-        Some(self.end().wrapping_add_signed(self.instruction?.branch_offset()?.into()))
+        let offset = self.is_branch.then(|| self.instruction())??.branch_offset()?;
+        Some(self.end().wrapping_add_signed(offset.into()))
     }
 
     pub(super) fn runs_on(&self) -> bool {
@@ -66,7 +84,7 @@ impl<'a> Unit<'a> {
 
     /// Whether assemblers and linkers put such a thing between functions.
     pub(super) fn is_padding(&self) -> bool {
-        match self.instruction {
+        match self.instruction() {
             Some(_) => self.operation == Operation::CodeEnd || self.is(Class::NOP),
             None => self.bytes.len() <= 4 && self.bytes.iter().all(|&byte| byte == 0),
         }
@@ -85,7 +103,7 @@ impl<'a> Unit<'a> {
 
     /// Whether adding it changes no value: some hazards are ended by a move that does nothing.
     pub(super) fn is_idle(&self) -> bool {
-        let moves_nothing = self.instruction.is_some_and(|it| {
+        let moves_nothing = self.instruction().is_some_and(|it| {
             let written = it.operand(Role::Dst);
             written == it.operand(Role::Src0) || written == Some(Operand::Other)
         });
@@ -94,7 +112,7 @@ impl<'a> Unit<'a> {
 
     /// For a message.
     pub(super) fn text(&self) -> String {
-        match self.instruction {
+        match self.instruction() {
             Some(instruction) => format!("`{instruction}`"),
             None => format!("{} bytes of data", self.bytes.len()),
         }
@@ -105,10 +123,11 @@ impl<'a> Unit<'a> {
 pub(super) fn unsound_clauses(units: &[Unit<'_>]) -> usize {
     let kind = |unit: &Unit<'_>| {
         let kinds = Class::VMEM | Class::SMEM | Class::DS | Class::VALU;
-        unit.instruction.map_or(Class::empty(), |instruction| instruction.class() & kinds)
+        unit.instruction().map_or(Class::empty(), |instruction| instruction.class() & kinds)
     };
     let is_unsound = |&(at, clause): &(usize, &Unit<'_>)| {
-        let length = clause.instruction.and_then(|it| it.immediate()).map_or(0, |it| (it & 63) + 1);
+        let length =
+            clause.instruction().and_then(|it| it.immediate()).map_or(0, |it| (it & 63) + 1);
         let covered = units[at + 1..].iter().take(length.into());
         let mut kinds = covered.filter(|it| !it.is(Class::NOP) && !it.is_hint()).map(kind);
         kinds.next().is_some_and(|first| first.is_empty() || kinds.any(|it| !it.intersects(first)))

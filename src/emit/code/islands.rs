@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::item::{Content, Fixup, Item, Origin, Site};
+use super::item::{Content, Fixup, Item, Origin, Site, Stretch};
 use super::layout::Layout;
 use crate::edits::{Label, Place};
 use crate::emit::RewriteError;
@@ -29,8 +29,11 @@ struct Pool {
 
 /// Returns whether any branch needed an island.
 pub(super) fn add(layout: &mut Layout<'_>) -> Result<bool, RewriteError> {
-    let is_far = |item| layout.branch_offset(item).is_some_and(|it| i16::try_from(it).is_err());
-    let far: Vec<ItemAt> = layout.items().filter(|it| is_far(it.1)).map(|it| it.0).collect();
+    let is_far = |&((outer, _), item): &(ItemAt, &Item)| {
+        !is_local_to_short_function(&layout.stretches[outer], item)
+            && layout.branch_offset(item).is_some_and(|it| i16::try_from(it).is_err())
+    };
+    let far: Vec<ItemAt> = layout.items().filter(is_far).map(|it| it.0).collect();
     if far.is_empty() {
         return Ok(false);
     }
@@ -50,6 +53,13 @@ pub(super) fn add(layout: &mut Layout<'_>) -> Result<bool, RewriteError> {
     pools.retain(|pool| !pool.islands.is_empty());
     let additions = pools.iter().map(|pool| (pool.after, items(layout, pool))).collect();
     Ok(layout.insert(additions))
+}
+
+/// Most branches are, and that is quicker to see than how far they lead.
+fn is_local_to_short_function(stretch: &Stretch<'_>, item: &Item) -> bool {
+    stretch.new.end - stretch.new.start <= LONGEST_HOP
+        && matches!(item.fixup.as_deref(), Some(Fixup::Branch { target: Place::Address(old), via: None })
+            if stretch.old.contains(old))
 }
 
 /// The best site of each stretch of [`SITE_SPACING`] bytes, in order.

@@ -6,6 +6,7 @@ use wavemend_decoder::Instruction;
 
 use crate::edits::{Label, Part, Place};
 use crate::emit::RewriteError;
+use crate::lift::Step;
 use crate::map::{Detour, Position};
 
 /// A function, or data among the code. Padding may only change between two of these.
@@ -44,6 +45,9 @@ impl<'a> Stretch<'a> {
 
     /// Where a branch to `old` lands.
     pub(super) fn landing(&self, old: u64) -> u64 {
+        if old == self.old.start {
+            return self.new.start;
+        }
         let first = self.items_from(old).first();
         first.map_or(self.new.end, |item| item.new_address_of(old).unwrap_or(item.address))
     }
@@ -163,6 +167,11 @@ impl Item {
 
     pub(super) fn copy(old: Range<u64>) -> Self {
         Self::new(Order::before(old.start), old.start, Content::Copy(old))
+    }
+
+    pub(super) fn kept(step: &Step) -> Self {
+        let content = Content::Kept(step.instruction, step.address..step.end());
+        Self::new(Order::before(step.address), step.address, content)
     }
 
     /// An item that comes straight after this one, and belongs to the same instruction.

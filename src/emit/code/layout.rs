@@ -29,9 +29,9 @@ pub(in crate::emit) struct Layout<'a> {
     pub(super) isa: Isa,
     labels: HashMap<Label, u64>,
     end: u64,
-    /// Once the layout is final, [`Self::start`] of each old word, from the section's start. Debug
-    /// data asks for millions.
-    starts: Vec<u32>,
+    /// Once the layout is final, [`Self::inside`] of each old word, from the section's start, or 0.
+    /// Debug data asks for millions.
+    inside: Vec<u32>,
 }
 
 impl<'a> Layout<'a> {
@@ -50,7 +50,7 @@ impl<'a> Layout<'a> {
             isa,
             labels: HashMap::new(),
             end: 0,
-            starts: Vec::new(),
+            inside: Vec::new(),
         };
         for _ in 0..MOST_ROUNDS {
             layout.assign_addresses()?;
@@ -58,7 +58,7 @@ impl<'a> Layout<'a> {
                 || islands::add(&mut layout)?
                 || layout.avoid_bad_offset())
             {
-                layout.starts = layout.tabulate_starts();
+                layout.inside = layout.tabulate();
                 return Ok(layout);
             }
         }
@@ -70,7 +70,7 @@ impl<'a> Layout<'a> {
         self.end - self.section.address
     }
 
-    fn old_end(&self) -> u64 {
+    pub(in crate::emit) fn old_end(&self) -> u64 {
         self.section.address + self.section.bytes.len() as u64
     }
 
@@ -97,25 +97,42 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    fn tabulate_starts(&self) -> Vec<u32> {
+    fn tabulate(&self) -> Vec<u32> {
         let base = self.section.address;
-        let mut starts = Vec::new();
+        let mut table = vec![0; self.section.bytes.len().div_ceil(4)];
+        let word = |old: u64| (old - base).div_ceil(4) as usize;
         for stretch in self.stretches.iter().filter(|_| self.size() <= u32::MAX.into()) {
-            let mut items = stretch.items.iter().peekable();
-            for old in (base + 4 * starts.len() as u64..stretch.old.end).step_by(4) {
-                let is_passed = |item: &&Item| {
-                    item.order < Order::before(old) && item.old().is_none_or(|it| it.end <= old)
-                };
-                while items.next_if(is_passed).is_some() {}
-                let new = match items.peek() {
-                    _ if old < stretch.old.start => self.start(old),
-                    Some(item) => item.new_address_of(old).unwrap_or(item.address),
-                    None => stretch.new.end,
-                };
-                starts.push((new - base) as u32);
+            for item in &stretch.items {
+                let Some(old) = item.old() else { continue };
+                let shift = item.address.wrapping_sub(old.start) as u32;
+                let words = word(old.start)..word(old.end);
+                for (slot, word) in table[words.clone()].iter_mut().zip(words) {
+                    *slot = (4 * word as u32).wrapping_add(shift);
+                }
+            }
+            // A branch lands on what was inserted before its target, and on the first of that.
+            for item in stretch.items.iter().rev().filter(|item| item.old().is_none()) {
+                if item.order == Order::before(item.anchor)
+                    && (item.anchor - base).is_multiple_of(4)
+                {
+                    table[word(item.anchor)] = (item.address - base) as u32;
+                }
+            }
+            if let Some(first) = table.get_mut(word(stretch.old.start)) {
+                *first = 0;
             }
         }
-        starts
+        table
+    }
+
+    /// [`Self::start`] and [`Self::end`] where they are the same, as they are inside a function.
+    /// It may not know.
+    #[inline]
+    fn inside(&self, old: u64) -> Option<u64> {
+        let offset =
+            Some(old.wrapping_sub(self.section.address)).filter(|it| it.is_multiple_of(4))?;
+        let new = self.inside.get(offset as usize / 4).filter(|&&new| new != 0)?;
+        Some(self.section.address + u64::from(*new))
     }
 
     /// The last stretch that starts at or before `old`, and its position.
@@ -125,13 +142,12 @@ impl<'a> Layout<'a> {
     }
 
     /// Where something that started at `old` now starts.
+    #[inline]
     pub(in crate::emit) fn start(&self, old: u64) -> u64 {
-        let offset = old.wrapping_sub(self.section.address);
-        if let Some(&new) =
-            self.starts.get(offset as usize / 4).filter(|_| offset.is_multiple_of(4))
-        {
-            return self.section.address + u64::from(new);
-        }
+        self.inside(old).unwrap_or_else(|| self.search_start(old))
+    }
+
+    fn search_start(&self, old: u64) -> u64 {
         let Some((position, stretch)) = self.stretch_at(old) else { return old };
         if old < stretch.old.end {
             return stretch.landing(old);
@@ -144,7 +160,11 @@ impl<'a> Layout<'a> {
     }
 
     /// Where something that ended at `old` now ends. New padding may part this from [`Self::start`].
+    #[inline]
     pub(in crate::emit) fn end(&self, old: u64) -> u64 {
+        if let Some(new) = self.inside(old) {
+            return new;
+        }
         match self.stretch_at(old.saturating_sub(1)) {
             Some((_, stretch)) if stretch.old.end == old => stretch.new.end,
             _ => self.start(old),

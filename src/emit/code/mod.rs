@@ -10,6 +10,7 @@ mod layout;
 mod padding;
 mod plan;
 mod preload;
+mod runs;
 
 use rayon::prelude::*;
 

@@ -1,20 +1,16 @@
 //! Turns one function and the edits to it into items.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
-use wavemend_decoder::{Class, Instruction, Isa, Operation};
+use wavemend_decoder::{Isa, Operation};
 
-use super::item::{Content, Distance, Fixup, Item, Order, Origin, Site, Stretch};
-use super::{clauses, delays, preload};
+use super::item::{Content, Distance, Fixup, Item, Order, Origin, Stretch};
+use super::{clauses, delays, preload, runs};
 use crate::code_object::CodeObject;
 use crate::edits::{Change, Edits, Part, Piece, Place};
 use crate::emit::RewriteError;
 use crate::lift::{Addend, Extent, Function, Program, Reason, Reference, Step};
 use crate::map::Position;
-
-/// Unchanged instructions become one item of up to this many bytes. Islands go between items.
-const LONGEST_COPY: u64 = 1024;
 
 /// A scalar instruction is one word, and its literal follows.
 const LITERAL_OFFSET: u64 = 4;
@@ -45,21 +41,24 @@ pub(super) fn plan<'a>(
     for reference in &function.references {
         planner.add_reference(reference)?;
     }
-    planner.add_items();
+    let is_edited = !planner.changes.is_empty();
+    let items = if is_edited { planner.edited_items() } else { planner.unedited_items() };
 
     let Planner { mut stretch, changes, .. } = planner;
+    stretch.items = items;
     stretch.pin = pin(program.object(), extent, &function);
-    if !changes.is_empty() {
-        let has = |operation| function.steps.iter().any(|step| step.operation == operation);
-        if has(Operation::Clause) {
+    if is_edited {
+        let replaced = changes.iter().filter(|it| it.1.replacement.is_some());
+        stretch.deleted = replaced.map(|it| it.0).collect();
+        if function.has_any(&[Operation::Clause]) {
             clauses::adjust(&function, &mut stretch);
         }
-        if has(Operation::DelayAlu) {
+        if function.has_any(&[Operation::DelayAlu]) {
             delays::adjust(&function, &mut stretch);
         }
         preload::keep_second_entry(extent, &function, &mut stretch)?;
         check_rigid(&function, &stretch)?;
-        stretch.items = coalesce(stretch.items);
+        stretch.items = runs::coalesce(stretch.items);
         stretch.deleted.sort_unstable();
     }
     Ok(stretch)
@@ -99,10 +98,6 @@ struct Planner<'p, 'a> {
     stretch: Stretch<'a>,
 }
 
-fn pieces(change: &Change) -> impl Iterator<Item = &Piece> {
-    change.before.iter().chain(change.replacement.iter().flatten()).chain(&change.after)
-}
-
 impl<'p> Planner<'p, '_> {
     fn step(&self, address: u64) -> Option<&'p Step> {
         Some(&self.function.steps[self.function.step_at(address)?])
@@ -118,13 +113,12 @@ impl<'p> Planner<'p, '_> {
     }
 
     fn check_changes(&mut self) -> Result<(), RewriteError> {
-        let mut steps = self.function.steps.iter();
         for &(address, change) in &self.changes {
             let bad = |cause: &str| Err(RewriteError::BadEdit { address, cause: cause.to_owned() });
-            if !steps.any(|step| step.address == address) {
+            if self.step(address).is_none() {
                 return bad("no instruction starts there");
             }
-            for piece in pieces(change) {
+            for piece in change.pieces() {
                 match *piece {
                     Piece::Moved(from) => {
                         let step = self.step(from).filter(|_| self.replacement(from).is_some());
@@ -208,10 +202,8 @@ impl<'p> Planner<'p, '_> {
         }
     }
 
+    #[inline]
     fn fixup_of(&self, step: &Step) -> Option<Fixup> {
-        if !step.is(Class::SALU | Class::SMEM) {
-            return None;
-        }
         let Some(target) = step.branch_target() else {
             return self.distances.get(&step.address).copied().map(Fixup::Distance);
         };
@@ -224,37 +216,69 @@ impl<'p> Planner<'p, '_> {
         (!is_left_alone).then_some(Fixup::Branch { target: Place::Address(target), via: None })
     }
 
-    /// In an edited function every instruction is an item, for now. In another, only those are
-    /// that refer to something outside it.
-    fn add_items(&mut self) {
-        let capacity = if self.changes.is_empty() { 1 } else { self.function.steps.len() };
-        let mut items = Vec::with_capacity(capacity + self.changes.len());
-        let mut changes = self.changes.iter().peekable();
+    /// In a function without edits, only an instruction that refers to something outside it is an
+    /// item of its own.
+    fn unedited_items(&self) -> Vec<Item> {
+        let mut items = Vec::new();
         let mut copied = self.stretch.old.start;
-        let unchanged = Change::default();
         for step in &self.function.steps {
-            let fixup = self.fixup_of(step);
-            if self.changes.is_empty() && fixup.is_none() {
-                continue;
-            }
+            let Some(fixup) = self.fixup_of(step) else { continue };
             items.extend((copied < step.address).then(|| Item::copy(copied..step.address)));
+            items.push(Item::kept(step).with_fixup(Some(fixup)));
             copied = step.end();
-
-            let change = changes.next_if(|it| it.0 == step.address).map_or(&unchanged, |it| it.1);
-            let before = change.before.iter().chain(change.replacement.iter().flatten());
-            items.extend(before.map(|piece| self.item(piece, step, Position::Before)));
-            if change.replacement.is_some() {
-                self.stretch.deleted.push(step.address);
-            } else {
-                let content = Content::Kept(step.instruction, step.address..step.end());
-                let item = Item::new(Order::before(step.address), step.address, content);
-                items.push(item.with_fixup(fixup));
-            }
-            items.extend(change.after.iter().map(|piece| self.item(piece, step, Position::After)));
         }
         let end = self.stretch.old.end;
         items.extend((copied < end).then(|| Item::copy(copied..end)));
-        self.stretch.items = items;
+        items
+    }
+
+    /// Whether hints or a second entry may have to be adjusted for any instruction.
+    fn needs_every_item(&self) -> bool {
+        let may_be_clause = |piece: &Piece| match piece {
+            Piece::Instruction(new) => new.operation() == Operation::Clause,
+            piece => matches!(piece, Piece::Moved(_)),
+        };
+        self.function.has_any(&[Operation::DelayAlu])
+            || self.function.descriptor().is_some_and(|kernel| kernel.has_preload_entry())
+            || self.changes.iter().flat_map(|it| it.1.pieces()).any(may_be_clause)
+    }
+
+    fn edited_items(&self) -> Vec<Item> {
+        let needs_every_item = self.needs_every_item();
+        let mut items = Vec::with_capacity(self.function.steps.len() / 2);
+        let mut changes = self.changes.iter().peekable();
+        let mut copied = self.stretch.old.start;
+        let mut left_in_clause = 0;
+        for step in &self.function.steps {
+            if copied < step.address {
+                items.push(Item::copy(copied..step.address));
+            }
+            copied = step.end();
+            let is_in_clause = left_in_clause > 0 || step.operation == Operation::Clause;
+            if is_in_clause {
+                let length = clauses::length(&step.instruction).unwrap_or(0);
+                left_in_clause = length.max(u16::saturating_sub(left_in_clause, 1));
+            }
+
+            let fixup = self.fixup_of(step);
+            if let Some((_, change)) = changes.next_if(|it| it.0 == step.address) {
+                let before = change.before.iter().chain(change.replacement.iter().flatten());
+                items.extend(before.map(|piece| self.item(piece, step, Position::Before)));
+                items.extend(
+                    change.replacement.is_none().then(|| Item::kept(step).with_fixup(fixup)),
+                );
+                items.extend(
+                    change.after.iter().map(|piece| self.item(piece, step, Position::After)),
+                );
+            } else if needs_every_item || is_in_clause || fixup.is_some() {
+                items.push(Item::kept(step).with_fixup(fixup));
+            } else {
+                runs::push_step(&mut items, step);
+            }
+        }
+        let end = self.stretch.old.end;
+        items.extend((copied < end).then(|| Item::copy(copied..end)));
+        items
     }
 
     fn item(&self, piece: &Piece, anchor: &Step, position: Position) -> Item {
@@ -315,54 +339,4 @@ fn check_rigid(function: &Function, stretch: &Stretch<'_>) -> Result<(), Rewrite
         address += item.size();
     }
     Ok(())
-}
-
-/// Marks the sites for islands, and joins runs of instructions that need no more attention.
-fn coalesce(items: Vec<Item>) -> Vec<Item> {
-    let mut joined: Vec<Item> = Vec::with_capacity(items.len());
-    let mut left_in_clause = 0u16;
-    for mut item in items {
-        if let Some(instruction) = item.instruction() {
-            left_in_clause =
-                clauses::length(&instruction).unwrap_or(left_in_clause.saturating_sub(1));
-            item.site = site_after(&instruction).filter(|_| left_in_clause == 0);
-        }
-        let is_plain =
-            |instruction: &Instruction| item.fixup.is_none() && !is_hint(instruction.operation());
-        let old: Range<u64> = match &item.content {
-            Content::Kept(instruction, old) if is_plain(instruction) => old.clone(),
-            _ => {
-                joined.push(item);
-                continue;
-            }
-        };
-        match joined.last_mut() {
-            Some(Item { content: Content::Copy(run), anchor, site, .. })
-                if run.end == old.start
-                    && *site != Some(Site::Dead)
-                    && (site.is_none() || run.end - run.start < LONGEST_COPY) =>
-            {
-                (run.end, *anchor, *site) = (old.end, item.anchor, item.site);
-            }
-            _ => joined.push(Item { content: Content::Copy(old), ..item }),
-        }
-    }
-    joined.shrink_to_fit();
-    joined
-}
-
-fn is_hint(operation: Operation) -> bool {
-    matches!(operation, Operation::Clause | Operation::DelayAlu)
-}
-
-fn site_after(instruction: &Instruction) -> Option<Site> {
-    use Operation::*;
-    match instruction.operation() {
-        Branch | End | SetPc => Some(Site::Dead),
-        // These act on the very next instruction, or take its address.
-        DelayAlu | GetPc | SetVgprMsb | Call | SwapPc => None,
-        _ if instruction.class().intersects(Class::SETREG) => None,
-        _ if instruction.class().intersects(Class::BRANCH) => Some(Site::AfterBranch),
-        _ => Some(Site::Anywhere),
-    }
 }

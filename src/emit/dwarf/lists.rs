@@ -17,6 +17,23 @@ pub(super) enum Kind {
     Locations,
 }
 
+/// Rewrites the entries of each list with `entry`, which returns whether another follows.
+fn rewrite_lists(
+    old: &[u8],
+    uses: &Uses<'_, '_>,
+    addresses: &AddressMap<'_>,
+    entry: impl Fn(&mut List<'_, '_, '_>) -> Result<bool>,
+) -> Result<Spliced> {
+    let mut splicer = Splicer::new(old);
+    for (&offset, &unit) in uses {
+        let cursor = splicer.cursor(offset);
+        let mut list = List { cursor, splicer: &mut splicer, unit, addresses, base: [0; 2] };
+        list.rebase(unit.low_pc);
+        while entry(&mut list)? {}
+    }
+    Ok(splicer.finish())
+}
+
 /// `.debug_ranges` or `.debug_loc`.
 pub(super) fn rewrite_pairs(
     old: &[u8],
@@ -24,30 +41,7 @@ pub(super) fn rewrite_pairs(
     uses: &Uses<'_, '_>,
     addresses: &AddressMap<'_>,
 ) -> Result<Spliced> {
-    let mut splicer = Splicer::new(old);
-    for (&offset, &unit) in uses {
-        let mut list = List::new(&mut splicer, offset, unit, addresses);
-        let selects_base = u64::MAX >> (64 - 8 * list.address_size().clamp(1, 8));
-        loop {
-            let (start, end) = (list.address()?, list.address()?);
-            if (start.value, end.value) == (0, 0) {
-                break;
-            }
-            if start.value == selects_base {
-                list.set_base(&end)?;
-                continue;
-            }
-            // Two zeros would end the list, so a range that has become empty there moves on.
-            let new =
-                list.moved_pair(&start, &end).map(|new| if new == (0, 0) { (1, 1) } else { new });
-            list.set_pair(&start, &end, new)?;
-            if kind == Kind::Locations {
-                let length = list.cursor.fixed(2)?.value;
-                list.expression(length)?;
-            }
-        }
-    }
-    Ok(splicer.finish())
+    rewrite_lists(old, uses, addresses, |list| list.pair(kind))
 }
 
 /// `.debug_rnglists` or `.debug_loclists`.
@@ -57,12 +51,7 @@ pub(super) fn rewrite_entries(
     uses: &Uses<'_, '_>,
     addresses: &AddressMap<'_>,
 ) -> Result<Spliced> {
-    let mut splicer = Splicer::new(old);
-    for (&offset, &unit) in uses {
-        let mut list = List::new(&mut splicer, offset, unit, addresses);
-        while list.entry(kind)? {}
-    }
-    let mut spliced = splicer.finish();
+    let mut spliced = rewrite_lists(old, uses, addresses, |list| list.entry(kind))?;
 
     // Each table has a length, and may list the offsets of its lists.
     let mut cursor = Cursor::new(old, 0);
@@ -85,18 +74,13 @@ struct List<'l, 'a, 'd> {
     cursor: Cursor<'a>,
     unit: UnitRef<'l, Reader<'d>>,
     addresses: &'l AddressMap<'l>,
-    /// The old address that offsets are from.
-    base: u64,
+    /// The address that offsets are from, old and new.
+    base: [u64; 2],
 }
 
-impl<'l, 'a, 'd> List<'l, 'a, 'd> {
-    fn new(
-        splicer: &'l mut Splicer<'a>,
-        offset: usize,
-        unit: UnitRef<'l, Reader<'d>>,
-        addresses: &'l AddressMap<'l>,
-    ) -> Self {
-        Self { cursor: splicer.cursor(offset), splicer, unit, addresses, base: unit.low_pc }
+impl List<'_, '_, '_> {
+    fn rebase(&mut self, old: u64) {
+        self.base = [old, self.addresses.address(old)];
     }
 
     fn address_size(&self) -> usize {
@@ -112,14 +96,15 @@ impl<'l, 'a, 'd> List<'l, 'a, 'd> {
     }
 
     fn set_base(&mut self, field: &Field) -> Result<()> {
-        self.base = field.value;
-        self.splicer.set(field, self.addresses.address(field.value))
+        self.rebase(field.value);
+        self.splicer.set(field, self.base[1])
     }
 
     fn moved_pair(&self, start: &Field, end: &Field) -> Option<(u64, u64)> {
-        let old = self.base.wrapping_add(start.value)..self.base.wrapping_add(end.value);
-        let (new, base) = (self.addresses.code_range(old)?, self.addresses.address(self.base));
-        Some((new.start.wrapping_sub(base), new.end.wrapping_sub(base)))
+        let [old_base, new_base] = self.base;
+        let old = old_base.wrapping_add(start.value)..old_base.wrapping_add(end.value);
+        let new = self.addresses.code_range(old)?;
+        Some((new.start.wrapping_sub(new_base), new.end.wrapping_sub(new_base)))
     }
 
     fn set_pair(&mut self, start: &Field, end: &Field, new: Option<(u64, u64)>) -> Result<()> {
@@ -141,7 +126,27 @@ impl<'l, 'a, 'd> List<'l, 'a, 'd> {
         super::expression::rewrite(self.splicer, bytes, self.unit.encoding(), self.addresses)
     }
 
-    /// Rewrites one entry of DWARF 5, and returns whether another follows.
+    /// One entry of DWARF 4.
+    fn pair(&mut self, kind: Kind) -> Result<bool> {
+        let selects_base = u64::MAX >> (64 - 8 * self.address_size().clamp(1, 8));
+        let (start, end) = (self.address()?, self.address()?);
+        if (start.value, end.value) == (0, 0) {
+            return Ok(false);
+        }
+        if start.value == selects_base {
+            return self.set_base(&end).map(|()| true);
+        }
+        // Two zeros would end the list, so a range that has become empty there moves on.
+        let new = self.moved_pair(&start, &end).map(|new| if new == (0, 0) { (1, 1) } else { new });
+        self.set_pair(&start, &end, new)?;
+        if kind == Kind::Locations {
+            let length = self.cursor.fixed(2)?.value;
+            self.expression(length)?;
+        }
+        Ok(true)
+    }
+
+    /// One entry of DWARF 5.
     fn entry(&mut self, kind: Kind) -> Result<bool> {
         // The two kinds of list number their entries alike, but for one that only locations have.
         let mut code = self.cursor.byte()?;
@@ -151,7 +156,8 @@ impl<'l, 'a, 'd> List<'l, 'a, 'd> {
         match gimli::DwLle(code) {
             gimli::DW_LLE_end_of_list => return Ok(false),
             gimli::DW_LLE_base_addressx => {
-                self.base = self.indexed_address()?;
+                let base = self.indexed_address()?;
+                self.rebase(base);
                 return Ok(true);
             }
             gimli::DW_LLE_base_address => {

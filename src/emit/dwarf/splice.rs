@@ -63,10 +63,14 @@ impl<'a> Cursor<'a> {
         Ok(Field { value, bytes: start..self.offset, is_leb128: false })
     }
 
+    #[inline]
     pub(super) fn byte(&mut self) -> Result<u8> {
-        Ok(self.fixed(1)?.value as u8)
+        let byte = self.rest().read_u8()?;
+        self.offset += 1;
+        Ok(byte)
     }
 
+    #[inline]
     pub(super) fn leb128(&mut self) -> Result<Field> {
         let (start, mut rest) = (self.offset, self.rest());
         let value = rest.read_uleb128()?;
@@ -98,26 +102,34 @@ impl Field {
 
 pub(super) struct Splicer<'a> {
     old: &'a [u8],
-    /// Old bytes, and the bytes of `pool` that replace them.
+    /// The old bytes, with the changes that keep their size.
+    patched: Vec<u8>,
+    /// The other changes: old bytes, and the bytes of `pool` that replace them.
     splices: Vec<(Range<usize>, Range<usize>)>,
     pool: Vec<u8>,
 }
 
 impl<'a> Splicer<'a> {
     pub(super) fn new(old: &'a [u8]) -> Self {
-        Self { old, splices: Vec::new(), pool: Vec::new() }
+        Self { old, patched: old.to_vec(), splices: Vec::new(), pool: Vec::new() }
     }
 
     pub(super) fn cursor(&self, offset: usize) -> Cursor<'a> {
         Cursor::new(self.old, offset)
     }
 
+    #[inline]
     pub(super) fn replace(&mut self, old: Range<usize>, new: &[u8]) {
-        self.splices.push((old, self.pool.len()..self.pool.len() + new.len()));
-        self.pool.extend_from_slice(new);
+        if old.len() == new.len() {
+            self.patched[old].iter_mut().zip(new).for_each(|(old, new)| *old = *new);
+        } else {
+            self.splices.push((old, self.pool.len()..self.pool.len() + new.len()));
+            self.pool.extend_from_slice(new);
+        }
     }
 
     /// Gives the field a new value. A LEB128 number takes as many bytes as that needs.
+    #[inline]
     pub(super) fn set(&mut self, field: &Field, value: u64) -> Result<()> {
         if value == field.value {
             return Ok(());
@@ -135,22 +147,24 @@ impl<'a> Splicer<'a> {
 
     /// Bytes that two lists share are met twice, and changed once.
     pub(super) fn finish(mut self) -> Spliced {
+        if self.splices.is_empty() {
+            return Spliced { bytes: self.patched, shifts: Vec::new() };
+        }
         self.splices.sort_by_key(|(old, _)| (old.start, old.end));
-        let mut spliced = Spliced { bytes: Vec::with_capacity(self.old.len()), shifts: Vec::new() };
+        let mut bytes = Vec::with_capacity(self.old.len() + self.pool.len());
+        let mut shifts = Vec::with_capacity(self.splices.len());
         let mut copied = 0;
         for (old, new) in self.splices {
             if old.start < copied {
                 continue;
             }
-            spliced.bytes.extend_from_slice(&self.old[copied..old.start]);
-            spliced.bytes.extend_from_slice(&self.pool[new.clone()]);
+            bytes.extend_from_slice(&self.patched[copied..old.start]);
+            bytes.extend_from_slice(&self.pool[new]);
             copied = old.end;
-            if old.len() != new.len() {
-                spliced.shifts.push((old.end, spliced.bytes.len()));
-            }
+            shifts.push((old.end, bytes.len()));
         }
-        spliced.bytes.extend_from_slice(&self.old[copied..]);
-        spliced
+        bytes.extend_from_slice(&self.patched[copied..]);
+        Spliced { bytes, shifts }
     }
 }
 

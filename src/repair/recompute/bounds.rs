@@ -34,7 +34,7 @@ impl Bounds {
     }
 
     fn advance(&mut self, step: &Step, family: Family) {
-        for (counter, limit) in step.wait().unwrap_or_default().limits() {
+        for (counter, limit) in step.wait.unwrap_or_default().limits() {
             self.most[counter as usize] = self.most[counter as usize].min(limit);
             if limit == 0 {
                 self.sensitive = self.sensitive.iter().filter(|&it| it != counter).collect();

@@ -148,7 +148,7 @@ fn cost(function: &Function) -> Saved {
 
 /// The limits of a wait that may be removed. Dependency counters guard more than the rules know.
 fn removable_wait(step: &Step) -> Option<Wait> {
-    let wait = step.wait().filter(|_| step.is(Class::WAIT))?;
+    let wait = step.wait.filter(|_| step.is(Class::WAIT))?;
     // A one-counter wait with a register has limits that we cannot see.
     let is_understood = !wait.is_empty() || step.is(Class::SOPP);
     (is_understood && wait.limits().all(|(counter, _)| counter < Counter::VaVdst)).then_some(wait)

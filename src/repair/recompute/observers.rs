@@ -91,7 +91,7 @@ impl<Trusted: Fn(Option<u64>) -> bool> Analysis<'_, Trusted> {
         let mut promise = self.at_end(block);
         for index in self.function.blocks[block].steps.clone().rev() {
             let step = &self.function.steps[index];
-            if let Some(wait) = step.wait().filter(|_| step.is(Class::WAIT)) {
+            if let Some(wait) = step.wait.filter(|_| step.is(Class::WAIT)) {
                 visit(index, promise);
                 promise = promise.and(wait);
             } else if self.observers.include(step) {

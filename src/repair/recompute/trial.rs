@@ -149,9 +149,7 @@ impl<'a> Trial<'a> {
 
 fn has_counters_of(step: &Step, remedy: &Remedy) -> bool {
     let Remedy::Wait(needed) = remedy else { return true };
-    needed
-        .limits()
-        .all(|(counter, _)| step.wait().is_some_and(|held| held.limit(counter).is_some()))
+    needed.limits().all(|(counter, _)| step.wait.is_some_and(|held| held.limit(counter).is_some()))
 }
 
 fn drains_counters_of(step: &Step, remedy: &Remedy) -> bool {
@@ -159,7 +157,7 @@ fn drains_counters_of(step: &Step, remedy: &Remedy) -> bool {
 }
 
 fn weakened(step: &Step, wait: Wait) -> Instruction {
-    with_wait(step, wait).filter(|_| step.wait() != Some(wait)).unwrap_or(step.instruction)
+    with_wait(step, wait).filter(|_| step.wait != Some(wait)).unwrap_or(step.instruction)
 }
 
 /// What the changed step should be to help with `remedy`, if it can help.
@@ -167,7 +165,7 @@ fn restored(now: &Step, change: &Change, remedy: &Remedy) -> Option<Instruction>
     let before = &change.before;
     let instruction = match remedy {
         Remedy::Wait(needed) if needed.limits().any(|(counter, _)| counter < Counter::VaVdst) => {
-            let (held, original) = (now.wait().unwrap_or_default(), before.wait()?);
+            let (held, original) = (now.wait.unwrap_or_default(), before.wait?);
             let wanted = original.limits().filter(|&(counter, _)| needed.limit(counter).is_some());
             let wait = wanted.fold(held, |wait, (counter, limit)| wait.with(counter, limit));
             (wait != held).then(|| weakened(before, wait.and(change.free)))?

@@ -118,7 +118,7 @@ impl Checker<'_> {
 
     fn step(&mut self, index: usize, exit: Exit, state: &mut InFlight) {
         let step = &self.function.steps[index];
-        if let Some(wait) = step.wait() {
+        if let Some(wait) = step.wait {
             self.wait(&wait, state);
         }
         if self.queues.family == Family::Gfx125 {

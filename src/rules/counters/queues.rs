@@ -177,7 +177,7 @@ impl Retirement {
     /// The number of later operations in its queue after `step`, or `None` if `step` retires it.
     pub(crate) fn advance(self, queues: Queues, later: u8, step: &Step) -> Option<u8> {
         let counter = queues.counter(self.0);
-        if step.wait().and_then(|wait| wait.limit(counter)).is_some_and(|limit| limit <= later) {
+        if step.wait.and_then(|wait| wait.limit(counter)).is_some_and(|limit| limit <= later) {
             return None;
         }
         let order = queues.order(self.0);

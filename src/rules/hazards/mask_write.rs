@@ -54,7 +54,7 @@ impl Masks {
         faults: &mut Vec<Fault>,
     ) {
         let step = &function.steps[index];
-        if let Some(wait) = step.wait() {
+        if let Some(wait) = step.wait {
             self.unsettled.wait(&wait);
         }
         if step.drains(Counter::SaSdst) {
@@ -80,10 +80,7 @@ impl Masks {
             self.unsettled.by_salu |= written & self.read;
             self.certain |= written & self.fresh;
         }
-        let mask = function
-            .registers(step, Role::Mask)
-            .filter(|mask| mask.first() < Registers::M0.first());
-        let mask = mask.map_or(0, |mask| ((1 << mask.count()) - 1) << mask.first());
+        let mask = function.registers(step, Role::Mask).map_or(0, scalars::among);
         self.read = self.read & !written | mask;
         self.fresh = self.fresh & !written | mask;
     }

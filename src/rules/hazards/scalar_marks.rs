@@ -82,7 +82,7 @@ impl Marks {
         let step = &function.steps[index];
         if step.is(Class::SMEM | Class::BUFFER | Class::IMAGE) {
             self.unsettled = Unsettled::default();
-        } else if let Some(wait) = step.wait() {
+        } else if let Some(wait) = step.wait {
             self.unsettled.wait(&wait);
         }
         let [read, written] = scalars::used_by(function, step);

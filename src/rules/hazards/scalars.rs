@@ -14,18 +14,20 @@ pub(super) const VCC: Scalars = 3 << Registers::VCC.first();
 /// No producer is looked for further back than this many steps.
 const MOST_STEPS: usize = 4096;
 
-/// The SGPRs, VCC included, that a step reads, and those that it writes. Not M0 or EXEC.
-pub(super) fn used_by(function: &Function, step: &Step) -> [Scalars; 2] {
+/// The SGPRs among `registers`, VCC included. Not M0 or EXEC.
+pub(super) fn among(registers: Registers) -> Scalars {
     const TRACKED: Registers = Registers::new(0, Registers::M0.first());
+    registers.intersection(TRACKED).map_or(0, |run| ((1 << run.count()) - 1) << run.first())
+}
+
+/// The SGPRs that a step reads, and those that it writes.
+pub(super) fn used_by(function: &Function, step: &Step) -> [Scalars; 2] {
     let mut used = [0; 2];
     if !step.touches.may_use_sgprs() {
         return used;
     }
     for access in function.accesses(step) {
-        if let Some(registers) = access.registers.intersection(TRACKED) {
-            used[usize::from(access.is_write)] |=
-                ((1 << registers.count()) - 1) << registers.first();
-        }
+        used[usize::from(access.is_write)] |= among(access.registers);
     }
     used
 }

@@ -117,8 +117,9 @@ impl Subject<'_> {
     /// A few opcodes print their flags and lists in another order than the rest of their format.
     fn in_printed_order(&self, mut modifiers: Vec<Modifier<'_>>) -> Vec<String> {
         for kinds in [&["flag"][..], &["flag", "list"]] {
-            let places: Vec<usize> =
-                (0..modifiers.len()).filter(|&at| kinds.contains(&&*modifiers[at].slot.kind)).collect();
+            let places: Vec<usize> = (0..modifiers.len())
+                .filter(|&at| kinds.contains(&&*modifiers[at].slot.kind))
+                .collect();
             let all_set = places.iter().fold(self.words, |words, &at| words | modifiers[at].bits);
             let tokens = self.lab.tokens(all_set);
             let position = |it: &Modifier<'_>| {

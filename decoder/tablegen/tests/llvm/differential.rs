@@ -180,9 +180,11 @@ fn compare(processor: Processor, wave_size: WaveSize, wanted: usize) -> Result<S
 
     // Random words seldom keep a long instruction whole while they change one of its fields.
     let flipped = if is_full_campaign() { 1 } else { FLIPPED_SHARE };
-    let is_chosen = |(at, specimen): &(usize, &Vec<u8>)| at % flipped == 0 || words::is_long(isa, specimen);
+    let is_chosen =
+        |(at, specimen): &(usize, &Vec<u8>)| at % flipped == 0 || words::is_long(isa, specimen);
     let chosen = specimens.iter().enumerate().filter(is_chosen);
-    let neighbours: Vec<_> = chosen.flat_map(|(_, specimen)| words::neighbours(isa, specimen)).collect();
+    let neighbours: Vec<_> =
+        chosen.flat_map(|(_, specimen)| words::neighbours(isa, specimen)).collect();
     neighbours.chunks(20_000).try_for_each(|batch| comparison.run(batch, Batch::Decoded))?;
     let near = std::mem::take(&mut comparison.decoded);
     comparison.assembled = 0;

@@ -110,7 +110,11 @@ fn is_overridden(
         (false, true) if class.contains(Class::IMAGE | Class::ATOMIC) => {
             !asks_for_result(instruction)
         }
-        (true, false) if has(Role::Kept) && class.intersects(Class::D16 | Class::SDWA | Class::SALU) => true,
+        (true, false)
+            if has(Role::Kept) && class.intersects(Class::D16 | Class::SDWA | Class::SALU) =>
+        {
+            true
+        }
         _ if class.contains(Class::MOVREL) && has(Role::Dst) => is_ours == is_write,
         (true, false) if ACCUMULATORS.iter().any(|name| mnemonic.starts_with(name)) => {
             has(Role::Dst)

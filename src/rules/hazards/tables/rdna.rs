@@ -128,7 +128,7 @@ const fn scratch_base(written: Registers, reader: Side) -> Row {
 }
 
 fn own_limit(pair: &Pair<'_>, counter: Counter) -> Option<u8> {
-    pair.consumer.wait()?.limit(counter)
+    pair.consumer.wait?.limit(counter)
 }
 
 /// Whether earlier memory instructions have read their registers once this step has run.
