@@ -50,7 +50,7 @@ impl Default for Access {
 
 impl Instruction {
     /// Works out its effects.
-    #[inline]
+    #[inline(always)]
     pub fn effects(&self) -> Effects {
         let traits = self.row.traits();
         let mut effects = Effects {
@@ -159,7 +159,12 @@ impl Effects {
     /// The memory counters that it raises, without [`Counter::X`] and the dependency counters.
     ///
     /// A cache invalidation is taken to raise the load counter.
+    #[inline]
     pub fn counters(&self) -> Counters {
+        if self.class.intersects(Class::VALU) { Counters::EMPTY } else { self.memory_counters() }
+    }
+
+    fn memory_counters(&self) -> Counters {
         let is = |class| self.class.intersects(class);
         let is_split = self.family >= Family::Gfx120;
         let counters: &[Counter] = if is(Class::TENSOR) {

@@ -136,6 +136,12 @@ impl<'a> CodeObject<'a> {
         section.is_some_and(|section| section.is_code() && address < section.end())
     }
 
+    pub(crate) fn has_data_in(&self, code: Range<u64>) -> bool {
+        let data = self.data_in_code();
+        let next = data.get(data.partition_point(|it| it.end <= code.start));
+        next.is_some_and(|it| it.start < code.end)
+    }
+
     /// Those of both symbol tables, each once, sorted by address and then by name.
     pub(crate) fn function_symbols(&self) -> &[FunctionSymbol<'a>] {
         &self.symbols.functions

@@ -34,6 +34,7 @@ impl<'a> AddressMap<'a> {
     }
 
     /// Where something in `section` that started at `old` now starts.
+    #[inline]
     pub(super) fn start_in(&self, section: usize, old: u64) -> u64 {
         let in_place = self.layout(section).map_or(old, |layout| layout.start(old));
         in_place.wrapping_add(self.shift(section))

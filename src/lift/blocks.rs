@@ -132,7 +132,7 @@ impl Builder<'_> {
     /// Replaces the function's blocks, and returns what stood in the way.
     fn build(&self, function: &mut Function, stage: Stage) -> Vec<Obstacle> {
         let mut entries = vec![self.extent.start];
-        if function.descriptor().is_some_and(|kernel| kernel.has_preload_entry()) {
+        if self.extent.has_preload_entry() {
             entries.push(self.extent.start + KernelDescriptor::PRELOAD_ENTRY);
         }
         let leaders = self.leaders(function, &entries);

@@ -34,6 +34,13 @@ pub(crate) enum Kind {
     Orphan,
 }
 
+impl Extent<'_> {
+    /// Whether it is a kernel with a second entry, for when its arguments were preloaded.
+    pub(crate) fn has_preload_entry(&self) -> bool {
+        matches!(self.kind, Kind::Kernel(kernel) if kernel.has_preload_entry())
+    }
+}
+
 /// One extent for each address that has a function symbol, and one for each stretch of other code.
 pub(super) fn from_symbols<'a>(object: &'a CodeObject<'a>) -> Vec<Extent<'a>> {
     let processor = object.target().processor;

@@ -29,13 +29,17 @@ pub fn decode_functions<'a>(
     let program = Program::new(object);
     (0..program.extents().len()).filter_map(move |position| {
         let extent = &program.extents()[position];
-        let function = program.is_selected(extent, functions).then(|| program.lift(extent))?;
+        let outline = program.is_selected(extent, functions).then(|| program.outline(extent))?;
         Some(DecodedFunction {
             name: extent.name.to_string(),
             address: extent.symbol,
             size: extent.end - extent.symbol,
-            isa: function.isa,
-            instructions: function.steps.iter().map(|it| (it.address, it.instruction)).collect(),
+            isa: outline.isa,
+            instructions: outline
+                .instructions
+                .iter()
+                .map(|it| (it.address, it.instruction))
+                .collect(),
         })
     })
 }

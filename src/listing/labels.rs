@@ -6,7 +6,7 @@ use wavemend_decoder::Operation;
 
 use super::{Form, Link, Listing, syntax};
 use crate::code_object::KernelDescriptor;
-use crate::lift::{Extent, Kind};
+use crate::lift::Extent;
 
 /// The start of an instruction, or the end of the function.
 pub(crate) struct Label<'a> {
@@ -70,7 +70,7 @@ pub(super) fn find<'a>(listing: &Listing<'a>) -> Vec<Label<'a>> {
             add(link.target, Some("a relocation"));
         }
     }
-    if matches!(extent.kind, Kind::Kernel(kernel) if kernel.has_preload_entry()) {
+    if extent.has_preload_entry() {
         add(extent.start + KernelDescriptor::PRELOAD_ENTRY, Some("the kernarg preload entry"));
     }
     for &pointer in inside(object.code_pointers(), extent, |&pointer| pointer) {

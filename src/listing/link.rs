@@ -1,10 +1,8 @@
 //! Operands that stand for an address.
 
-use wavemend_decoder::{Class, Instruction};
-
 use crate::code_object::{CodeObject, Relocation};
 use crate::edits::Part;
-use crate::lift::{Addend, Function, Reference};
+use crate::lift::{Addend, Outline, Placed, Reference};
 
 /// A literal follows an instruction's first word, or its second.
 const LITERAL_OFFSETS: [u64; 2] = [4, 8];
@@ -51,25 +49,18 @@ impl Form {
     }
 }
 
-impl Link {
-    #[inline]
-    pub(super) fn of_branch(instruction: &Instruction, address: u64) -> Option<Self> {
-        let (offset, base) = (instruction.branch_offset()?, address + instruction.size() as u64);
-        Some(Self {
-            holder: address,
-            form: Form::Branch,
-            base,
-            target: base.wrapping_add_signed(offset.into()),
-        })
-    }
-}
-
 /// Sorted by instruction.
-pub(super) fn find(object: &CodeObject<'_>, function: &Function) -> Vec<Link> {
-    let branches = function.steps.iter().filter(|step| step.is(Class::BRANCH));
-    let mut links: Vec<Link> =
-        branches.filter_map(|step| Link::of_branch(&step.instruction, step.address)).collect();
-    for &Reference { base, target, addend } in &function.references {
+pub(super) fn find(object: &CodeObject<'_>, outline: &Outline) -> Vec<Link> {
+    let branch = |it: &Placed| {
+        Some(Link {
+            holder: it.address,
+            form: Form::Branch,
+            base: it.end(),
+            target: it.branch_target()?,
+        })
+    };
+    let mut links: Vec<Link> = outline.instructions.iter().filter_map(branch).collect();
+    for &Reference { base, target, addend } in &outline.references {
         let mut add = |holder, form| links.push(Link { holder, form, base, target });
         match addend {
             Addend::Pair { low, high, subtracted: false } => {
@@ -89,12 +80,13 @@ pub(super) fn find(object: &CodeObject<'_>, function: &Function) -> Vec<Link> {
         }
     }
     if object.is_relocatable() {
-        let with_literal = function.steps.iter().filter(|it| it.instruction.literal().is_some());
-        let relocated = with_literal.filter(|step| {
-            relocation_of(object, step.address).is_some_and(|it| it.place < step.end())
+        let with_literal =
+            outline.instructions.iter().filter(|it| it.instruction.literal().is_some());
+        let relocated = with_literal.filter(|it| {
+            relocation_of(object, it.address).is_some_and(|found| found.place < it.end())
         });
-        links.extend(relocated.map(|step| {
-            let (holder, base) = (step.address, step.end());
+        links.extend(relocated.map(|it| {
+            let (holder, base) = (it.address, it.end());
             Link { holder, form: Form::Relocation, base, target: base }
         }));
     }

@@ -9,9 +9,9 @@ mod functions;
 mod json;
 mod labels;
 mod link;
-mod outline;
 mod print;
 mod recent;
+mod rows;
 pub(crate) mod syntax;
 mod text;
 
@@ -22,11 +22,10 @@ use wavemend_decoder::Isa;
 pub use self::functions::{DecodedFunction, decode_functions};
 use self::labels::Label;
 pub(crate) use self::link::{Form, Link};
-use self::outline::Outline;
-pub(crate) use self::outline::Row;
 pub use self::print::disassemble;
 #[cfg(feature = "cli")]
 pub(crate) use self::print::{Printer, Style};
+pub(crate) use self::rows::Row;
 use crate::NameFilter;
 use crate::lift::{Extent, Program};
 
@@ -45,9 +44,11 @@ pub(crate) struct Listing<'a> {
 
 impl<'a> Listing<'a> {
     pub(crate) fn new(program: &'a Program<'a>, extent: &'a Extent<'a>) -> Self {
-        let isa = Isa::new(program.object().target().processor, extent.wave_size);
-        let Outline { rows, links } = Outline::new(program, extent, isa);
-        let mut listing = Self { program, extent, isa, rows, labels: Vec::new(), links };
+        let outline = program.outline(extent);
+        let links = link::find(program.object(), &outline);
+        let rows = rows::cut(extent, &outline, &links);
+        let mut listing =
+            Self { program, extent, isa: outline.isa, rows, labels: Vec::new(), links };
         listing.labels = labels::find(&listing);
         listing
     }

@@ -263,12 +263,26 @@ fn check_entries<'a>(places: &Places<'_, '_>, units: [UnitRef<'_, Reader<'a>>; 2
     }
 }
 
+/// Most attributes are small numbers, names or references, which lead to no address.
+fn is_plain(attribute: &gimli::Attribute<Reader<'_>>) -> bool {
+    use AttributeValue::*;
+    attribute.name() != gimli::DW_AT_high_pc
+        && matches!(
+            attribute.raw_value(),
+            Data1(_) | Data2(_) | Flag(_) | UnitRef(_) | DebugStrRef(_) | DebugStrOffsetsIndex(_)
+        )
+}
+
 fn add_attribute<'a>(
     unit: UnitRef<'_, Reader<'a>>,
     attribute: &gimli::Attribute<Reader<'a>>,
     low: Option<u64>,
     facts: &mut Facts<'a>,
 ) -> Result<()> {
+    if is_plain(attribute) {
+        facts.push(Fact::Value(attribute.raw_value()));
+        return Ok(());
+    }
     let value = attribute.value();
     let address = unit.attr_address(value)?;
     if let Some(low) = low.filter(|_| attribute.name() == gimli::DW_AT_high_pc) {

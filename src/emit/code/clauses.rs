@@ -6,7 +6,7 @@
 use wavemend_decoder::{Class, Instruction, Operation};
 
 use super::item::{Content, Item, Order, Origin, Stretch};
-use crate::lift::Function;
+use crate::lift::Outline;
 
 const LENGTH_BITS: u16 = 0x3f;
 /// gfx12 allows no more, and older code is rarely longer.
@@ -18,7 +18,7 @@ pub(super) fn length(instruction: &Instruction) -> Option<u16> {
     Some((immediate?? & LENGTH_BITS) + 1)
 }
 
-pub(super) fn adjust(function: &Function, stretch: &mut Stretch<'_>) {
+pub(super) fn adjust(outline: &Outline, stretch: &mut Stretch<'_>) {
     let mut gone = Vec::new();
     let mut next = 0;
     while let Some(item) = stretch.items.get(next) {
@@ -27,8 +27,9 @@ pub(super) fn adjust(function: &Function, stretch: &mut Stretch<'_>) {
         let Content::Kept(clause, _) = item.content else { continue };
         let Some(old_length) = length(&clause) else { continue };
         let address = item.anchor;
-        let Some(first) = function.step_at(address).map(|index| index + 1) else { continue };
-        let members = &function.steps[first..function.steps.len().min(first + old_length as usize)];
+        let Some(first) = outline.position_of(address).map(|index| index + 1) else { continue };
+        let members = &outline.instructions
+            [first..outline.instructions.len().min(first + old_length as usize)];
         let is_untouched = members
             .iter()
             .zip(&stretch.items[next..])

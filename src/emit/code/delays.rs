@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use wavemend_decoder::{Class, Operation};
 
 use super::item::{Content, Item, Stretch};
-use crate::lift::{Function, Step};
+use crate::lift::{Outline, Placed};
 
 const FIRST_SHIFT: u16 = 0;
 const SKIP_SHIFT: u16 = 4;
@@ -24,29 +24,34 @@ const COUNTED: [(RangeInclusive<u16>, bool); 2] = [(1..=4, false), (5..=7, true)
 /// A producer further back than this many instructions has long finished.
 const HORIZON: usize = 32;
 
-pub(super) fn adjust(function: &Function, stretch: &mut Stretch<'_>) {
+pub(super) fn adjust(outline: &Outline, stretch: &mut Stretch<'_>) {
     let is_vector = |class: Class| class.intersects(Class::VALU);
     let adds_vector = |item: &Item| matches!(item.content, Content::New { instruction, .. } if is_vector(instruction.class()));
-    let was_vector =
-        |&old: &u64| function.step_at(old).is_some_and(|at| is_vector(function.steps[at].class));
+    let was_vector = |&old: &u64| {
+        outline
+            .position_of(old)
+            .is_some_and(|at| is_vector(outline.instructions[at].instruction.class()))
+    };
     let must_recount =
         stretch.items.iter().any(adds_vector) || stretch.deleted.iter().any(was_vector);
 
-    let mut steps = function.steps.iter().enumerate();
+    let mut old_code = outline.instructions.iter().enumerate();
     for at in 0..stretch.items.len() {
         let Content::Kept(hint, _) = stretch.items[at].content else { continue };
         let old = hint.immediate().filter(|_| hint.operation() == Operation::DelayAlu);
         let Some(old) = old else { continue };
         let address = stretch.items[at].anchor;
-        let Some((index, _)) = steps.find(|(_, step)| step.address == address) else { return };
+        let Some((index, _)) = old_code.find(|(_, placed)| placed.address == address) else {
+            return;
+        };
 
         let follow = |delay: u16, skip: usize| {
             let consumer = index + 1 + skip;
-            let anchor = function.steps.get(consumer)?.address;
+            let anchor = outline.instructions.get(consumer)?.address;
             let later = stretch.items[at + 1..].iter().take_while(|item| item.anchor <= anchor);
             let distance = later.into_iter().position(|item| is(item, anchor))?;
             let (earlier, items) =
-                (&function.steps[..consumer], &stretch.items[..at + 1 + distance]);
+                (&outline.instructions[..consumer], &stretch.items[..at + 1 + distance]);
             let delay = if must_recount { recount(delay, earlier, items) } else { delay };
             let between = items[at + 1..].iter().filter(|item| item.instruction().is_some());
             Some((delay, between.count()))
@@ -71,14 +76,15 @@ fn is(item: &Item, old_address: u64) -> bool {
     item.old().is_some_and(|old| old.start == old_address)
 }
 
-/// `delay` for a consumer that came after `steps` and now comes after `items`.
-fn recount(delay: u16, steps: &[Step], items: &[Item]) -> u16 {
+/// `delay` for a consumer that came after `old_code` and now comes after `items`.
+fn recount(delay: u16, old_code: &[Placed], items: &[Item]) -> u16 {
     let Some((delays, is_trans)) = COUNTED.iter().find(|kind| kind.0.contains(&delay)) else {
         return delay;
     };
     let counts =
         |class: Class| class.intersects(Class::VALU) && class.intersects(Class::TRANS) == *is_trans;
-    let mut earlier = steps.iter().rev().take(HORIZON).filter(|step| counts(step.class));
+    let mut earlier =
+        old_code.iter().rev().take(HORIZON).filter(|placed| counts(placed.instruction.class()));
     let Some(producer) = earlier.nth(usize::from(delay - delays.start())) else { return delay };
     let counted = |item: &&Item| item.instruction().is_some_and(|it| counts(it.class()));
     let earlier = items.iter().rev().take(2 * HORIZON).filter(counted);

@@ -6,7 +6,7 @@ use wavemend_decoder::Instruction;
 
 use crate::edits::{Label, Part, Place};
 use crate::emit::RewriteError;
-use crate::lift::Step;
+use crate::lift::Placed;
 use crate::map::{Detour, Position};
 
 /// A function, or data among the code. Padding may only change between two of these.
@@ -169,9 +169,9 @@ impl Item {
         Self::new(Order::before(old.start), old.start, Content::Copy(old))
     }
 
-    pub(super) fn kept(step: &Step) -> Self {
-        let content = Content::Kept(step.instruction, step.address..step.end());
-        Self::new(Order::before(step.address), step.address, content)
+    pub(super) fn kept(placed: &Placed) -> Self {
+        let content = Content::Kept(placed.instruction, placed.address..placed.end());
+        Self::new(Order::before(placed.address), placed.address, content)
     }
 
     /// An item that comes straight after this one, and belongs to the same instruction.

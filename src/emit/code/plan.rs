@@ -9,7 +9,7 @@ use super::{clauses, delays, preload, runs};
 use crate::code_object::CodeObject;
 use crate::edits::{Change, Edits, Part, Piece, Place};
 use crate::emit::RewriteError;
-use crate::lift::{Addend, Extent, Function, Program, Reason, Reference, Step};
+use crate::lift::{Addend, Extent, Outline, Placed, Program, Reason, Reference};
 use crate::map::Position;
 
 /// A scalar instruction is one word, and its literal follows.
@@ -28,36 +28,36 @@ pub(super) fn plan<'a>(
             ..Stretch::empty(&extent.name, old)
         });
     }
-    let function = program.lift(extent);
+    let outline = program.outline(extent);
     let mut planner = Planner {
         object: program.object(),
-        function: &function,
+        outline: &outline,
         changes,
         distances: BTreeMap::new(),
         moved: BTreeMap::new(),
         stretch: Stretch::empty(&extent.name, extent.symbol..extent.end),
     };
     planner.check_changes()?;
-    for reference in &function.references {
+    for reference in &outline.references {
         planner.add_reference(reference)?;
     }
     let is_edited = !planner.changes.is_empty();
-    let items = if is_edited { planner.edited_items() } else { planner.unedited_items() };
+    let items = if is_edited { planner.edited_items(extent) } else { planner.unedited_items() };
 
     let Planner { mut stretch, changes, .. } = planner;
     stretch.items = items;
-    stretch.pin = pin(program.object(), extent, &function);
+    stretch.pin = pin(program.object(), extent, &outline);
     if is_edited {
         let replaced = changes.iter().filter(|it| it.1.replacement.is_some());
         stretch.deleted = replaced.map(|it| it.0).collect();
-        if function.has_any(&[Operation::Clause]) {
-            clauses::adjust(&function, &mut stretch);
+        if outline.has_any(&[Operation::Clause]) {
+            clauses::adjust(&outline, &mut stretch);
         }
-        if function.has_any(&[Operation::DelayAlu]) {
-            delays::adjust(&function, &mut stretch);
+        if outline.has_any(&[Operation::DelayAlu]) {
+            delays::adjust(&outline, &mut stretch);
         }
-        preload::keep_second_entry(extent, &function, &mut stretch)?;
-        check_rigid(&function, &stretch)?;
+        preload::keep_second_entry(extent, outline.isa, &mut stretch)?;
+        check_rigid(&outline, &stretch)?;
         stretch.items = runs::coalesce(stretch.items);
         stretch.deleted.sort_unstable();
     }
@@ -80,27 +80,25 @@ fn is_self_contained(object: &CodeObject<'_>, extent: &Extent<'_>) -> bool {
             return false;
         }
     }
-    // Data would have put the decoding out of step.
-    let data = object.data_in_code();
-    data.get(data.partition_point(|it| it.end <= extent.start))
-        .is_none_or(|it| it.start >= extent.end)
+    // Data would have put the decoding out of placed.
+    !object.has_data_in(extent.start..extent.end)
 }
 
 struct Planner<'p, 'a> {
     object: &'p CodeObject<'p>,
-    function: &'p Function,
+    outline: &'p Outline,
     /// Sorted by address.
     changes: Vec<(u64, &'p Change)>,
     /// By the address of the instruction that holds it.
     distances: BTreeMap<u64, Distance>,
     /// The instructions that turn up elsewhere, by their old address.
-    moved: BTreeMap<u64, &'p Step>,
+    moved: BTreeMap<u64, &'p Placed>,
     stretch: Stretch<'a>,
 }
 
 impl<'p> Planner<'p, '_> {
-    fn step(&self, address: u64) -> Option<&'p Step> {
-        Some(&self.function.steps[self.function.step_at(address)?])
+    fn placed(&self, address: u64) -> Option<&'p Placed> {
+        Some(&self.outline.instructions[self.outline.position_of(address)?])
     }
 
     fn replacement(&self, address: u64) -> Option<&'p [Piece]> {
@@ -115,14 +113,14 @@ impl<'p> Planner<'p, '_> {
     fn check_changes(&mut self) -> Result<(), RewriteError> {
         for &(address, change) in &self.changes {
             let bad = |cause: &str| Err(RewriteError::BadEdit { address, cause: cause.to_owned() });
-            if self.step(address).is_none() {
+            if self.placed(address).is_none() {
                 return bad("no instruction starts there");
             }
             for piece in change.pieces() {
                 match *piece {
                     Piece::Moved(from) => {
-                        let step = self.step(from).filter(|_| self.replacement(from).is_some());
-                        if step.is_none_or(|step| self.moved.insert(from, step).is_some()) {
+                        let placed = self.placed(from).filter(|_| self.replacement(from).is_some());
+                        if placed.is_none_or(|placed| self.moved.insert(from, placed).is_some()) {
                             return bad("an instruction moves once, and only within its function");
                         }
                     }
@@ -132,7 +130,7 @@ impl<'p> Planner<'p, '_> {
                     Piece::Instruction(new)
                     | Piece::Branch(new, _)
                     | Piece::Distance { instruction: new, .. }
-                        if new.isa().processor() != self.function.isa.processor() =>
+                        if new.isa().processor() != self.outline.isa.processor() =>
                     {
                         return bad("the new code is for another processor");
                     }
@@ -144,8 +142,8 @@ impl<'p> Planner<'p, '_> {
     }
 
     fn add_reference(&mut self, reference: &Reference) -> Result<(), RewriteError> {
-        let steps = &self.function.steps;
-        let reader = &steps[steps.partition_point(|step| step.end() < reference.base)];
+        let old_code = &self.outline.instructions;
+        let reader = &old_code[old_code.partition_point(|placed| placed.end() < reference.base)];
         let holders = self.holders(reference, reader);
         if !holders.iter().any(|&(address, _)| self.survives(address)) {
             return Ok(());
@@ -174,7 +172,7 @@ impl<'p> Planner<'p, '_> {
     }
 
     /// The instructions that hold the addend, and what each holds unless the linker fills it in.
-    fn holders(&self, reference: &Reference, reader: &Step) -> Vec<(u64, Option<Distance>)> {
+    fn holders(&self, reference: &Reference, reader: &Placed) -> Vec<(u64, Option<Distance>)> {
         let (base, target) = (Place::After(reader.address), Place::Address(reference.target));
         let holding = |part, is_negated: bool| Distance {
             sign: if is_negated { -1 } else { 1 },
@@ -186,7 +184,7 @@ impl<'p> Planner<'p, '_> {
                 (high, Some(holding(Part::High, subtracted))),
             ],
             Addend::Temporary { constant, negated } => {
-                let literal = self.step(constant).and_then(|step| step.instruction.literal());
+                let literal = self.placed(constant).and_then(|placed| placed.instruction.literal());
                 let plain = holding(Part::Low, negated);
                 let bias =
                     literal.unwrap_or(0) as i64 - plain.value(reference.base, reference.target);
@@ -203,15 +201,15 @@ impl<'p> Planner<'p, '_> {
     }
 
     #[inline]
-    fn fixup_of(&self, step: &Step) -> Option<Fixup> {
-        let Some(target) = step.branch_target() else {
-            return self.distances.get(&step.address).copied().map(Fixup::Distance);
+    fn fixup_of(&self, placed: &Placed) -> Option<Fixup> {
+        let Some(target) = placed.branch_target() else {
+            return self.distances.get(&placed.address).copied().map(Fixup::Distance);
         };
         let is_inside = (self.stretch.old.start..=self.stretch.old.end).contains(&target);
         let is_carried_along = self.changes.is_empty() && self.stretch.old.contains(&target);
         // A word that looks like a branch to nowhere is data.
         let leads_nowhere = !is_inside && !self.object.is_code(target);
-        let is_relocated = || self.object.code_relocation(step.address).is_some();
+        let is_relocated = || self.object.code_relocation(placed.address).is_some();
         let is_left_alone = is_carried_along || leads_nowhere || is_relocated();
         (!is_left_alone).then_some(Fixup::Branch { target: Place::Address(target), via: None })
     }
@@ -221,59 +219,58 @@ impl<'p> Planner<'p, '_> {
     fn unedited_items(&self) -> Vec<Item> {
         let mut items = Vec::new();
         let mut copied = self.stretch.old.start;
-        for step in &self.function.steps {
-            let Some(fixup) = self.fixup_of(step) else { continue };
-            items.extend((copied < step.address).then(|| Item::copy(copied..step.address)));
-            items.push(Item::kept(step).with_fixup(Some(fixup)));
-            copied = step.end();
+        for placed in &self.outline.instructions {
+            let Some(fixup) = self.fixup_of(placed) else { continue };
+            items.extend((copied < placed.address).then(|| Item::copy(copied..placed.address)));
+            items.push(Item::kept(placed).with_fixup(Some(fixup)));
+            copied = placed.end();
         }
         let end = self.stretch.old.end;
         items.extend((copied < end).then(|| Item::copy(copied..end)));
         items
     }
 
-    /// Whether hints or a second entry may have to be adjusted for any instruction.
+    /// Whether hints may have to be adjusted for any instruction.
     fn needs_every_item(&self) -> bool {
         let may_be_clause = |piece: &Piece| match piece {
             Piece::Instruction(new) => new.operation() == Operation::Clause,
             piece => matches!(piece, Piece::Moved(_)),
         };
-        self.function.has_any(&[Operation::DelayAlu])
-            || self.function.descriptor().is_some_and(|kernel| kernel.has_preload_entry())
+        self.outline.has_any(&[Operation::DelayAlu])
             || self.changes.iter().flat_map(|it| it.1.pieces()).any(may_be_clause)
     }
 
-    fn edited_items(&self) -> Vec<Item> {
-        let needs_every_item = self.needs_every_item();
-        let mut items = Vec::with_capacity(self.function.steps.len() / 2);
+    fn edited_items(&self, extent: &Extent<'_>) -> Vec<Item> {
+        let needs_every_item = extent.has_preload_entry() || self.needs_every_item();
+        let mut items = Vec::with_capacity(self.outline.instructions.len() / 2);
         let mut changes = self.changes.iter().peekable();
         let mut copied = self.stretch.old.start;
         let mut left_in_clause = 0;
-        for step in &self.function.steps {
-            if copied < step.address {
-                items.push(Item::copy(copied..step.address));
+        for placed in &self.outline.instructions {
+            if copied < placed.address {
+                items.push(Item::copy(copied..placed.address));
             }
-            copied = step.end();
-            let is_in_clause = left_in_clause > 0 || step.operation == Operation::Clause;
+            copied = placed.end();
+            let is_in_clause = left_in_clause > 0 || placed.operation == Operation::Clause;
             if is_in_clause {
-                let length = clauses::length(&step.instruction).unwrap_or(0);
+                let length = clauses::length(&placed.instruction).unwrap_or(0);
                 left_in_clause = length.max(u16::saturating_sub(left_in_clause, 1));
             }
 
-            let fixup = self.fixup_of(step);
-            if let Some((_, change)) = changes.next_if(|it| it.0 == step.address) {
+            let fixup = self.fixup_of(placed);
+            if let Some((_, change)) = changes.next_if(|it| it.0 == placed.address) {
                 let before = change.before.iter().chain(change.replacement.iter().flatten());
-                items.extend(before.map(|piece| self.item(piece, step, Position::Before)));
+                items.extend(before.map(|piece| self.item(piece, placed, Position::Before)));
                 items.extend(
-                    change.replacement.is_none().then(|| Item::kept(step).with_fixup(fixup)),
+                    change.replacement.is_none().then(|| Item::kept(placed).with_fixup(fixup)),
                 );
                 items.extend(
-                    change.after.iter().map(|piece| self.item(piece, step, Position::After)),
+                    change.after.iter().map(|piece| self.item(piece, placed, Position::After)),
                 );
             } else if needs_every_item || is_in_clause || fixup.is_some() {
-                items.push(Item::kept(step).with_fixup(fixup));
+                items.push(Item::kept(placed).with_fixup(fixup));
             } else {
-                runs::push_step(&mut items, step);
+                runs::push(&mut items, placed);
             }
         }
         let end = self.stretch.old.end;
@@ -281,7 +278,7 @@ impl<'p> Planner<'p, '_> {
         items
     }
 
-    fn item(&self, piece: &Piece, anchor: &Step, position: Position) -> Item {
+    fn item(&self, piece: &Piece, anchor: &Placed, position: Position) -> Item {
         let new = |instruction, origin| Content::New { instruction, position, origin };
         let (content, fixup) = match *piece {
             Piece::Label(label) => (Content::Label(label, position), None),
@@ -294,8 +291,8 @@ impl<'p> Planner<'p, '_> {
                 (new(instruction, Origin::Added), Some(Fixup::Distance(distance)))
             }
             Piece::Moved(from) => {
-                let step = self.moved[&from];
-                (new(step.instruction, Origin::Moved(from)), self.fixup_of(step))
+                let placed = self.moved[&from];
+                (new(placed.instruction, Origin::Moved(from)), self.fixup_of(placed))
             }
         };
         let order = match position {
@@ -307,30 +304,29 @@ impl<'p> Planner<'p, '_> {
 }
 
 /// Something in the function that may hold a distance to anywhere.
-fn pin(object: &CodeObject<'_>, extent: &Extent<'_>, function: &Function) -> Option<(u64, String)> {
+fn pin(object: &CodeObject<'_>, extent: &Extent<'_>, outline: &Outline) -> Option<(u64, String)> {
     // A table of distances from itself to the code has no relocations once it is linked.
     let may_use_table = !object.is_relocatable()
-        && function.references.iter().any(|reference| !object.is_code(reference.target));
+        && outline.references.iter().any(|reference| !object.is_code(reference.target));
     let pins =
         |reason: Reason| reason.pins_code() || reason == Reason::ComputedJump && may_use_table;
-    if let Some(obstacle) = function.unanalysed.iter().find(|obstacle| pins(obstacle.reason)) {
+    if let Some(obstacle) = outline.hidden.iter().find(|obstacle| pins(obstacle.reason)) {
         return Some((obstacle.address, obstacle.reason.to_string()));
     }
     // After an unknown instruction, an `s_getpc` may have been taken for part of another.
-    let lost = function.unanalysed.iter().find(|obstacle| obstacle.reason.hides_address())?;
+    let lost = outline.hidden.first()?;
     let is_hidden_read = |&address: &u64| {
-        let instruction = function.isa.decode(&extent.bytes[(address - extent.start) as usize..]);
+        let instruction = outline.isa.decode(&extent.bytes[(address - extent.start) as usize..]);
         instruction.is_ok_and(|instruction| instruction.operation() == Operation::GetPc)
-            && function.step_at(address).is_none()
+            && outline.position_of(address).is_none()
     };
     let address = (lost.address..extent.end).step_by(4).find(is_hidden_read)?;
     Some((address, "what could not be decoded may read the program counter".to_owned()))
 }
 
 /// Code that could not be followed may hide a branch, so nothing in its function may shift.
-fn check_rigid(function: &Function, stretch: &Stretch<'_>) -> Result<(), RewriteError> {
-    let mut obstacles = function.unanalysed.iter();
-    let Some(obstacle) = obstacles.find(|it| it.reason.hides_address()) else { return Ok(()) };
+fn check_rigid(outline: &Outline, stretch: &Stretch<'_>) -> Result<(), RewriteError> {
+    let Some(obstacle) = outline.hidden.first() else { return Ok(()) };
     let mut address = stretch.old.start;
     for item in &stretch.items {
         if item.old().is_some_and(|old| old.start != address) {

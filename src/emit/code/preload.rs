@@ -1,21 +1,21 @@
 //! Keeps the second entry of a kernel with preloaded arguments where the hardware expects it.
 
-use wavemend_decoder::Class;
+use wavemend_decoder::{Class, Isa};
 
 use super::item::{Content, Item, Order, Origin, Stretch};
 use crate::code_object::KernelDescriptor;
 use crate::emit::RewriteError;
-use crate::lift::{Extent, Function};
+use crate::lift::Extent;
 use crate::map::Position;
 
 /// The code before the second entry ends in padding, which gives and takes.
 pub(super) fn keep_second_entry(
     extent: &Extent<'_>,
-    function: &Function,
+    isa: Isa,
     stretch: &mut Stretch<'_>,
 ) -> Result<(), RewriteError> {
     let entry = extent.start + KernelDescriptor::PRELOAD_ENTRY;
-    if !function.descriptor().is_some_and(|it| it.has_preload_entry()) || entry >= extent.end {
+    if !extent.has_preload_entry() || entry >= extent.end {
         return Ok(());
     }
     let end = stretch.items.partition_point(|item| item.order < Order::before(entry));
@@ -36,7 +36,7 @@ pub(super) fn keep_second_entry(
         kept -= 1;
     }
 
-    let nop = function.isa.nop(1);
+    let nop = isa.nop(1);
     let padding = |_| match stretch.items[..kept].last() {
         Some(last) => last.following_instruction(nop, Origin::Added),
         None => {

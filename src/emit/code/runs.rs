@@ -6,7 +6,7 @@ use wavemend_decoder::{Class, Operation};
 
 use super::clauses;
 use super::item::{Content, Item, Site};
-use crate::lift::Step;
+use crate::lift::Placed;
 
 /// Unchanged instructions become one item of up to this many bytes. Islands go between items.
 const LONGEST_COPY: u64 = 1024;
@@ -17,9 +17,9 @@ fn is_hint(operation: Operation) -> bool {
 
 /// Appends an instruction that is kept as it is, and lies in no clause.
 #[inline]
-pub(super) fn push_step(items: &mut Vec<Item>, step: &Step) {
-    let site = site_after(step.operation, step.class);
-    push_bytes(items, step.address..step.end(), step.address, site);
+pub(super) fn push(items: &mut Vec<Item>, placed: &Placed) {
+    let site = site_after(placed.operation, placed.is_branch, placed.is_setreg);
+    push_bytes(items, placed.address..placed.end(), placed.address, site);
 }
 
 /// `anchor` is the address of the last instruction in `old`.
@@ -49,7 +49,9 @@ pub(super) fn coalesce(items: Vec<Item>) -> Vec<Item> {
         };
         let operation = instruction.operation();
         left_in_clause = clauses::length(&instruction).unwrap_or(left_in_clause.saturating_sub(1));
-        item.site = site_after(operation, instruction.class()).filter(|_| left_in_clause == 0);
+        let is = |class| instruction.class().intersects(class);
+        item.site = site_after(operation, is(Class::BRANCH), is(Class::SETREG))
+            .filter(|_| left_in_clause == 0);
         match &item.content {
             Content::Kept(_, old) if item.fixup.is_none() && !is_hint(operation) => {
                 push_bytes(&mut joined, old.clone(), item.anchor, item.site);
@@ -62,14 +64,14 @@ pub(super) fn coalesce(items: Vec<Item>) -> Vec<Item> {
 }
 
 #[inline]
-fn site_after(operation: Operation, class: Class) -> Option<Site> {
+fn site_after(operation: Operation, is_branch: bool, is_setreg: bool) -> Option<Site> {
     use Operation::*;
     match operation {
         Branch | End | SetPc => Some(Site::Dead),
         // These act on the very next instruction, or take its address.
         DelayAlu | GetPc | SetVgprMsb | Call | SwapPc => None,
-        _ if class.intersects(Class::SETREG) => None,
-        _ if class.intersects(Class::BRANCH) => Some(Site::AfterBranch),
+        _ if is_setreg => None,
+        _ if is_branch => Some(Site::AfterBranch),
         _ => Some(Site::Anywhere),
     }
 }
