@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
+use crate::RewriteError;
 use crate::edits::Edits;
-use crate::emit::{RewriteError, emit};
+use crate::emit::emit;
 use crate::lift::Program;
 use crate::map::Map;
 

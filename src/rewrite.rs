@@ -4,15 +4,14 @@ use std::borrow::Cow;
 
 use rayon::prelude::*;
 
+use crate::RewriteError;
 use crate::audit::{Describer, Finding, Unanalysed};
 use crate::code_object::CodeObject;
 use crate::edits::Edits;
-use crate::emit::RewriteError;
 use crate::lift::{Extent, Function, Program, Step};
 use crate::map::Map;
 use crate::names::NameFilter;
-use crate::patch::registers;
-use crate::repair::{self, Draft, OlderFaults, Recompute, Recomputer, Saved};
+use crate::repair::{self, Draft, OlderFaults, Recompute, Recomputer, Saved, registers};
 use crate::revision::Revision;
 use crate::rules::{Fault, Rule, Rules, Severity};
 use crate::{sizes, verify};

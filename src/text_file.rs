@@ -76,7 +76,14 @@ fn decode(bytes: &[u8]) -> Result<String, TextFileError> {
     let text = match bytes {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
+        // What is no UTF-8 is most likely Latin-1, in a comment.
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => {
+            rest.utf8_chunks().fold(String::new(), |mut text, chunk| {
+                text.push_str(chunk.valid());
+                text.extend(chunk.invalid().iter().copied().map(char::from));
+                text
+            })
+        }
     };
     if text.contains('\0') {
         return Err(TextFileError::NotText);
@@ -221,5 +228,10 @@ mod tests {
         assert_eq!(serde_json::from_str::<String>(&json).unwrap(), name);
         assert_eq!(from_toml::<Named>(&format!("name = {literal}")).unwrap().name, name);
         assert_eq!(from_json::<Named>(&format!("{{\"name\": {literal}}}")).unwrap().name, name);
+    }
+
+    #[test]
+    fn latin_1_keeps_its_letters() {
+        assert_eq!(decode(b"# Gr\xf6\xdfe, gr\xc3\xb6\xc3\x9fer").unwrap(), "# Größe, größer");
     }
 }

@@ -19,6 +19,7 @@ const JOBS: [(&str, &str); 4] = [
     ("verified patch", "patch --script nop.toml -o out"),
     ("verified `--force-waits`", "fix --force-waits -o out"),
 ];
+const ROUNDS: usize = 7;
 const SCRIPT: &str = "[[edit]]\nfunction = '*'\nmatch = 's_endpgm'\ninsert_before = 's_nop 0'\n";
 
 fn command(program: &str, args: &str, input: &Path) -> Command {
@@ -84,11 +85,16 @@ fn main() {
     println!("|---|---|---|---|---|---|---|");
     for target in TARGETS {
         let (count, object) = largest_object(&library, target, folder.path());
-        let baseline = seconds(3, command("llvm-objdump-22", "-d", &object));
-        let cells = JOBS.map(|(_, args)| {
-            let time = seconds(7, command(WAVEMEND, &format!("{args} --jobs 1"), &object));
-            format!("{:.0} ms, {:.0}×", 1e3 * time, baseline / time)
-        });
+        let (mut baseline, mut times) = (f64::MAX, [f64::MAX; JOBS.len()]);
+        // Taking turns lets every program meet the machine's good moments.
+        for _ in 0..ROUNDS {
+            baseline = baseline.min(seconds(1, command("llvm-objdump-22", "-d", &object)));
+            for (time, (_, args)) in times.iter_mut().zip(JOBS) {
+                *time =
+                    time.min(seconds(2, command(WAVEMEND, &format!("{args} --jobs 1"), &object)));
+            }
+        }
+        let cells = times.map(|time| format!("{:.0} ms, {:.1}×", 1e3 * time, baseline / time));
         println!("| {target} | {count} | {:.0} ms | {} |", 1e3 * baseline, cells.join(" | "));
     }
 

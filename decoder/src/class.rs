@@ -284,3 +284,11 @@ pub enum Operation {
     /// `ds_atomic_async_barrier_arrive_b64`.
     AsyncBarrierArrive,
 }
+
+impl Operation {
+    /// Whether it only advises the scheduler about the instructions that follow.
+    #[inline]
+    pub fn is_hint(self) -> bool {
+        matches!(self, Operation::Clause | Operation::DelayAlu)
+    }
+}

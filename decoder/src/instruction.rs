@@ -194,6 +194,12 @@ impl Instruction {
             .or_else(|| self.isa.rows(self.mnemonic()).filter_map(with_field).find(is_alike))
     }
 
+    /// How many instructions an `s_clause` covers.
+    pub fn clause_length(&self) -> Option<u16> {
+        let immediate = (self.operation() == Operation::Clause).then(|| self.immediate())??;
+        Some((immediate & 0x3f) + 1)
+    }
+
     /// How many wait states it puts between its neighbours: more than one only for `s_nop`.
     pub fn wait_states(&self) -> u8 {
         match self.immediate() {

@@ -114,6 +114,11 @@ impl Processor {
         members.iter().copied().map(Processor).chain(members.is_empty().then_some(self))
     }
 
+    /// How many registers are called `s`*n*.
+    pub fn numbered_sgprs(self) -> u16 {
+        crate::codes::sgpr_count(self.family())
+    }
+
     /// Whether it can replay memory accesses after a page fault.
     pub fn supports_xnack(self) -> bool {
         self.description().xnack

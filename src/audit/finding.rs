@@ -50,7 +50,7 @@ pub struct Line {
 }
 
 /// Code that could not be decoded or followed, and so is not known to be clean.
-#[derive(Clone, PartialEq, Eq, Debug)]
+#[derive(Clone, PartialEq, Eq, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct Unanalysed {
     /// The function, unless a whole code object is meant.

@@ -12,7 +12,6 @@ use super::options::Filter;
 use super::{Status, Terminal};
 use crate::listing::{Printer, Style};
 use crate::report::Origin;
-use crate::report::finding::unanalysed_json;
 use crate::text_file::{SCHEMA, to_json};
 use crate::{CodeObject, Severity};
 
@@ -52,8 +51,7 @@ impl Disasm {
         let printer =
             Printer { style: self.format, has_sources: self.source, functions: &functions };
         let prepare = |origin: &Origin, object: &CodeObject<'_>| {
-            let code: usize = object.code_sections().iter().map(|it| it.bytes.len()).sum();
-            if code > LARGEST_PRINTED_AHEAD && functions.is_unrestricted() {
+            if object.code_size() > LARGEST_PRINTED_AHEAD && functions.is_unrestricted() {
                 return Prepared::Deferred(object.bytes().to_vec());
             }
             let mut pieces = Vec::new();
@@ -129,7 +127,7 @@ impl Frame {
     fn close_object(&self, out: &mut Terminal, unopened: Option<String>) -> io::Result<()> {
         match unopened.map(inputs::unopened) {
             _ if !self.is_json => Ok(()),
-            Some(code) => write!(out, "],\"unanalysed\":{}}}", to_json(&unanalysed_json(&[code]))?),
+            Some(code) => write!(out, "],\"unanalysed\":{}}}", to_json(&[code])?),
             None => write!(out, "]}}"),
         }
     }

@@ -12,8 +12,8 @@ use serde::Serialize;
 use super::options::{Format, ObjectFilter};
 use super::{Status, Terminal, inputs, output};
 use crate::Severity;
+use crate::Unanalysed;
 use crate::container::{self, Input, Location, Member};
-use crate::report::finding::{UnanalysedJson, unanalysed_json};
 use crate::report::json::JsonStream;
 use crate::report::{Origin, counted};
 
@@ -44,7 +44,7 @@ struct ObjectJson<'a> {
     #[serde(flatten)]
     origin: &'a Origin,
     file: Option<&'a str>,
-    unanalysed: Vec<UnanalysedJson<'a>>,
+    unanalysed: &'a [Unanalysed],
 }
 
 impl Extract {
@@ -82,7 +82,7 @@ impl Extract {
                     (None, Some(inputs::unopened(reason)))
                 }
             };
-            let (file, unanalysed) = (file.as_deref(), unanalysed_json(unopened.as_slice()));
+            let (file, unanalysed) = (file.as_deref(), unopened.as_slice());
             match self.format {
                 Format::Json => {
                     stream.push(terminal, &ObjectJson { origin: &origin, file, unanalysed })?
@@ -99,7 +99,7 @@ impl Extract {
             Format::Json => {
                 let summary =
                     serde_json::json!({"objects": tally.objects, "unanalysed": tally.unreadable});
-                stream.finish(terminal, &serde_json::json!({"summary": summary}))?;
+                stream.finish_with_summary(terminal, &summary)?;
             }
             Format::Text => {
                 writeln!(terminal, "Extracted {}", counted(tally.objects, "code object"))?

@@ -11,7 +11,8 @@ use serde::Serialize;
 use super::inputs::{self, Inputs};
 use super::options::{Filter, Format};
 use super::{Status, Terminal};
-use crate::report::finding::{FindingPrinter, UnanalysedJson, unanalysed_json};
+use crate::Unanalysed;
+use crate::report::finding::FindingPrinter;
 use crate::report::info::Description;
 use crate::report::json::JsonStream;
 use crate::report::{Origin, counted};
@@ -39,7 +40,7 @@ struct ObjectJson<'a> {
     origin: &'a Origin,
     #[serde(flatten)]
     description: &'a Description,
-    unanalysed: Vec<UnanalysedJson<'a>>,
+    unanalysed: &'a [Unanalysed],
 }
 
 #[derive(Default, Serialize)]
@@ -71,7 +72,7 @@ impl Info {
                 summary.unanalysed += unopened.len();
                 summary.targets.extend(origin.target.map(|target| target.to_string()));
                 if self.format == Format::Json {
-                    let unanalysed = unanalysed_json(&unopened);
+                    let unanalysed = &unopened;
                     stream.push(
                         terminal,
                         &ObjectJson { origin: &origin, description: &description, unanalysed },
@@ -91,7 +92,7 @@ impl Info {
         summary.skipped_files = visited.skipped_files;
         let matched = self.filter.require_match(summary.functions + summary.unanalysed > 0);
         match self.format {
-            Format::Json => stream.finish(terminal, &serde_json::json!({"summary": summary}))?,
+            Format::Json => stream.finish_with_summary(terminal, &summary)?,
             Format::Text if matched.is_ok() => summary.write(terminal)?,
             Format::Text => {}
         }
@@ -114,7 +115,9 @@ impl Summary {
         writeln!(out, "Found {objects} with {kernels}, for {targets}")?;
         match self.skipped_files {
             0 => Ok(()),
-            skipped => writeln!(out, "Skipped {} with no GPU code", counted(skipped, "file")),
+            skipped => {
+                writeln!(out, "Skipped {} in which no GPU code was found", counted(skipped, "file"))
+            }
         }
     }
 }

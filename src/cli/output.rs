@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
@@ -76,11 +76,7 @@ impl Output {
         work: impl for<'o> Fn(&Origin, &CodeObject<'o>) -> Result<Rewritten<'o>> + Sync,
     ) -> Result<Pending<'a>> {
         let input = Input::open(path)?;
-        if let Some(map) = &self.map {
-            let is_taken =
-                [path].into_iter().chain(self.output.as_deref()).any(|it| is_same_file(it, map));
-            ensure!(!is_taken, "{}: --map needs a file of its own", map.display());
-        }
+        self.check_destinations(path)?;
         let destination = match &self.output {
             _ if self.dry_run => Destination::Nowhere,
             Some(output) => Destination::Path(output),
@@ -94,6 +90,30 @@ impl Output {
         let staged = container::rewrite(&input, &filter.selection(), destination, rewrite)?;
         filter.require_match(&[path.to_owned()], staged.tally)?;
         Ok(Pending { options: self, input: path, staged })
+    }
+
+    /// Refuses a map that would replace `source`, or a file in it.
+    pub(super) fn keep_map_off(&self, source: &Path) -> Result<()> {
+        let Some(map) = &self.map else { return Ok(()) };
+        let resolved = map.canonicalize().ok().zip(source.canonicalize().ok());
+        let is_inside = resolved.is_some_and(|(map, source)| map.starts_with(source));
+        ensure!(
+            !is_inside && !is_same_file(source, map),
+            "{}: --map needs a file of its own",
+            map.display()
+        );
+        Ok(())
+    }
+
+    fn check_destinations(&self, input: &Path) -> Result<()> {
+        [input]
+            .into_iter()
+            .chain(self.output.as_deref())
+            .try_for_each(|it| self.keep_map_off(it))?;
+        match self.output.iter().chain(&self.map).find(|path| is_standard_output(path)) {
+            Some(path) => bail!("{}: the report goes there, and would be mixed in", path.display()),
+            None => Ok(()),
+        }
     }
 
     /// The member's new bytes, if it changes, and what to say about it.
@@ -132,15 +152,14 @@ impl Pending<'_> {
         let options = self.options;
         let (outcomes, maps): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.staged.results).into_iter().unzip();
-        let map_path = options.map.as_ref().filter(|_| !options.dry_run);
-        if let Some(path) = map_path {
+        let map_path = options.map.as_deref().filter(|_| !options.dry_run);
+        let stage_map = |path| {
             let file = MapFile { schema: SCHEMA, objects: maps.into_iter().flatten().collect() };
-            save_text(path, &(text_file::to_json(&file)? + "\n"))?;
-        }
-        if let Err(error) = self.staged.commit() {
-            map_path.map(std::fs::remove_file);
-            return Err(error.into());
-        }
+            anyhow::Ok(container::stage(path, (text_file::to_json(&file)? + "\n").into())?)
+        };
+        let commit_map = map_path.map(stage_map).transpose()?;
+        self.staged.commit()?;
+        commit_map.map(|commit| commit()).transpose()?;
 
         let written = options.output.as_deref().unwrap_or(self.input).to_string_lossy();
         let written = (!options.dry_run).then_some(&*written);
@@ -158,6 +177,23 @@ impl Pending<'_> {
 pub(super) fn is_same_file(a: &Path, b: &Path) -> bool {
     let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
     resolve(a) == resolve(b)
+}
+
+/// A terminal or the null device keeps nothing, and does not count.
+#[cfg(unix)]
+fn is_standard_output(path: &Path) -> bool {
+    use std::os::unix::fs::{FileTypeExt, MetadataExt};
+
+    let [named, output] = [path, Path::new("/dev/stdout")].map(|it| it.metadata().ok());
+    named.zip(output).is_some_and(|(named, output)| {
+        (named.dev(), named.ino()) == (output.dev(), output.ino())
+            && !named.file_type().is_char_device()
+    })
+}
+
+#[cfg(not(unix))]
+fn is_standard_output(_: &Path) -> bool {
+    false
 }
 
 pub(super) fn save_text(path: &Path, text: &str) -> Result<()> {

@@ -1,20 +1,17 @@
 //! `wavemend verify`.
 
 use std::collections::{HashMap, HashSet};
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use serde::Serialize;
 
 use super::options::{self, Format, ObjectFilter};
 use super::output::MapFile;
 use super::pairs::{self, Paired};
 use super::{Status, Terminal, inputs};
-use crate::report::finding::{UnanalysedJson, unanalysed_json};
-use crate::report::json::JsonStream;
-use crate::report::{Origin, counted};
+use crate::report::Origin;
+use crate::report::verify::{self as report, Summary, Verdict};
 use crate::{CodeObject, VerifyError, text_file};
 
 /// Check that a rewritten file means what the original does
@@ -39,30 +36,6 @@ pub(super) struct Verify {
     format: Format,
     #[command(flatten)]
     filter: ObjectFilter,
-}
-
-enum Verdict {
-    Identical,
-    Equivalent,
-    Different(String),
-    Unanalysed(String),
-}
-
-#[derive(Serialize)]
-struct ObjectJson<'a> {
-    #[serde(flatten)]
-    origin: &'a Origin,
-    changed: bool,
-    difference: Option<&'a str>,
-    unanalysed: Vec<UnanalysedJson<'a>>,
-}
-
-#[derive(Default, Serialize)]
-struct Summary {
-    objects: usize,
-    changed: usize,
-    different: usize,
-    unanalysed: usize,
 }
 
 impl Verify {
@@ -100,49 +73,16 @@ impl Verify {
                 Paired::Compared(Err(error)) => Verdict::Different(error.to_string()),
                 Paired::OnlyOld => different("only the old file has this code object"),
                 Paired::OnlyNew => different("only the new file has this code object"),
-                Paired::Unopened(reason) => Verdict::Unanalysed(reason),
+                Paired::Unopened(reason) => Verdict::Unanalysed(inputs::unopened(reason)),
             };
             (origin, verdict)
         };
-        self.report(terminal, &pairs.into_iter().map(judge).collect::<Vec<_>>())
-    }
-
-    fn report(&self, terminal: &mut Terminal, verdicts: &[(Origin, Verdict)]) -> Result<Status> {
-        let (mut summary, mut stream) = (Summary::default(), JsonStream::of_objects());
-        for (origin, verdict) in verdicts {
-            let (difference, unopened) = match verdict {
-                Verdict::Different(cause) => (Some(cause.as_str()), None),
-                Verdict::Unanalysed(reason) => (None, Some(inputs::unopened(reason.clone()))),
-                Verdict::Identical | Verdict::Equivalent => (None, None),
-            };
-            let changed = matches!(verdict, Verdict::Equivalent | Verdict::Different(_));
-            summary.objects += 1;
-            summary.changed += usize::from(changed);
-            summary.different += usize::from(difference.is_some());
-            summary.unanalysed += usize::from(unopened.is_some());
-            match (self.format, verdict) {
-                (Format::Json, _) => {
-                    let unanalysed = unanalysed_json(unopened.as_slice());
-                    stream
-                        .push(terminal, &ObjectJson { origin, changed, difference, unanalysed })?;
-                }
-                (_, Verdict::Different(cause)) => writeln!(terminal, "{origin}: {cause}")?,
-                (_, Verdict::Unanalysed(reason)) => {
-                    writeln!(terminal, "{origin}: unanalysed: {reason}")?
-                }
-                (_, Verdict::Identical | Verdict::Equivalent) => {}
-            }
-        }
-
-        let Summary { objects, changed, different, unanalysed } = summary;
-        let objects = counted(objects - unanalysed, "code object");
+        let verdicts: Vec<_> = pairs.into_iter().map(judge).collect();
+        let summary = Summary::of(&verdicts);
         match self.format {
-            Format::Json => stream.finish(terminal, &serde_json::json!({"summary": summary}))?,
-            Format::Text if different > 0 => {
-                writeln!(terminal, "{different} of {objects} failed verification")?
-            }
-            Format::Text => writeln!(terminal, "Verified {objects}, {changed} of them changed")?,
+            Format::Text => report::text(terminal, &verdicts, &summary)?,
+            Format::Json => report::json(terminal, &verdicts, &summary)?,
         }
-        Ok(Status::of(different > 0, unanalysed > 0))
+        Ok(Status::of(summary.different > 0, summary.unanalysed > 0))
     }
 }

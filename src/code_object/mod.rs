@@ -136,6 +136,16 @@ impl<'a> CodeObject<'a> {
         section.is_some_and(|section| section.is_code() && address < section.end())
     }
 
+    pub(crate) fn code_size(&self) -> usize {
+        self.code_sections().iter().map(|section| section.bytes.len()).sum()
+    }
+
+    pub(crate) fn function_symbols_at(&self, address: u64) -> &[FunctionSymbol<'a>] {
+        let all = self.function_symbols();
+        let rest = &all[all.partition_point(|it| it.address < address)..];
+        &rest[..rest.partition_point(|it| it.address == address)]
+    }
+
     pub(crate) fn has_data_in(&self, code: Range<u64>) -> bool {
         let data = self.data_in_code();
         let next = data.get(data.partition_point(|it| it.end <= code.start));

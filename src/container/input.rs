@@ -43,7 +43,7 @@ impl Input {
     }
 
     /// Whether it is a directory.
-    pub fn is_directory(&self) -> bool {
+    pub(super) fn is_directory(&self) -> bool {
         matches!(self.kind, InputKind::Directory)
     }
 }

@@ -37,6 +37,8 @@ mod visit;
 pub use error::{Cause, ContainerError};
 pub use input::Input;
 pub use member::{Location, Member, Selection, Tally};
+#[cfg(feature = "cli")]
+pub(crate) use output::stage;
 pub use output::write_atomically;
 pub use rewrite::{Destination, Staged, rewrite};
 pub use visit::visit;

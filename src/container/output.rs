@@ -8,20 +8,22 @@ use tempfile::TempPath;
 
 use super::buffer::Buffer;
 use super::directory::STAGING_PREFIX;
-use super::error::ContainerError;
+use super::error::{ContainerError, at};
 
 /// Writes `bytes` to `path`. After a kill or a failure, `path` is as it was.
 ///
-/// An existing file keeps its mode, and a symbolic link is written through.
+/// An existing file keeps its mode, and a symbolic link to one is written through.
 pub fn write_atomically(path: impl AsRef<Path>, bytes: &[u8]) -> Result<(), ContainerError> {
-    let path = path.as_ref();
-    let written = match fs::metadata(path) {
-        Ok(existing) if !existing.is_file() => fs::write(path, bytes),
-        existing => {
-            StagedFile::new(path, bytes, existing.ok().as_ref()).and_then(StagedFile::commit)
-        }
-    };
-    written.map_err(|error| ContainerError::in_file(path, error))
+    stage(path.as_ref(), bytes.to_vec())?()
+}
+
+/// The first half of [`write_atomically`]. Returns the second, which seldom fails.
+pub(crate) fn stage(
+    path: &Path,
+    bytes: Vec<u8>,
+) -> Result<impl FnOnce() -> Result<(), ContainerError>, ContainerError> {
+    let staged = at(path, StagedOutput::new(path, bytes.into(), fs::metadata(path).ok().as_ref()))?;
+    Ok(move || at(path, staged.commit()))
 }
 
 /// An output that is complete, and not yet visible. Dropping it leaves nothing.

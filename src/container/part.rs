@@ -1,5 +1,6 @@
 //! One entry of a container, as every format describes it.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use wavemend_decoder::Target;
@@ -126,6 +127,19 @@ impl Changed<'_> {
             }
             None => Ok(()),
         }
+    }
+}
+
+/// Adds `~2`, `~3` and so on to a name that is taken. An archive may hold two files of one name, and
+/// commands pair members up by their names.
+pub(super) fn tell_names_apart(parts: &mut [Part]) {
+    let mut uses: HashMap<String, usize> = HashMap::with_capacity(parts.len());
+    for part in parts.iter_mut().filter(|part| !part.name.is_empty()) {
+        while let Some(count) = uses.get_mut(&part.name) {
+            *count += 1;
+            part.name = format!("{}~{count}", part.name);
+        }
+        uses.insert(part.name.clone(), 1);
     }
 }
 

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use object::{elf, pod};
 
-use super::RewriteError;
 use super::addresses::AddressMap;
 use super::placement::{self, RELRO_PAGE};
+use crate::RewriteError;
 use crate::code_object::ObjectError;
 use crate::code_object::elf::{Elf, FileHeader, LE, ProgramHeader, SectionHeader};
 

@@ -8,7 +8,6 @@ mod code;
 mod descriptors;
 mod dwarf;
 mod dynamic;
-mod error;
 mod file;
 mod placement;
 mod record;
@@ -20,9 +19,9 @@ use std::borrow::Cow;
 
 use self::addresses::AddressMap;
 use self::code::Layout;
-pub use self::error::RewriteError;
 use self::file::Contents;
 use self::placement::Placement;
+use crate::RewriteError;
 use crate::code_object::CodeObject;
 use crate::edits::Edits;
 use crate::lift::Program;

@@ -1,10 +1,8 @@
 //! Writes down what a rewrite did, on top of what earlier rounds did.
 
-use wavemend_decoder::Operation;
-
-use super::RewriteError;
 use super::addresses::AddressMap;
 use super::code::{self, Content, Fixup, Item, Layout, Origin, Stretch};
+use crate::RewriteError;
 use crate::edits::{Edits, Place};
 use crate::map::{Detour, Inserted, Link, Map, Position, Run};
 
@@ -83,8 +81,7 @@ pub(super) fn compose<'b>(
 
     // Layout may have adjusted an instruction that holds a distance or counts others.
     let carried = |old: &Inserted, address: u64| {
-        let is_hint =
-            matches!(old.instruction.operation(), Operation::Clause | Operation::DelayAlu);
+        let is_hint = old.instruction.operation().is_hint();
         let adjusted =
             (old.link.is_some() || is_hint).then(|| old.instruction.isa().decode(code(address)));
         let instruction = adjusted.and_then(Result::ok).unwrap_or(old.instruction);

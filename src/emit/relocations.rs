@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use object::{LittleEndian, elf, pod};
 
-use super::RewriteError;
 use super::addresses::AddressMap;
 use super::code::Layout;
 use super::dwarf::Rebuilt;
 use super::file::Contents;
+use crate::RewriteError;
 use crate::code_object::elf::{LE, read_number, write_number};
 use crate::code_object::{CodeObject, KernelDescriptor, Relocation, RelocationKind};
 use crate::edits::Place;

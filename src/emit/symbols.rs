@@ -2,9 +2,9 @@
 
 use object::{LittleEndian, elf, pod};
 
-use super::RewriteError;
 use super::addresses::AddressMap;
 use super::file::Contents;
+use crate::RewriteError;
 use crate::code_object::elf::LE;
 use crate::code_object::{CodeObject, ObjectError};
 use crate::edits::Edits;

@@ -33,7 +33,7 @@ pub(super) fn connect(program: &Program<'_>, extent: &Extent<'_>, function: &mut
         may_jump_inside: false,
     };
     let mut obstacles = builder.build(function, Stage::Resolving);
-    if function.has_any(&pointers::PC_OPERATIONS) {
+    if function.operations.has_any(&pointers::PC_OPERATIONS) {
         let mut traced = pointers::trace(program.object(), function);
         for round in 0.. {
             let before = builder.local_edges();
@@ -240,12 +240,7 @@ impl Builder<'_> {
 
     /// A function with no instructions has a symbol but no extent. Calling it is not our problem.
     fn is_empty_function(&self, address: u64) -> bool {
-        let symbols = self.program.object().function_symbols();
-        let first = symbols.partition_point(|symbol| symbol.address < address);
-        symbols[first..]
-            .iter()
-            .take_while(|symbol| symbol.address == address)
-            .any(|it| it.size == 0)
+        self.program.object().function_symbols_at(address).iter().any(|it| it.size == 0)
     }
 
     /// Control passes to another function, at one of `addresses`.

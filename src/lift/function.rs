@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use wavemend_decoder::{Access, Class, Instruction, Isa, Operation, Registers, Role};
+use wavemend_decoder::{Access, Class, Instruction, Isa, Registers, Role};
 
 use super::memo::Memo;
+use super::summary::Operations;
 use super::{Extent, Kind, Obstacle, Reference, Step};
 use crate::code_object::{CodeObject, KernelDescriptor};
 
@@ -17,8 +18,8 @@ pub(crate) struct Function {
     pub steps: Vec<Step>,
     /// Every flag that one of its steps has.
     pub classes: Class,
-    /// One bit for each [`Operation`] that it had when it was decoded.
-    operations: u128,
+    /// Those that it had when it was decoded.
+    pub operations: Operations,
     /// By address; together they hold every step.
     pub blocks: Vec<Block>,
     /// Blocks where execution can begin.
@@ -90,9 +91,11 @@ impl Function {
                 address = address.max(next_data.end.min(extent.end).next_multiple_of(4));
             }
         });
-        let (classes, operations) = steps.iter().fold((Class::empty(), 0), |all, step| {
-            (all.0 | step.class, all.1 | 1 << step.operation as u8)
-        });
+        let (mut classes, mut operations) = (Class::empty(), Operations::default());
+        for step in &steps {
+            classes |= step.class;
+            operations.add(step.operation);
+        }
         Self {
             isa,
             kind: extent.kind,
@@ -128,10 +131,6 @@ impl Function {
     pub(crate) fn is_in_preload_header(&self, step: &Step) -> bool {
         self.descriptor().is_some_and(|kernel| kernel.has_preload_entry())
             && step.address < self.steps[0].address + KernelDescriptor::PRELOAD_ENTRY
-    }
-
-    pub(crate) fn has_any(&self, operations: &[Operation]) -> bool {
-        operations.iter().any(|&operation| self.operations >> operation as u8 & 1 != 0)
     }
 
     pub(crate) fn accesses(&self, step: &Step) -> &[Access] {

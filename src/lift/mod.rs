@@ -22,7 +22,7 @@ pub(crate) use self::extents::{Extent, Kind};
 pub(crate) use self::function::{Block, Exit, Function};
 pub(crate) use self::obstacle::{Obstacle, Reason};
 pub(crate) use self::outline::{Outline, Placed};
-pub(crate) use self::pointers::{Addend, Reference};
+pub(crate) use self::pointers::{Addend, LITERAL_OFFSET, Reference};
 pub(crate) use self::step::{Step, nops, union};
 pub(crate) use self::summary::{Footprint, Touches};
 use crate::code_object::CodeObject;
@@ -60,10 +60,7 @@ impl<'a> Program<'a> {
         if functions.matches(&extent.name) {
             return true;
         }
-        let symbols = self.object.function_symbols();
-        let first = symbols.partition_point(|symbol| symbol.address < extent.symbol);
-        let mut aliases =
-            symbols[first..].iter().take_while(|symbol| symbol.address == extent.symbol);
+        let mut aliases = self.object.function_symbols_at(extent.symbol).iter();
         aliases.any(|alias| (alias.size > 0) == extent.is_sized && functions.matches(&alias.name))
     }
 
@@ -71,7 +68,7 @@ impl<'a> Program<'a> {
         self.position_of(address).map(|position| &self.extents[position])
     }
 
-    fn position_of(&self, address: u64) -> Option<usize> {
+    pub(crate) fn position_of(&self, address: u64) -> Option<usize> {
         let position = self.extents.partition_point(|extent| extent.start <= address);
         position.checked_sub(1).filter(|&position| address < self.extents[position].end)
     }

@@ -107,7 +107,7 @@ fn sets_mode(step: &Step) -> bool {
 }
 
 fn has_modes(function: &Function) -> bool {
-    function.classes.contains(Class::SETREG) || function.has_any(&MODE_OPERATIONS)
+    function.classes.contains(Class::SETREG) || function.operations.has_any(&MODE_OPERATIONS)
 }
 
 /// Stores each step's mode, and moves its VGPR accesses to the banks in force.

@@ -5,7 +5,8 @@
 use wavemend_decoder::{Class, Family, Instruction, Isa, Operation};
 
 use super::obstacle::LARGEST_FUNCTION;
-use super::{Extent, Function, Obstacle, Program, Reference, pointers};
+use super::summary::Operations;
+use super::{Extent, Function, Obstacle, Program, Reference, Step};
 
 pub(crate) struct Outline {
     pub isa: Isa,
@@ -14,8 +15,7 @@ pub(crate) struct Outline {
     pub references: Vec<Reference>,
     /// What may hold an address that we cannot see.
     pub hidden: Vec<Obstacle>,
-    /// One bit for each [`Operation`] that it has.
-    operations: u128,
+    pub operations: Operations,
 }
 
 #[derive(Clone, Copy)]
@@ -54,48 +54,67 @@ impl Placed {
     }
 }
 
+/// These start a PC-relative reference, or change the VGPR banks.
+const CHANGING_TEXT: [Operation; 4] = {
+    use Operation::*;
+    [GetPc, AddPc, PrefetchPcRelative, SetVgprMsb]
+};
+/// These may lead to an address that we cannot see.
+const JUMPS: [Operation; 4] = {
+    use Operation::*;
+    [SetPc, SwapPc, Call, ForkJoin]
+};
+
 impl Program<'_> {
+    /// An outline to show. Its `hidden` may be incomplete.
     pub(crate) fn outline(&self, extent: &Extent<'_>) -> Outline {
-        let is_plain = !self.object.has_data_in(extent.start..extent.end)
-            && !extent.has_preload_entry()
-            && extent.end - extent.start <= LARGEST_FUNCTION;
-        let scanned = is_plain.then(|| Outline::scan(extent, self.isa(extent.wave_size)));
-        scanned.flatten().unwrap_or_else(|| Outline::of(self.lift(extent)))
+        self.scan(extent, &[]).unwrap_or_else(|| Outline::of(self.lift(extent)))
+    }
+
+    pub(crate) fn outline_to_edit(&self, extent: &Extent<'_>) -> Outline {
+        let is_plain = !extent.has_preload_entry() && extent.end - extent.start <= LARGEST_FUNCTION;
+        let scanned = is_plain.then(|| self.scan(extent, &JUMPS)).flatten();
+        scanned.unwrap_or_else(|| Outline::of(self.lift(extent)))
+    }
+
+    /// `None` if the function needs analysis, as it does with any of `unwanted`.
+    fn scan(&self, extent: &Extent<'_>, unwanted: &[Operation]) -> Option<Outline> {
+        if self.object.has_data_in(extent.start..extent.end) {
+            return None;
+        }
+        let isa = self.isa(extent.wave_size);
+        let has_banks = isa.processor().family() == Family::Gfx125;
+        let mut stops = Operations::default();
+        CHANGING_TEXT.iter().chain(unwanted).for_each(|&operation| stops.add(operation));
+
+        let mut instructions = Vec::with_capacity(extent.bytes.len() / 4);
+        let (mut offset, mut operations) = (0, Operations::default());
+        while offset < extent.bytes.len() {
+            let instruction = isa.decode(&extent.bytes[offset..]).ok()?;
+            let placed = Placed::new(extent.start + offset as u64, instruction, 0);
+            if stops.has_any(&[placed.operation]) || has_banks && placed.is_setreg {
+                return None;
+            }
+            offset += instruction.size();
+            operations.add(placed.operation);
+            instructions.push(placed);
+        }
+        Some(Outline { isa, instructions, references: vec![], hidden: vec![], operations })
     }
 }
 
 impl Outline {
-    /// `None` if the function needs analysis after all.
-    fn scan(extent: &Extent<'_>, isa: Isa) -> Option<Self> {
-        let mut instructions = Vec::with_capacity(extent.bytes.len() / 4);
-        let (mut offset, mut operations) = (0, 0);
-        while offset < extent.bytes.len() {
-            let instruction = isa.decode(&extent.bytes[offset..]).ok()?;
-            let placed = Placed::new(extent.start + offset as u64, instruction, 0);
-            offset += instruction.size();
-            operations |= 1 << placed.operation as u8;
-            instructions.push(placed);
-        }
-        let outline = Self { isa, instructions, references: vec![], hidden: vec![], operations };
-        let needs_analysis = outline.has_any(&pointers::PC_OPERATIONS)
-            || outline.has_any(&[Operation::ForkJoin, Operation::SetVgprMsb])
-            || isa.processor().family() == Family::Gfx125
-                && outline.instructions.iter().any(|it| it.is_setreg);
-        (!needs_analysis).then_some(outline)
-    }
-
     fn of(function: Function) -> Self {
-        let Function { isa, steps, references, unanalysed: mut hidden, .. } = function;
-        let steps =
-            steps.iter().map(|it| Placed::new(it.address, it.instruction, it.mode.vgpr_banks));
-        let instructions: Vec<Placed> = steps.collect();
-        let operations = instructions.iter().fold(0, |all, it| all | 1 << it.operation as u8);
+        let Function { isa, steps, references, unanalysed: mut hidden, operations, .. } = function;
+        let placed = |it: &Step| Placed::new(it.address, it.instruction, it.mode.vgpr_banks);
         hidden.retain(|obstacle| obstacle.reason.hides_address());
-        Self { isa, instructions, references, hidden, operations }
-    }
-
-    pub(crate) fn has_any(&self, operations: &[Operation]) -> bool {
-        operations.iter().any(|&operation| self.operations >> operation as u8 & 1 != 0)
+        Self {
+            isa,
+            instructions: steps.iter().map(placed).collect(),
+            references,
+            hidden,
+            operations,
+        }
     }
 
     pub(crate) fn position_of(&self, address: u64) -> Option<usize> {

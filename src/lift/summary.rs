@@ -1,6 +1,6 @@
-//! Summaries of the registers that an instruction uses: quick tests that go before exact ones.
+//! Summaries of what code uses: quick tests that go before exact ones.
 
-use wavemend_decoder::{Access, Registers};
+use wavemend_decoder::{Access, Operation, Registers};
 
 /// Which groups of registers an instruction reads and writes.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -81,5 +81,19 @@ impl FromIterator<Registers> for Footprint {
         let mut footprint = Self::default();
         runs.into_iter().for_each(|registers| footprint.add(registers));
         footprint
+    }
+}
+
+/// The operations that occur in some code.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Operations(u128);
+
+impl Operations {
+    pub(super) fn add(&mut self, operation: Operation) {
+        self.0 |= 1 << operation as u8;
+    }
+
+    pub(crate) fn has_any(self, operations: &[Operation]) -> bool {
+        operations.iter().any(|&operation| self.0 >> operation as u8 & 1 != 0)
     }
 }

@@ -159,8 +159,6 @@ pub(crate) fn select<'a>(
 
 /// The other symbols of the same code. One of size 0 is an empty function, and no alias.
 fn aliases<'a>(program: &Program<'a>, extent: &Extent<'_>) -> impl Iterator<Item = &'a str> {
-    let symbols = program.object().function_symbols();
-    let first = symbols.partition_point(|symbol| symbol.address < extent.symbol);
-    let here = symbols[first..].iter().take_while(|symbol| symbol.address == extent.symbol);
+    let here = program.object().function_symbols_at(extent.symbol).iter();
     here.filter(|symbol| symbol.size > 0 && symbol.name != extent.name).map(|symbol| &*symbol.name)
 }

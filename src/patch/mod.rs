@@ -5,7 +5,6 @@
 mod compare;
 mod draft;
 mod edited;
-pub(crate) mod registers;
 mod resolve;
 mod script;
 mod sites;

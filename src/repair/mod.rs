@@ -7,6 +7,7 @@ mod draft;
 mod force;
 mod older;
 mod recompute;
+pub(crate) mod registers;
 mod remedies;
 
 pub(crate) use self::draft::Draft;

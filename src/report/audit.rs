@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::finding::{FindingJson, FindingPrinter, UnanalysedJson, findings_json, unanalysed_json};
+use super::finding::{FindingJson, FindingPrinter, findings_json};
 use super::json::JsonStream;
 use super::sarif::{self, Descriptor, Outcome, Sarif};
 use super::style::Palette;
@@ -81,13 +81,15 @@ struct ObjectJson<'a> {
     functions: usize,
     instructions: usize,
     findings: Vec<FindingJson<'a>>,
-    unanalysed: Vec<UnanalysedJson<'a>>,
+    unanalysed: &'a [Unanalysed],
     accepted: usize,
 }
 
 #[derive(Serialize)]
 struct EndJson<'a> {
     summary: &'a Summary,
+    /// Whether every path could be read.
+    complete: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     stale: Option<Stored>,
 }
@@ -131,7 +133,7 @@ impl AuditReport {
                     functions: audit.functions,
                     instructions: audit.instructions,
                     findings: findings_json(&audit.findings),
-                    unanalysed: unanalysed_json(&audit.unanalysed),
+                    unanalysed: &audit.unanalysed,
                     accepted,
                 };
                 stream.push(out, &object)
@@ -147,7 +149,8 @@ impl AuditReport {
     /// Ends a run that failed: a document that was begun is closed, and text gets no verdict.
     pub(crate) fn abandon(self, out: &mut dyn Write) -> io::Result<()> {
         match self.sink {
-            Sink::Json(_) if self.summary.objects > 0 => self.finish(out, None),
+            Sink::Json(stream) if self.summary.objects > 0 => stream
+                .finish(out, &EndJson { summary: &self.summary, complete: false, stale: None }),
             Sink::Sarif(log) if self.summary.objects > 0 => log.finish(out, false),
             _ => Ok(()),
         }
@@ -162,7 +165,7 @@ impl AuditReport {
             }
             Sink::Json(stream) => {
                 let stale = stale.map(Baseline::stored);
-                stream.finish(out, &EndJson { summary: &self.summary, stale })
+                stream.finish(out, &EndJson { summary: &self.summary, complete: true, stale })
             }
             Sink::Sarif(log) => log.finish(out, true),
         }
@@ -221,7 +224,11 @@ impl Summary {
             }
         }
         if self.skipped_files > 0 {
-            writeln!(out, "Skipped {} with no GPU code", counted(self.skipped_files, "file"))?;
+            writeln!(
+                out,
+                "Skipped {} in which no GPU code was found",
+                counted(self.skipped_files, "file")
+            )?;
         }
         match self.rules.iter().rev().max_by_key(|(_, counts)| *counts) {
             Some((rule, _)) => writeln!(out, "To read about a rule: wavemend explain {rule}"),

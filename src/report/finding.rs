@@ -269,13 +269,6 @@ struct DistanceJson {
     unit: &'static str,
 }
 
-#[derive(Serialize)]
-pub(crate) struct UnanalysedJson<'a> {
-    function: Option<&'a str>,
-    address: Option<u64>,
-    reason: &'a str,
-}
-
 pub(crate) fn findings_json(findings: &[Finding]) -> Vec<FindingJson<'_>> {
     fn line(line: &Line) -> LineJson<'_> {
         LineJson { address: line.address, instruction: &line.instruction }
@@ -298,15 +291,6 @@ pub(crate) fn findings_json(findings: &[Finding]) -> Vec<FindingJson<'_>> {
             unit: it.unit,
         }),
         path: &it.path,
-    });
-    views.collect()
-}
-
-pub(crate) fn unanalysed_json(all: &[Unanalysed]) -> Vec<UnanalysedJson<'_>> {
-    let views = all.iter().map(|it| UnanalysedJson {
-        function: it.function.as_deref(),
-        address: it.address,
-        reason: &it.reason,
     });
     views.collect()
 }

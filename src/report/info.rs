@@ -33,7 +33,7 @@ impl Description {
             version: Some(object.version()),
             relocatable: object.is_relocatable(),
             bytes: object.bytes().len(),
-            code_bytes: object.code_sections().iter().map(|section| section.bytes.len()).sum(),
+            code_bytes: object.code_size(),
             functions: names.len(),
             kernels,
         }

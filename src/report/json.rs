@@ -34,6 +34,14 @@ impl JsonStream {
         Ok(text_file::write_json(out, item)?)
     }
 
+    pub(crate) fn finish_with_summary(
+        self,
+        out: &mut dyn Write,
+        summary: &impl Serialize,
+    ) -> io::Result<()> {
+        self.finish(out, &serde_json::json!({ "summary": summary }))
+    }
+
     /// Ends the list, and adds the keys of `rest`, which is a struct, a map or `()`.
     pub(crate) fn finish(self, out: &mut dyn Write, rest: &impl Serialize) -> io::Result<()> {
         write!(out, "{}]", self.opening.as_deref().unwrap_or("\n"))?;

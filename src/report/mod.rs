@@ -1,6 +1,7 @@
-//! Results as text, JSON and SARIF. Every report streams: it takes one object at a time.
+//! Results as text, JSON and SARIF.
 
 pub(crate) mod audit;
+pub(crate) mod comparison;
 pub(crate) mod diff;
 pub(crate) mod finding;
 pub(crate) mod info;
@@ -10,6 +11,7 @@ mod sarif;
 pub(crate) mod sizes;
 pub(crate) mod style;
 mod table;
+pub(crate) mod verify;
 
 use std::fmt;
 use std::io::{self, Write};

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::finding::{FindingJson, FindingPrinter, UnanalysedJson, findings_json, unanalysed_json};
+use super::finding::{FindingJson, FindingPrinter, findings_json};
 use super::json::JsonStream;
 use super::style::Palette;
 use super::{Origin, counted, diff, grouped};
@@ -191,7 +191,7 @@ struct ObjectJson<'a> {
     raised: &'a [KernelChange],
     #[serde(skip_serializing_if = "Option::is_none")]
     functions: Option<&'a [FunctionDiff]>,
-    unanalysed: Vec<UnanalysedJson<'a>>,
+    unanalysed: &'a [Unanalysed],
     removed: Removed,
 }
 
@@ -210,7 +210,7 @@ pub(crate) fn json(
             older: findings_json(&outcome.older),
             raised: &outcome.raised,
             functions: outcome.differences.as_deref(),
-            unanalysed: unanalysed_json(&outcome.unanalysed),
+            unanalysed: &outcome.unanalysed,
             removed: outcome.removed,
         };
         stream.push(out, &object)?;

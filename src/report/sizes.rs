@@ -9,7 +9,7 @@ use serde::Serialize;
 use wavemend_decoder::Target;
 
 use super::audit::unanalysed_outcome;
-use super::finding::{FindingPrinter, UnanalysedJson, unanalysed_json};
+use super::finding::FindingPrinter;
 use super::json::JsonStream;
 use super::sarif::{self, Descriptor, Outcome, Sarif};
 use super::style::Palette;
@@ -58,7 +58,7 @@ struct ObjectJson<'a> {
     origin: &'a Origin,
     symbols: &'a [Symbol],
     problems: &'a [Problem],
-    unanalysed: Vec<UnanalysedJson<'a>>,
+    unanalysed: &'a [Unanalysed],
 }
 
 #[derive(Serialize)]
@@ -199,10 +199,10 @@ impl SizeReport {
         for (origin, ObjectSizes { symbols, problems, .. }) in
             self.origins.iter().zip(&self.objects)
         {
-            stream.push(out, &ObjectJson { origin, symbols, problems, unanalysed: Vec::new() })?;
+            stream.push(out, &ObjectJson { origin, symbols, problems, unanalysed: &[] })?;
         }
         for (origin, code) in &self.unopened {
-            let unanalysed = unanalysed_json(std::slice::from_ref(code));
+            let unanalysed = std::slice::from_ref(code);
             stream.push(out, &ObjectJson { origin, symbols: &[], problems: &[], unanalysed })?;
         }
         stream

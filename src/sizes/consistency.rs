@@ -7,11 +7,9 @@ use wavemend_decoder::{Class, Isa, Operation, Target};
 
 use super::{Problem, ProblemKind, Symbol};
 use crate::Severity;
-use crate::code_object::FunctionSymbol;
+use crate::code_object::{FunctionSymbol, KernelDescriptor};
 use crate::lift::{Exit, Extent, Function, Kind, Program, Step};
 
-/// The unit of `inst_pref_size`.
-const CACHE_LINE: u64 = 128;
 const LONGEST_INSTRUCTION: u64 = 20;
 
 pub(super) struct Fault {
@@ -71,13 +69,16 @@ fn between_tables(symbol: &FunctionSymbol<'_>) -> Option<Fault> {
 /// A prefetch past the function only wastes time. One past the section can fault.
 fn prefetch(program: &Program<'_>, symbol: &FunctionSymbol<'_>, size: u64) -> Option<Fault> {
     let reach = symbol.descriptor?.instruction_prefetch_bytes();
-    let lines = |end: u64| end.saturating_sub(symbol.entry).div_ceil(CACHE_LINE);
-    let needed = lines(symbol.address.saturating_add(size)).max(1).saturating_mul(CACHE_LINE);
+    let lines =
+        |end: u64| end.saturating_sub(symbol.entry).div_ceil(KernelDescriptor::PREFETCH_LINE);
+    let needed = lines(symbol.address.saturating_add(size))
+        .max(1)
+        .saturating_mul(KernelDescriptor::PREFETCH_LINE);
     if reach <= needed {
         return None;
     }
     let (section_end, _) = rest_of_section(program, symbol)?;
-    let (severity, beyond) = if reach > lines(section_end) * CACHE_LINE {
+    let (severity, beyond) = if reach > lines(section_end) * KernelDescriptor::PREFETCH_LINE {
         (Severity::Error, "section")
     } else {
         (Severity::Warning, "function")

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
-use serde::{Deserialize, Serialize};
 use toml::Spanned;
 use wavemend_decoder::Target;
 
@@ -29,8 +29,7 @@ pub(super) struct Entry {
 
 /// What one key of a manifest's entry demands.
 #[derive(Clone, PartialEq, Debug)]
-#[non_exhaustive]
-pub enum Limit {
+pub(super) enum Limit {
     /// The size is one of these, give or take the tolerance.
     Size(Vec<u64>, Option<Tolerance>),
     /// A budget.
@@ -38,10 +37,8 @@ pub enum Limit {
 }
 
 /// How far a size may stray, up or down.
-#[derive(Copy, Clone, PartialEq, Debug, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Tolerance {
+#[derive(Copy, Clone, PartialEq, Debug)]
+pub(super) enum Tolerance {
     /// A number of bytes.
     Bytes(u64),
     /// A share of the expected size.
@@ -50,7 +47,7 @@ pub enum Tolerance {
 
 impl Limit {
     /// What it limits.
-    pub fn quantity(&self) -> Quantity {
+    pub(super) fn quantity(&self) -> Quantity {
         match self {
             Self::Size(..) => Quantity::Size,
             Self::AtMost(quantity, _) => *quantity,
@@ -58,7 +55,7 @@ impl Limit {
     }
 
     /// The allowed value that is nearest to `actual`, leaving the tolerance aside.
-    pub fn nearest(&self, actual: u64) -> u64 {
+    pub(super) fn nearest(&self, actual: u64) -> u64 {
         match self {
             Self::Size(sizes, _) => {
                 sizes.iter().copied().min_by_key(|size| size.abs_diff(actual)).unwrap_or(0)
@@ -121,11 +118,6 @@ impl Manifest {
             entries.push(entry.map_err(|message| FormatError::at(text, start, message))?);
         }
         Ok(Self { text: text.to_owned(), is_complete: stored.complete, entries })
-    }
-
-    /// Whether it has no entries, and so could check nothing.
-    pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
     }
 
     /// Whether it limits registers or memory, which have to be measured for it.

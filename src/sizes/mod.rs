@@ -17,7 +17,7 @@ use serde::Serialize;
 use wavemend_decoder::Target;
 
 pub use self::check::Check;
-pub use self::manifest::{Limit, Manifest, Tolerance};
+pub use self::manifest::Manifest;
 pub use self::problem::{Problem, ProblemKind};
 pub use self::update::Update;
 use crate::NameFilter;
@@ -108,7 +108,7 @@ impl fmt::Display for Quantity {
 
 impl Symbol {
     /// `None` for a resource that the object does not record, or that was not measured.
-    pub fn amount(&self, quantity: Quantity) -> Option<u64> {
+    pub(crate) fn amount(&self, quantity: Quantity) -> Option<u64> {
         let kernel = self.resources.as_deref();
         match quantity {
             Quantity::Size => Some(self.size),

@@ -76,11 +76,6 @@ const KINDS: [(ProblemKind, &str, &str); 11] = {
 };
 
 impl ProblemKind {
-    /// Every kind.
-    pub fn all() -> impl Iterator<Item = Self> {
-        KINDS.iter().map(|row| row.0)
-    }
-
     /// Its name in reports.
     pub fn id(self) -> &'static str {
         KINDS[self as usize].1

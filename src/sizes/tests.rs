@@ -177,3 +177,12 @@ max = 64
         after
     );
 }
+
+#[test]
+fn an_update_of_one_target_keeps_entries_that_may_be_for_others() {
+    let scope = Scope { targets: vec!["gfx942".parse().unwrap()], ..Scope::default() };
+    let manifest = Manifest::parse("[[symbol]]\nname = 'elsewhere'\nsize = 4").unwrap();
+    let objects = [object("gfx942", &[("here", 8)])];
+    assert_eq!(manifest.update(&objects, &scope).unwrap().removed, 0);
+    assert_eq!(manifest.update(&objects, &Scope::default()).unwrap().removed, 1);
+}

@@ -58,7 +58,7 @@ impl Manifest {
                     update.changed += usize::from(resize(&mut table, entry, sizes, scope))
                 }
                 // A glob that matches nothing is for its author to judge.
-                None if matcher.is_glob(index) || !entry.is_in(scope) => {}
+                None if matcher.is_glob(index) || !saw_every_copy(entry, scope) => {}
                 None => {
                     update.removed += 1;
                     retired.extend(is_hand_written(&table, entry).then(|| commented_out(table)));
@@ -119,13 +119,16 @@ impl Manifest {
     }
 }
 
+fn saw_every_copy(entry: &Entry, scope: &Scope) -> bool {
+    entry.is_in(scope) && (entry.target.is_some() || scope.targets.is_empty())
+}
+
 /// Returns whether the entry changed.
 fn resize(table: &mut Table, entry: &Entry, mut sizes: Sizes, scope: &Scope) -> bool {
     let Some(Limit::Size(old, _)) = entry.limits.first() else { return false };
     let old: Sizes = old.iter().copied().collect();
     // The other sizes of a list may belong to copies that this run left out.
-    let saw_every_copy = entry.is_in(scope) && (entry.target.is_some() || scope.targets.is_empty());
-    if old.len() > 1 && !saw_every_copy {
+    if old.len() > 1 && !saw_every_copy(entry, scope) {
         sizes.extend(&old);
     }
     let Some(value) = table.get_mut("size").and_then(Item::as_value_mut) else { return false };

@@ -66,7 +66,7 @@ pub(super) fn check(places: &Places<'_, '_>) -> Result<()> {
         check_entries(places, units)?;
         check_lines(places, units)?;
     }
-    compare(places, ".debug_aranges", [address_ranges(&dwarfs[0])?, address_ranges(&dwarfs[1])?])?;
+    compare(places, ".debug_aranges", &address_ranges(&dwarfs[0])?, &address_ranges(&dwarfs[1])?)?;
 
     for name in [".debug_frame", ".eh_frame"] {
         let bytes = [load(images[0], name)?, load(images[1], name)?];
@@ -74,7 +74,8 @@ pub(super) fn check(places: &Places<'_, '_>) -> Result<()> {
         compare(
             places,
             name,
-            [frames(images[0], name, &bytes[0])?, frames(images[1], name, &bytes[1])?],
+            &frames(images[0], name, &bytes[0])?,
+            &frames(images[1], name, &bytes[1])?,
         )?;
     }
     ensure!(
@@ -84,11 +85,7 @@ pub(super) fn check(places: &Places<'_, '_>) -> Result<()> {
     Ok(())
 }
 
-fn compare(places: &Places<'_, '_>, section: &str, [old, new]: [Facts<'_>; 2]) -> Result<()> {
-    compare_slices(places, section, &old, &new)
-}
-
-fn compare_slices<'a>(
+fn compare<'a>(
     places: &Places<'_, '_>,
     section: &str,
     old: &[Fact<'a>],
@@ -185,7 +182,7 @@ fn check_lines(places: &Places<'_, '_>, units: [UnitRef<'_, Reader<'_>>; 2]) -> 
                 facts.push(fact);
             }
         }
-        compare_slices(places, ".debug_line", &facts[0], &facts[1])?;
+        compare(places, ".debug_line", &facts[0], &facts[1])?;
         if facts[0].len() < BATCH {
             return Ok(());
         }
@@ -259,7 +256,7 @@ fn check_entries<'a>(places: &Places<'_, '_>, units: [UnitRef<'_, Reader<'a>>; 2
                 add_attribute(unit, attribute, low, facts)?;
             }
         }
-        compare_slices(places, ".debug_info, or a list that it uses,", &facts[0], &facts[1])?;
+        compare(places, ".debug_info, or a list that it uses,", &facts[0], &facts[1])?;
     }
 }
 

@@ -1,14 +1,13 @@
-//! Checks kernel descriptors and the metadata note.
+//! Checks kernel descriptors.
 
 use std::collections::HashMap;
 
-use rmpv::Value;
 use wavemend_decoder::Family;
 
 use super::code::Expected;
 use super::image::{Image, Symbol, V2_HEADER_SIZE, number};
 use super::places::Places;
-use super::{Files, Result, VerifyError, ensure};
+use super::{Result, VerifyError, ensure};
 use crate::edits::RegisterCounts;
 
 // Offsets in a descriptor, which a v2 header shares but for the third resource word.
@@ -175,64 +174,4 @@ impl Fields<'_> {
             new >= old && (new + 1) * unit >= least
         })
     }
-}
-
-/// Whether two note sections differ in nothing but register counts that the map raises.
-pub(super) fn is_same_metadata(files: &Files<'_>, mut old: &[u8], mut new: &[u8]) -> bool {
-    if files.map.is_none_or(|map| map.registers.is_empty()) {
-        return old == new;
-    }
-    loop {
-        let (Some(before), Some(after)) = (take_note(&mut old), take_note(&mut new)) else {
-            return old == new;
-        };
-        let parse = |mut bytes: &[u8]| rmpv::decode::read_value_with_max_depth(&mut bytes, 64).ok();
-        let is_same = match (before.0, parse(before.1).zip(parse(after.1))) {
-            (32, Some((before, after))) => is_same_value(files, &before, &after),
-            (10, _) => {
-                let is_count = |line: &&[u8]| {
-                    [b"NumVGPRs", b"NumSGPRs"].iter().any(|it| line.trim_ascii().starts_with(*it))
-                };
-                let [before, after] = [before.1, after.1].map(|it| it.split(|&byte| byte == b'\n'));
-                before.filter(|it| !is_count(it)).eq(after.filter(|it| !is_count(it)))
-            }
-            _ => before == after,
-        };
-        if before.0 != after.0 || !is_same {
-            return false;
-        }
-    }
-}
-
-/// The type and the contents of the first note.
-fn take_note<'n>(notes: &mut &'n [u8]) -> Option<(u64, &'n [u8])> {
-    let [name_size, size, kind] = [0, 4, 8].map(|offset| number(notes, offset, 4));
-    let start = 12 + name_size?.next_multiple_of(4) as usize;
-    let contents = notes.get(start..)?.get(..size? as usize)?;
-    *notes = notes.get(start + contents.len().next_multiple_of(4)..).unwrap_or_default();
-    Some((kind?, contents))
-}
-
-fn is_same_value(files: &Files<'_>, old: &Value, new: &Value) -> bool {
-    let (Value::Map(before), Value::Map(after)) = (old, new) else {
-        return match (old, new) {
-            (Value::Array(old), Value::Array(new)) => {
-                old.len() == new.len()
-                    && old.iter().zip(new).all(|(old, new)| is_same_value(files, old, new))
-            }
-            _ => old == new,
-        };
-    };
-    let kernel = old[".symbol"].as_str().and_then(|symbol| symbol.strip_suffix(".kd"));
-    let wanted = kernel.and_then(|kernel| files.map?.registers.get(kernel));
-    let is_same_entry = |((key, old), (new_key, new)): (&(Value, Value), &(Value, Value))| {
-        let least = match (key.as_str(), wanted) {
-            (Some(".vgpr_count"), Some(wanted)) => wanted.vgprs,
-            (Some(".agpr_count"), Some(wanted)) => wanted.agprs,
-            (Some(".sgpr_count"), Some(wanted)) => wanted.sgprs,
-            _ => return key == new_key && is_same_value(files, old, new),
-        };
-        key == new_key && new.as_u64() >= old.as_u64().max(Some(least.into()))
-    };
-    before.len() == after.len() && before.iter().zip(after).all(is_same_entry)
 }

@@ -8,6 +8,7 @@ mod code;
 mod debug;
 mod image;
 mod kernels;
+mod notes;
 mod places;
 mod references;
 mod regions;

@@ -9,7 +9,7 @@ use goblin::elf::{Header, ProgramHeader, SectionHeader, dynamic};
 use super::image::{Image, Section, Symbol, number};
 use super::places::Places;
 use super::units::Unit;
-use super::{Files, Result, debug, ensure, kernels};
+use super::{Files, Result, debug, ensure, notes};
 
 /// Both files must have the same sections, segments, symbols and relocations, in the same order.
 pub(super) fn check_same_parts(old: &Image<'_>, new: &Image<'_>) -> Result<()> {
@@ -128,7 +128,7 @@ pub(super) fn check_data(places: &Places<'_, '_>) -> Result<()> {
         let is_same = match before.header.sh_type {
             _ if before.is_code() || debug::holds_addresses(&before.name) => true,
             sh::SHT_NULL | sh::SHT_SYMTAB | sh::SHT_DYNSYM | sh::SHT_RELA => true,
-            sh::SHT_NOTE => kernels::is_same_metadata(files, before.bytes, after.bytes),
+            sh::SHT_NOTE => notes::is_same_metadata(files, before.bytes, after.bytes),
             sh::SHT_DYNAMIC => is_same_dynamic_table(places, before.bytes, after.bytes),
             sh::SHT_NOBITS => {
                 before.header.sh_size == after.header.sh_size || before.name == ".relro_padding"

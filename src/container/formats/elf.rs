@@ -15,6 +15,11 @@ pub(super) fn is_code_object(bytes: &[u8]) -> bool {
     bytes.starts_with(MAGIC) && bytes.get(18..20) == Some(&elf::EM_AMDGPU.0.to_le_bytes())
 }
 
+/// Whether it is too short to say which machine it is for.
+pub(super) fn is_cut_before_machine(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC) && bytes.len() < 20
+}
+
 /// Whether `bytes` start with a whole code object's header, rather than with a template for one.
 pub(super) fn is_plausible(bytes: &[u8]) -> bool {
     is_code_object(bytes)

@@ -17,7 +17,7 @@ use wavemend_decoder::Target;
 use super::buffer::{Buffer, Spool};
 use super::error::Cause;
 use super::layout::Layout;
-use super::part::{Changed, Format, Part, Role};
+use super::part::{Changed, Format, Part, Role, tell_names_apart};
 
 const BITCODE_MAGICS: [&[u8]; 2] = [b"BC\xc0\xde", b"\xde\xc0\x17\x0b"];
 const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
@@ -41,17 +41,19 @@ pub(super) fn identify(bytes: &[u8], role: Role) -> Result<Identity, Cause> {
         }
         Role::Code(_) if bytes.starts_with(SPIRV_MAGIC) => return Err(not_machine_code("SPIR-V")),
         Role::Code(_) => return Err(Cause::damaged("entry", "it is not an AMD GPU code object")),
+        _ if elf::is_cut_before_machine(bytes) => return Err(Cause::CutOff("the ELF file")),
         _ if bytes.starts_with(elf::MAGIC) => Format::Host,
         _ if bytes.starts_with(zip::MAGIC) => Format::Zip,
         _ if kpack::is_kpack(bytes) => Format::Kpack,
         _ if aks2::is_aks2(bytes) => Format::Aks2,
+        _ if zip::ends_in_one(bytes) => Format::Zip,
         _ => Format::Opaque,
     }))
 }
 
 /// The parts of a container, in an order that rebuilding does not change.
 pub(super) fn parts(format: Format, bytes: &[u8]) -> Result<Vec<Part>, Cause> {
-    match format {
+    let mut parts = match format {
         Format::Sequence => search::sequence_parts(bytes),
         Format::Opaque => search::opaque_parts(bytes),
         Format::Host => host::parts(bytes),
@@ -65,7 +67,9 @@ pub(super) fn parts(format: Format, bytes: &[u8]) -> Result<Vec<Part>, Cause> {
         Format::Aks2Contents { entries, directory_size } => {
             aks2::content_parts(bytes, entries, directory_size)
         }
-    }
+    }?;
+    tell_names_apart(&mut parts);
+    Ok(parts)
 }
 
 /// The container with its parts' new contents. A format may add changes that follow from them.

@@ -10,9 +10,14 @@ use crate::container::compression::{Checksum, Compressed, Method};
 use crate::container::error::Cause;
 use crate::container::fields::range_in;
 use crate::container::limits;
-use crate::container::part::{Changed, Part, Role, reject_overlaps};
+use crate::container::part::{Changed, Format, Part, Role, reject_overlaps};
 
 pub(super) const MAGIC: &[u8] = b"PK\x03\x04";
+const ENTRY_MAGIC: &[u8] = b"PK\x01\x02";
+const END_MAGIC: &[u8] = b"PK\x05\x06";
+/// The fixed parts of a directory entry, and of the record that ends the file.
+const ENTRY_SIZE: usize = 46;
+const END_SIZE: usize = 22;
 
 type Archive<'a> = ZipArchive<Cursor<&'a [u8]>>;
 
@@ -23,10 +28,36 @@ fn damaged(error: ZipError) -> Cause {
 fn open(bytes: &[u8]) -> Result<Archive<'_>, Cause> {
     let archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
     limits::check_member_count(archive.len() as u64)?;
+    // The reader keeps one entry for each name, and so would hide the others.
+    let directory = bytes.get(archive.central_directory_start() as usize..).unwrap_or_default();
+    if count_entries(directory) > archive.len() {
+        return Err(Cause::Unsupported("two entries of the zip file have one name".into()));
+    }
     Ok(archive)
 }
 
-/// One part for each entry, in the directory's order.
+fn length_at(record: &[u8], offset: usize) -> Option<usize> {
+    Some(u16::from_le_bytes(*record.get(offset..)?.first_chunk()?).into())
+}
+
+fn count_entries(directory: &[u8]) -> usize {
+    let entries = std::iter::successors(Some(directory), |entry| {
+        let variable = [28, 30, 32].into_iter().map(|offset| length_at(entry, offset));
+        entry.get(ENTRY_SIZE + variable.sum::<Option<usize>>()?..)
+    });
+    entries.take_while(|entry| entry.starts_with(ENTRY_MAGIC)).count()
+}
+
+/// Whether a zip file follows something else, as it does in a Python zip application.
+pub(super) fn ends_in_one(bytes: &[u8]) -> bool {
+    let tail = &bytes[bytes.len().saturating_sub(END_SIZE + usize::from(u16::MAX))..];
+    let ends_the_file = |start: usize| {
+        length_at(tail, start + 20).is_some_and(|comment| start + END_SIZE + comment == tail.len())
+    };
+    memchr::memmem::rfind_iter(tail, END_MAGIC).any(ends_the_file)
+}
+
+/// One part for each entry, in the directory's order, and then one for what precedes them all.
 pub(super) fn parts(bytes: &[u8]) -> Result<Vec<Part>, Cause> {
     let mut archive = open(bytes)?;
     let names: Vec<_> =
@@ -39,6 +70,11 @@ pub(super) fn parts(bytes: &[u8]) -> Result<Vec<Part>, Cause> {
         );
     }
     reject_overlaps(&mut parts, 0);
+    if !bytes.starts_with(MAGIC) {
+        let starts = parts.iter().filter_map(|part| Some(part.range.as_ref().ok()?.start));
+        let end = starts.min().unwrap_or(bytes.len());
+        parts.push(Part::new("prefix", Role::Container(Format::Opaque), Ok(0..end)));
+    }
     Ok(parts)
 }
 
@@ -72,6 +108,9 @@ pub(super) fn rebuild(changed: &Changed<'_>) -> Result<Buffer, Cause> {
         ZipError::Io(error) => Cause::from(error),
         other => Cause::refused(other.to_string()),
     };
+    if !changed.bytes.starts_with(MAGIC) {
+        return Err(Cause::refused("the zip file follows other data; unpack it first"));
+    }
     let mut archive = open(changed.bytes)?;
     let mut writer = ZipWriter::new(Spool::expecting(changed.bytes.len() as u64)?);
     writer.set_raw_comment(archive.comment().into()).map_err(failed)?;

@@ -3,7 +3,7 @@
 //! A clause may hold memory instructions of one kind, and nops. It grows over those, and ends where
 //! anything else was inserted. Clauses only help the caches, so a shorter one is always right.
 
-use wavemend_decoder::{Class, Instruction, Operation};
+use wavemend_decoder::{Class, Instruction};
 
 use super::item::{Content, Item, Order, Origin, Stretch};
 use crate::lift::Outline;
@@ -12,12 +12,6 @@ const LENGTH_BITS: u16 = 0x3f;
 /// gfx12 allows no more, and older code is rarely longer.
 const LONGEST: u16 = 32;
 
-/// How many instructions an `s_clause` covers.
-pub(super) fn length(instruction: &Instruction) -> Option<u16> {
-    let immediate = (instruction.operation() == Operation::Clause).then(|| instruction.immediate());
-    Some((immediate?? & LENGTH_BITS) + 1)
-}
-
 pub(super) fn adjust(outline: &Outline, stretch: &mut Stretch<'_>) {
     let mut gone = Vec::new();
     let mut next = 0;
@@ -25,7 +19,7 @@ pub(super) fn adjust(outline: &Outline, stretch: &mut Stretch<'_>) {
         let at = next;
         next += 1;
         let Content::Kept(clause, _) = item.content else { continue };
-        let Some(old_length) = length(&clause) else { continue };
+        let Some(old_length) = clause.clause_length() else { continue };
         let address = item.anchor;
         let Some(first) = outline.position_of(address).map(|index| index + 1) else { continue };
         let members = &outline.instructions

@@ -9,8 +9,8 @@ use super::constant;
 use super::item::{Content, Fixup, Item, Stretch};
 use super::layout::Layout;
 use super::padding::Fill;
+use crate::RewriteError;
 use crate::edits::Place;
-use crate::emit::RewriteError;
 use crate::emit::addresses::AddressMap;
 
 pub(in crate::emit) fn encode(

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::item::{Content, Fixup, Item, Origin, Site, Stretch};
 use super::layout::Layout;
+use crate::RewriteError;
 use crate::edits::{Label, Place};
-use crate::emit::RewriteError;
 use crate::map::Detour;
 
 /// A hop is planned this long at most, so that it still reaches when islands are added on its way.

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use wavemend_decoder::Instruction;
 
+use crate::RewriteError;
 use crate::edits::{Label, Part, Place};
-use crate::emit::RewriteError;
 use crate::lift::Placed;
 use crate::map::{Detour, Position};
 

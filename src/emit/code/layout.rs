@@ -8,9 +8,9 @@ use super::constant;
 use super::islands::{self, Additions};
 use super::item::{Content, Fixup, Item, Order, Origin, Stretch};
 use super::padding::{self, Fill};
+use crate::RewriteError;
 use crate::code_object::{CodeObject, CodeSection};
 use crate::edits::{Label, Part, Place};
-use crate::emit::RewriteError;
 use crate::map::Detour;
 
 /// Each round only adds code, and few branches are disturbed twice.
@@ -153,7 +153,8 @@ impl<'a> Layout<'a> {
             return stretch.landing(old);
         }
         if old >= self.old_end() {
-            return self.end + (old - self.old_end());
+            // An address just below 0 has wrapped around, and is before the section.
+            return if (old as i64) < 0 { old } else { self.end + (old - self.old_end()) };
         }
         let limit = self.stretches.get(position + 1).map_or(self.end, |next| next.new.start);
         limit.min(stretch.new.end + (old - stretch.old.end))

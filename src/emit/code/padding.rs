@@ -88,9 +88,7 @@ struct Gap<'a> {
 impl<'a> Gap<'a> {
     fn new(object: &CodeObject<'_>, section: CodeSection<'a>, old: Range<u64>) -> Self {
         let processor = object.target().processor;
-        let symbols = object.function_symbols();
-        let symbols = &symbols[symbols.partition_point(|it| it.address < old.end)..];
-        let mut symbols = symbols.iter().take_while(|it| it.address == old.end);
+        let mut symbols = object.function_symbols_at(old.end).iter();
         let next = if symbols.any(|symbol| symbol.descriptor.is_some()) {
             Next::Kernel
         } else if object.data_in_code().binary_search_by_key(&old.end, |it| it.start).is_ok() {

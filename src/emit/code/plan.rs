@@ -2,18 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use wavemend_decoder::{Isa, Operation};
+use wavemend_decoder::Operation;
 
 use super::item::{Content, Distance, Fixup, Item, Order, Origin, Stretch};
+use super::pins::{check_rigid, is_self_contained, pin};
 use super::{clauses, delays, preload, runs};
+use crate::RewriteError;
 use crate::code_object::CodeObject;
 use crate::edits::{Change, Edits, Part, Piece, Place};
-use crate::emit::RewriteError;
-use crate::lift::{Addend, Extent, Outline, Placed, Program, Reason, Reference};
+use crate::lift::{Addend, Extent, LITERAL_OFFSET, Outline, Placed, Program, Reference};
 use crate::map::Position;
-
-/// A scalar instruction is one word, and its literal follows.
-const LITERAL_OFFSET: u64 = 4;
 
 pub(super) fn plan<'a>(
     program: &Program<'_>,
@@ -28,7 +26,7 @@ pub(super) fn plan<'a>(
             ..Stretch::empty(&extent.name, old)
         });
     }
-    let outline = program.outline(extent);
+    let outline = program.outline_to_edit(extent);
     let mut planner = Planner {
         object: program.object(),
         outline: &outline,
@@ -50,10 +48,10 @@ pub(super) fn plan<'a>(
     if is_edited {
         let replaced = changes.iter().filter(|it| it.1.replacement.is_some());
         stretch.deleted = replaced.map(|it| it.0).collect();
-        if outline.has_any(&[Operation::Clause]) {
+        if outline.operations.has_any(&[Operation::Clause]) {
             clauses::adjust(&outline, &mut stretch);
         }
-        if outline.has_any(&[Operation::DelayAlu]) {
+        if outline.operations.has_any(&[Operation::DelayAlu]) {
             delays::adjust(&outline, &mut stretch);
         }
         preload::keep_second_entry(extent, outline.isa, &mut stretch)?;
@@ -62,26 +60,6 @@ pub(super) fn plan<'a>(
         stretch.deleted.sort_unstable();
     }
     Ok(stretch)
-}
-
-/// Whether the code is the same wherever it is. That is far quicker to see than to lift it.
-fn is_self_contained(object: &CodeObject<'_>, extent: &Extent<'_>) -> bool {
-    use Operation::{AddPc, GetPc, PrefetchPcRelative};
-    let isa = Isa::new(object.target().processor, extent.wave_size);
-    let mut offset = 0;
-    while offset < extent.bytes.len() {
-        let Ok(instruction) = isa.decode(&extent.bytes[offset..]) else { return false };
-        offset += instruction.size();
-        let leaves =
-            |distance: i32| offset.wrapping_add_signed(distance as isize) >= extent.bytes.len();
-        if matches!(instruction.operation(), GetPc | AddPc | PrefetchPcRelative)
-            || instruction.branch_offset().is_some_and(leaves)
-        {
-            return false;
-        }
-    }
-    // Data would have put the decoding out of placed.
-    !object.has_data_in(extent.start..extent.end)
 }
 
 struct Planner<'p, 'a> {
@@ -236,7 +214,7 @@ impl<'p> Planner<'p, '_> {
             Piece::Instruction(new) => new.operation() == Operation::Clause,
             piece => matches!(piece, Piece::Moved(_)),
         };
-        self.outline.has_any(&[Operation::DelayAlu])
+        self.outline.operations.has_any(&[Operation::DelayAlu])
             || self.changes.iter().flat_map(|it| it.1.pieces()).any(may_be_clause)
     }
 
@@ -253,7 +231,7 @@ impl<'p> Planner<'p, '_> {
             copied = placed.end();
             let is_in_clause = left_in_clause > 0 || placed.operation == Operation::Clause;
             if is_in_clause {
-                let length = clauses::length(&placed.instruction).unwrap_or(0);
+                let length = placed.instruction.clause_length().unwrap_or(0);
                 left_in_clause = length.max(u16::saturating_sub(left_in_clause, 1));
             }
 
@@ -301,38 +279,4 @@ impl<'p> Planner<'p, '_> {
         };
         Item::new(order, anchor.address, content).with_fixup(fixup)
     }
-}
-
-/// Something in the function that may hold a distance to anywhere.
-fn pin(object: &CodeObject<'_>, extent: &Extent<'_>, outline: &Outline) -> Option<(u64, String)> {
-    // A table of distances from itself to the code has no relocations once it is linked.
-    let may_use_table = !object.is_relocatable()
-        && outline.references.iter().any(|reference| !object.is_code(reference.target));
-    let pins =
-        |reason: Reason| reason.pins_code() || reason == Reason::ComputedJump && may_use_table;
-    if let Some(obstacle) = outline.hidden.iter().find(|obstacle| pins(obstacle.reason)) {
-        return Some((obstacle.address, obstacle.reason.to_string()));
-    }
-    // After an unknown instruction, an `s_getpc` may have been taken for part of another.
-    let lost = outline.hidden.first()?;
-    let is_hidden_read = |&address: &u64| {
-        let instruction = outline.isa.decode(&extent.bytes[(address - extent.start) as usize..]);
-        instruction.is_ok_and(|instruction| instruction.operation() == Operation::GetPc)
-            && outline.position_of(address).is_none()
-    };
-    let address = (lost.address..extent.end).step_by(4).find(is_hidden_read)?;
-    Some((address, "what could not be decoded may read the program counter".to_owned()))
-}
-
-/// Code that could not be followed may hide a branch, so nothing in its function may shift.
-fn check_rigid(outline: &Outline, stretch: &Stretch<'_>) -> Result<(), RewriteError> {
-    let Some(obstacle) = outline.hidden.first() else { return Ok(()) };
-    let mut address = stretch.old.start;
-    for item in &stretch.items {
-        if item.old().is_some_and(|old| old.start != address) {
-            return Err(stretch.refuse(obstacle.address, obstacle.reason));
-        }
-        address += item.size();
-    }
-    Ok(())
 }

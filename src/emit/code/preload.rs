@@ -3,8 +3,8 @@
 use wavemend_decoder::{Class, Isa};
 
 use super::item::{Content, Item, Order, Origin, Stretch};
+use crate::RewriteError;
 use crate::code_object::KernelDescriptor;
-use crate::emit::RewriteError;
 use crate::lift::Extent;
 use crate::map::Position;
 

@@ -4,16 +4,11 @@ use std::ops::Range;
 
 use wavemend_decoder::{Class, Operation};
 
-use super::clauses;
 use super::item::{Content, Item, Site};
 use crate::lift::Placed;
 
 /// Unchanged instructions become one item of up to this many bytes. Islands go between items.
 const LONGEST_COPY: u64 = 1024;
-
-fn is_hint(operation: Operation) -> bool {
-    matches!(operation, Operation::Clause | Operation::DelayAlu)
-}
 
 /// Appends an instruction that is kept as it is, and lies in no clause.
 #[inline]
@@ -48,12 +43,12 @@ pub(super) fn coalesce(items: Vec<Item>) -> Vec<Item> {
             continue;
         };
         let operation = instruction.operation();
-        left_in_clause = clauses::length(&instruction).unwrap_or(left_in_clause.saturating_sub(1));
+        left_in_clause = instruction.clause_length().unwrap_or(left_in_clause.saturating_sub(1));
         let is = |class| instruction.class().intersects(class);
         item.site = site_after(operation, is(Class::BRANCH), is(Class::SETREG))
             .filter(|_| left_in_clause == 0);
         match &item.content {
-            Content::Kept(_, old) if item.fixup.is_none() && !is_hint(operation) => {
+            Content::Kept(_, old) if item.fixup.is_none() && !operation.is_hint() => {
                 push_bytes(&mut joined, old.clone(), item.anchor, item.site);
             }
             _ => joined.push(item),

@@ -20,9 +20,9 @@ use object::{elf, pod};
 
 use self::lists::Kind;
 use self::splice::{Cursor, Reader, Spliced, Splicer};
-use super::RewriteError;
 use super::addresses::AddressMap;
 use super::file::Contents;
+use crate::RewriteError;
 use crate::code_object::debug::CompressionHeader;
 use crate::code_object::elf::{LE, read_number};
 use crate::code_object::{CodeObject, Relocation};

@@ -75,6 +75,9 @@ pub(super) struct Traced {
     pub escapes: Vec<u64>,
 }
 
+/// A scalar instruction is one word, and its literal follows.
+pub(crate) const LITERAL_OFFSET: u64 = 4;
+
 pub(super) const PC_OPERATIONS: [Operation; 6] = {
     use Operation::*;
     [GetPc, SetPc, SwapPc, Call, AddPc, PrefetchPcRelative]

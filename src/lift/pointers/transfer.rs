@@ -6,7 +6,7 @@ use std::rc::Rc;
 use wavemend_decoder::{Class, Operation, Registers, Role};
 
 use super::value::{Location, Offset, Sum, Value, Values, Word};
-use super::{Addend, Destination, RETURN_PAIR, Reference, Traced, involves_pc};
+use super::{Addend, Destination, LITERAL_OFFSET, RETURN_PAIR, Reference, Traced, involves_pc};
 use crate::code_object::{CodeObject, CodeRelocation};
 use crate::lift::{Function, Step};
 
@@ -33,7 +33,7 @@ impl Tracer<'_> {
         let function = self.function;
         // Only on the way to an address does a constant matter.
         let is_computing = self.values.has_unfinished(Registers::ALL)
-            || function.has_any(&[Operation::GetPc])
+            || function.operations.has_any(&[Operation::GetPc])
                 && function.steps[steps.clone()]
                     .iter()
                     .any(|step| step.operation == Operation::GetPc);
@@ -207,7 +207,7 @@ impl Tracer<'_> {
         let writer = self.function.steps[first..index]
             .iter()
             .rfind(|step| self.function.overwrites(step, registers));
-        self.function.has_any(&[GetPc])
+        self.function.operations.has_any(&[GetPc])
             && writer.is_some_and(|step| {
                 matches!(step.operation, Add | AddCarry | Subtract | SubtractBorrow)
             })
@@ -352,9 +352,6 @@ impl Tracer<'_> {
         symbol.map(|_| target).into_iter().collect()
     }
 }
-
-/// A scalar instruction is one word, and its literal follows.
-const LITERAL_OFFSET: u64 = 4;
 
 /// Only a literal can be rewritten to another offset.
 fn literal_offset(step: &Step, value: i64) -> Option<Value> {

@@ -60,8 +60,8 @@ pub(crate) struct Recomputer<'a> {
     rules: Rules<'a>,
     what: Recompute,
     assume_no_fences: bool,
-    /// By address, whether a callee keeps the calling convention.
-    conventional: Mutex<HashMap<u64, bool>>,
+    /// By address and depth of tail calls, whether a callee keeps the calling convention.
+    conventional: Mutex<HashMap<(u64, usize), bool>>,
 }
 
 impl<'a> Recomputer<'a> {
@@ -116,7 +116,7 @@ impl<'a> Recomputer<'a> {
     /// Whether the callee drains the counters on entry and before it returns.
     fn is_conventional(&self, address: u64, depth: usize) -> bool {
         let known = || self.conventional.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&answer) = known().get(&address).filter(|_| depth == 0) {
+        if let Some(&answer) = known().get(&(address, depth)) {
             return answer;
         }
         let answer = self.program.callee(address).is_some_and(|callee| {
@@ -131,9 +131,7 @@ impl<'a> Recomputer<'a> {
                 && self.rules.keeps_convention(callee)
                 && callee.order.iter().all(hands_over_well)
         });
-        if depth == 0 {
-            known().insert(address, answer);
-        }
+        known().insert((address, depth), answer);
         answer
     }
 }

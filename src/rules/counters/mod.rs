@@ -33,7 +33,8 @@ pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>)
         function,
         scope,
         queues,
-        watches_vccz: queues.family < Family::Gfx101 && function.has_any(&vccz::BRANCHES),
+        watches_vccz: queues.family < Family::Gfx101
+            && function.operations.has_any(&vccz::BRANCHES),
         drains: DRAINS.iter().filter(|drain| scope.wants(drain.rule, drain.severity)).collect(),
         memory: Memory::new(function, scope),
         held: Footprint::default(),

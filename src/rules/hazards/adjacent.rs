@@ -159,8 +159,8 @@ pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>)
 /// A clause is only a hint, so the repair drops it.
 fn nsa_in_clause(function: &Function, index: usize, step: &Step) -> Option<Fault> {
     let length =
-        step.instruction.immediate().filter(|_| step.operation == Operation::Clause)? & 0x3f;
-    let mut members = function.steps[index + 1..].iter().take(usize::from(length) + 1);
+        (step.operation == Operation::Clause).then(|| step.instruction.clause_length())??;
+    let mut members = function.steps[index + 1..].iter().take(length.into());
     let nsa = index + 1 + members.position(|member| member.is(Class::NSA))?;
     let fault = Fault::new(NSA_CLAUSE, Error, index, Remedy::Replace(function.isa.nop(1)));
     Some(Fault { consumer: Some(Place::here(nsa)), ..fault.after(index) })

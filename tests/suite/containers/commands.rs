@@ -81,3 +81,64 @@ fn a_kill_or_a_full_disk_changes_nothing() {
         }
     }
 }
+
+/// It lacks a wait.
+fn faulty() -> Vec<u8> {
+    fs::read(repository("samples/reduce.co")).unwrap()
+}
+
+#[test]
+fn members_of_one_name_are_told_apart() {
+    let scratch = Scratch::new();
+    scratch.write("old.a", build::archive(&[("k.co", &faulty()), ("k.co", &sample())]));
+    scratch.write("other.a", build::archive(&[("k.co", &sample()), ("k.co", &sample())]));
+    let report = scratch.wavemend("audit old.a --format json").exits(1).json();
+    assert_eq!([0, 1].map(|it| report["objects"][it]["member"].clone()), ["k.co", "k.co~2"]);
+    scratch.wavemend("verify old.a other.a").exits(1);
+    scratch.wavemend("fix old.a -o new.a --map map").exits(0);
+    scratch.wavemend("verify old.a new.a --map map").exits(0);
+}
+
+#[test]
+fn no_entry_of_a_zip_file_is_hidden() {
+    let scratch = Scratch::new();
+    let mut twice = build::zip(&[("first.co", &faulty()), ("other.co", &sample())]);
+    while let Some(name) = memchr::memmem::find(&twice, b"other.co") {
+        twice[name..][..5].copy_from_slice(b"first");
+    }
+    scratch.write("twice.zip", twice);
+    assert!(scratch.wavemend("audit twice.zip").exits(2).stderr.contains("one name"));
+
+    let (good, bad) = (build::zip(&[("k.co", &sample())]), build::zip(&[("k.co", &faulty())]));
+    scratch.write("app.pyz", [b"#!/usr/bin/python3\n", &bad[..]].concat());
+    scratch.write("joined", [&b"data"[..], &faulty(), &good].concat());
+    for name in ["app.pyz", "joined"] {
+        scratch.wavemend(&format!("audit {name}")).exits(1);
+        scratch.wavemend(&format!("fix {name} -o out")).exits(2);
+    }
+}
+
+#[test]
+fn what_could_not_be_read_is_not_clean() {
+    let scratch = Scratch::new();
+    scratch.write("in/good.co", sample());
+    scratch.write("in/cut.co", &sample()[..10]);
+    assert_eq!(scratch.wavemend("audit in --format json").exits(3).json()["complete"], true);
+    let report = scratch.wavemend("audit in/good.co missing --format json").exits(2).json();
+    assert_eq!(report["complete"], false);
+}
+
+#[test]
+fn a_map_or_a_report_overwrites_nothing() {
+    let scratch = Scratch::new();
+    let script = "[[edit]]\nfunction = '*'\nat = 0\ninsert_before = 's_nop 0'";
+    scratch.write("in/k.co", faulty());
+    scratch.write("script", script);
+    scratch.wavemend("fix in -o out --map in/k.co").exits(2);
+    scratch.wavemend("patch in/k.co --script script -o out --map script").exits(2);
+    scratch.wavemend("fix in/k.co -o /dev/stdout").exits(2);
+    scratch.write("map", "older");
+    scratch.wavemend("fix in/k.co -o /dev/full --map map").exits(2);
+    assert!(scratch.read("in/k.co") == faulty() && !scratch.path("out").exists());
+    assert_eq!([scratch.read("script"), scratch.read("map")], [script.as_bytes(), b"older"]);
+}

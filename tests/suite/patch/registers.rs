@@ -75,6 +75,10 @@ fn banks_accumulators_and_vcc_count() {
     let banked = "s_set_vgpr_msb 0x40\nv_mov_b32 v3, 0\ns_set_vgpr_msb 0x4000";
     let patched = apply_script(&compiled("gfx1250"), &inserting("alone", banked)).unwrap();
     assert_eq!(kernels(&patched)["alone"].vgprs, 260);
+    // The old code's registers move too.
+    let patched =
+        apply_script(&compiled("gfx1250"), &inserting("alone", "s_set_vgpr_msb 0x40")).unwrap();
+    assert!(kernels(&patched)["alone"].vgprs > 256);
 
     let patched =
         apply_script(&compiled("gfx90a"), &inserting("alone", "v_accvgpr_write_b32 a9, v12"))

@@ -65,3 +65,15 @@ fn counts_that_cannot_fit_are_refused() {
         4
     );
 }
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_raise_excuses_nothing_else_in_the_note() {
+    let old = build("gfx900", "~{v3}", 64);
+    let raised = try_edit(&old, &raising(40, 0, 0)).unwrap();
+    let owner = memchr::memmem::find(&raised.bytes, b"AMDGPU\0").unwrap();
+    let mut wrong = raised.bytes.to_vec();
+    wrong[owner] = b'X';
+    assert!(wavemend::verify(&old, &raised.bytes, Some(&raised.map)).is_ok());
+    assert!(wavemend::verify(&old, &wrong, Some(&raised.map)).is_err());
+}

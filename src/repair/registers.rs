@@ -36,7 +36,7 @@ pub(crate) fn raises(
     let (old, new) = (CallGraph::new(original), CallGraph::new(edited));
     let old_position = |position: usize| {
         let extent = &edited.extents()[position];
-        old.position((extent.start..extent.end).step_by(4).find_map(old_address)?)
+        original.position_of((extent.start..extent.end).step_by(4).find_map(old_address)?)
     };
     let growth_of = |position: usize| {
         let before = match old_position(position) {
@@ -71,11 +71,9 @@ pub(crate) fn raises(
         kernels.map(|kernel| (kernel, new.wanted_by(kernel, &grown))).collect();
 
     let mut raises = Edits::default();
-    let symbols = edited.object().function_symbols();
     for (kernel, counts) in wanted.into_iter().filter(|it| it.1 != RegisterCounts::default()) {
         let extent = &edited.extents()[kernel];
-        let first = symbols.partition_point(|symbol| symbol.address < extent.symbol);
-        let aliases = symbols[first..].iter().take_while(|symbol| symbol.address == extent.symbol);
+        let aliases = edited.object().function_symbols_at(extent.symbol).iter();
         // An empty kernel may share the address, and runs none of this code.
         for symbol in
             aliases.filter(|it| it.descriptor.is_some() && (it.size > 0 || !extent.is_sized))
@@ -86,11 +84,12 @@ pub(crate) fn raises(
     raises
 }
 
-/// Added waits and nops need nothing. Anything else may use a register, or make dead code live.
+/// Added waits and nops need nothing. Anything else may use a register, change which ones the
+/// old code uses, or make dead code live.
 fn may_need_more(change: &Change) -> bool {
     let needs_nothing = |piece: &Piece| {
         matches!(piece, Piece::Instruction(new)
-            if new.effects().accesses().is_empty() && !new.class().intersects(Class::BRANCH))
+            if new.class().intersects(Class::WAIT | Class::DEPCTR | Class::NOP) && new.effects().accesses().is_empty())
     };
     change.replacement.is_some() || !change.pieces().all(needs_nothing)
 }
@@ -98,11 +97,6 @@ fn may_need_more(change: &Change) -> bool {
 impl<'a> CallGraph<'a> {
     fn new(program: &'a Program<'a>) -> Self {
         Self { program, needs: program.extents().iter().map(|_| OnceLock::new()).collect() }
-    }
-
-    fn position(&self, address: u64) -> Option<usize> {
-        let start = self.program.extent_at(address)?.start;
-        self.program.extents().binary_search_by_key(&start, |extent| extent.start).ok()
     }
 
     fn is_kernel(&self, position: usize) -> bool {
@@ -121,7 +115,7 @@ impl<'a> CallGraph<'a> {
                 match block.exit {
                     Exit::Local | Exit::Return => {}
                     Exit::Call(Some(callee)) | Exit::TailCall(Some(callee)) => {
-                        needs.callees.extend(self.position(callee))
+                        needs.callees.extend(self.program.position_of(callee))
                     }
                     _ => needs.has_indirect_call = true,
                 }
@@ -164,11 +158,7 @@ impl<'a> CallGraph<'a> {
 impl Needs {
     fn of_registers(function: &Function) -> Self {
         let family = function.isa.processor().family();
-        let numbered = match family {
-            Family::Gfx6 | Family::Gfx7 => 104,
-            _ if family < Family::Gfx101 => 102,
-            _ => 106,
-        };
+        let numbered = function.isa.processor().numbered_sgprs();
         let special = if family < Family::Gfx101 {
             Registers::VCC.indices().end as u16 - numbered
         } else {
