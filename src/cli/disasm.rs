@@ -10,6 +10,7 @@ use clap::Args;
 use super::inputs::{self, Inputs};
 use super::options::Filter;
 use super::{Status, Terminal};
+use crate::container::{Buffer, Member};
 use crate::listing::{Printer, Style};
 use crate::report::Origin;
 use crate::text_file::{SCHEMA, to_json};
@@ -42,7 +43,7 @@ pub(super) struct Disasm {
 enum Prepared {
     Printed(Vec<String>),
     /// The object's bytes.
-    Deferred(Vec<u8>),
+    Deferred(Buffer),
 }
 
 impl Disasm {
@@ -50,12 +51,15 @@ impl Disasm {
         let functions = self.filter.functions();
         let printer =
             Printer { style: self.format, has_sources: self.source, functions: &functions };
-        let prepare = |origin: &Origin, object: &CodeObject<'_>| {
-            if object.code_size() > LARGEST_PRINTED_AHEAD && functions.is_unrestricted() {
-                return Prepared::Deferred(object.bytes().to_vec());
+        let prepare = |member: &Member<'_>, object: &CodeObject<'_>| {
+            if object.code_size() > LARGEST_PRINTED_AHEAD
+                && functions.is_unrestricted()
+                && let Some(bytes) = member.buffer
+            {
+                return Prepared::Deferred(bytes.clone());
             }
             let mut pieces = Vec::new();
-            let Ok(()) = printer.print(object, origin.member.as_deref(), |piece| {
+            let Ok(()) = printer.print(object, member.location.member.as_deref(), |piece| {
                 pieces.push(piece);
                 Ok::<_, Infallible>(())
             });
@@ -65,36 +69,34 @@ impl Disasm {
         let mut frame = Frame { is_json: self.format == Style::Json, objects: 0 };
         let (mut has_matched, mut has_unopened) = (false, false);
         let inputs = Inputs::new(&self.paths, &self.filter.objects);
-        let visited =
-            inputs.visit_with_origin(terminal, prepare, |terminal, origin, prepared| {
-                let is_empty =
-                    matches!(&prepared, Ok(Prepared::Printed(pieces)) if pieces.is_empty());
-                if is_empty && !functions.is_unrestricted() {
-                    return Ok(());
+        let visited = inputs.visit_members(terminal, prepare, |terminal, origin, prepared| {
+            let is_empty = matches!(&prepared, Ok(Prepared::Printed(pieces)) if pieces.is_empty());
+            if is_empty && !functions.is_unrestricted() {
+                return Ok(());
+            }
+            has_matched = true;
+            frame.open_object(terminal, &origin)?;
+            if self.format == Style::Text && self.paths.len() > 1 {
+                writeln!(terminal, "// {origin}\n")?;
+            }
+            let mut write = |piece: String| terminal.write_all(piece.as_bytes());
+            match prepared {
+                Ok(Prepared::Printed(pieces)) => pieces.into_iter().try_for_each(write)?,
+                Ok(Prepared::Deferred(bytes)) => {
+                    printer.print(
+                        &CodeObject::parse(&bytes)?,
+                        origin.member.as_deref(),
+                        &mut write,
+                    )?;
                 }
-                has_matched = true;
-                frame.open_object(terminal, &origin)?;
-                if self.format == Style::Text && self.paths.len() > 1 {
-                    writeln!(terminal, "// {origin}\n")?;
+                Err(reason) => {
+                    has_unopened = true;
+                    terminal.complain(Severity::Warning, format_args!("{origin}: {reason}"));
+                    return Ok(frame.close_object(terminal, Some(reason))?);
                 }
-                let mut write = |piece: String| terminal.write_all(piece.as_bytes());
-                match prepared {
-                    Ok(Prepared::Printed(pieces)) => pieces.into_iter().try_for_each(write)?,
-                    Ok(Prepared::Deferred(bytes)) => {
-                        printer.print(
-                            &CodeObject::parse(&bytes)?,
-                            origin.member.as_deref(),
-                            &mut write,
-                        )?;
-                    }
-                    Err(reason) => {
-                        has_unopened = true;
-                        terminal.complain(Severity::Warning, format_args!("{origin}: {reason}"));
-                        return Ok(frame.close_object(terminal, Some(reason))?);
-                    }
-                }
-                Ok(frame.close_object(terminal, None)?)
-            })?;
+            }
+            Ok(frame.close_object(terminal, None)?)
+        })?;
         frame.close(terminal)?;
         if !visited.is_complete {
             return Ok(Status::Error);

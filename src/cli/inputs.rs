@@ -37,14 +37,14 @@ impl<'a> Inputs<'a> {
         work: impl Fn(&CodeObject<'_>) -> T + Sync,
         consume: impl FnMut(&mut Terminal, Origin, Result<T, String>) -> Result<()>,
     ) -> Result<Visited> {
-        self.visit_with_origin(terminal, |_, object| work(object), consume)
+        self.visit_members(terminal, |_, object| work(object), consume)
     }
 
     /// Like [`visit`](Self::visit), for work that needs to know where its object is.
-    pub(super) fn visit_with_origin<T: Send>(
+    pub(super) fn visit_members<T: Send>(
         self,
         terminal: &mut Terminal,
-        work: impl Fn(&Origin, &CodeObject<'_>) -> T + Sync,
+        work: impl Fn(&Member<'_>, &CodeObject<'_>) -> T + Sync,
         mut consume: impl FnMut(&mut Terminal, Origin, Result<T, String>) -> Result<()>,
     ) -> Result<Visited> {
         let mut errors = Vec::new();
@@ -56,9 +56,7 @@ impl<'a> Inputs<'a> {
         let progress = terminal.start_progress(&inputs);
         let work = |member: &Member<'_>| {
             progress.reach(member);
-            let origin = origin_of(member);
-            let result = open(member).map(|object| work(&origin, &object));
-            (origin, result)
+            (origin_of(member), open(member).map(|object| work(member, &object)))
         };
         let consume = |(origin, result): (Origin, Result<T, String>)| -> Result<()> {
             match result {

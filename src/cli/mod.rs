@@ -99,9 +99,17 @@ impl Cli {
     }
 }
 
+/// glibc gives freed memory back to the system at once, until it has seen a large block freed
+/// (`M_MMAP_THRESHOLD` in mallopt(3)). Faulting it in again would take a tenth of a run. The block
+/// is never touched, and so costs nothing.
+fn keep_freed_memory() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
+}
+
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
+    keep_freed_memory();
     let mut terminal = Terminal::new();
     match cli.run(&mut terminal) {
         Ok(status) => status.into(),

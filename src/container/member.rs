@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use wavemend_decoder::Target;
 
+use super::buffer::Buffer;
 use super::error::{Cause, ContainerError};
 use crate::NameFilter;
 use crate::names::printable;
@@ -51,6 +52,9 @@ pub struct Member<'a> {
     pub bytes: Result<&'a [u8], &'a Cause>,
     /// Roughly how much of its input comes before it, from 0 to 1.
     pub progress: f32,
+    /// The bytes again, in a form that can outlive the member.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    pub(crate) buffer: Option<&'a Buffer>,
 }
 
 /// Which members to look at. The default selects them all.

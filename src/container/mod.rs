@@ -34,6 +34,8 @@ mod rebuild;
 mod rewrite;
 mod visit;
 
+#[cfg(feature = "cli")]
+pub(crate) use buffer::Buffer;
 pub use error::{Cause, ContainerError};
 pub use input::Input;
 pub use member::{Location, Member, Selection, Tally};

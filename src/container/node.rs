@@ -219,6 +219,7 @@ impl Leaf {
             target: self.target,
             bytes: self.bytes.as_deref(),
             progress: self.span.start,
+            buffer: self.bytes.as_ref().ok(),
         }
     }
 

@@ -351,16 +351,22 @@ fn plain_leaders(function: &Function) -> Vec<usize> {
     for target in steps.iter().filter_map(Step::branch_target) {
         is_target.get_mut(word(target)).into_iter().for_each(|it| *it = true);
     }
-    let follows_on = |last: &Step, step: &Step| {
-        !(is_target[word(step.address)] | ends_block(last) | (last.end() != step.address))
-    };
-    (0..steps.len()).filter(|&at| at == 0 || !follows_on(&steps[at - 1], &steps[at])).collect()
+    // Each step is written down, and kept only if it is a leader, which is faster than branching.
+    let (mut leaders, mut count) = (vec![0; steps.len()], 1);
+    for (index, (last, step)) in steps.iter().zip(&steps[1..]).enumerate() {
+        leaders[count] = index + 1;
+        count += usize::from(
+            is_target[word(step.address)] | ends_block(last) | (last.end() != step.address),
+        );
+    }
+    leaders.truncate(count);
+    leaders
 }
 
 fn ends_block(step: &Step) -> bool {
     use Operation::*;
     step.is(Class::BRANCH)
-        || matches!(step.operation, End | CodeEnd | ReturnFromTrap | ForkJoin | AddPc)
+        | matches!(step.operation, End | CodeEnd | ReturnFromTrap | ForkJoin | AddPc)
 }
 
 fn append_postorder(function: &Function, root: usize, seen: &mut [bool], order: &mut Vec<usize>) {

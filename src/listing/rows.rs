@@ -25,22 +25,23 @@ impl Row {
 /// Every byte of the function, in order.
 pub(super) fn cut(extent: &Extent<'_>, outline: &Outline, links: &[Link]) -> Vec<Row> {
     let mut rows = Vec::with_capacity(outline.instructions.len());
-    let mut holders = links.iter().map(|link| link.holder).peekable();
     let mut covered = extent.start;
-    for placed in &outline.instructions {
-        if covered < placed.address {
-            push_data(&mut rows, covered, placed.address);
-        }
-        covered = placed.end();
-        rows.push(Row {
+    for run in outline.instructions.chunk_by(|last, next| last.end() == next.address) {
+        push_data(&mut rows, covered, run[0].address);
+        covered = run[run.len() - 1].end();
+        rows.extend(run.iter().map(|placed| Row {
             address: placed.address,
             instruction: Some(placed.instruction),
             size: placed.instruction.size() as u8,
             vgpr_banks: placed.vgpr_banks,
-            has_link: holders.next_if_eq(&placed.address).is_some(),
-        });
+            has_link: false,
+        }));
     }
     push_data(&mut rows, covered, extent.end);
+    let mut rest = rows.iter_mut();
+    for link in links {
+        rest.find(|row| row.address == link.holder).into_iter().for_each(|row| row.has_link = true);
+    }
     rows
 }
 

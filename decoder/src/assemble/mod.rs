@@ -126,11 +126,19 @@ impl Isa {
             false => format!("unknown instruction `{mnemonic}`"),
         };
         let wanted = split_suffix(mnemonic).0;
-        let names = Row::all(self.family)
-            .filter(|row| self.has(*row))
-            .map(|row| split_suffix(row.mnemonic()).0);
-        match names.map(|name| (strsim::osa_distance(wanted, name), name)).min() {
-            Some((distance, nearest)) if distance <= wanted.len().div_ceil(3) => {
+        let most_edits = wanted.len().div_ceil(3);
+        let rows = Row::all(self.family).filter(|row| self.has(*row));
+        let mut names: Vec<&str> = rows.map(|row| split_suffix(row.mnemonic()).0).collect();
+        names.dedup();
+        // Each character that the other lacks takes an edit, and counting those is far quicker.
+        let is_near = |name: &&str| {
+            name.len().abs_diff(wanted.len()) <= most_edits
+                && wanted.bytes().filter(|byte| !name.as_bytes().contains(byte)).count()
+                    <= most_edits
+        };
+        let near = names.into_iter().filter(is_near);
+        match near.map(|name| (strsim::osa_distance(wanted, name), name)).min() {
+            Some((distance, nearest)) if distance <= most_edits => {
                 format!("{problem}; did you mean `{nearest}`?")
             }
             _ => problem,

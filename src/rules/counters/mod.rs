@@ -119,8 +119,8 @@ impl Checker<'_> {
 
     fn step(&mut self, index: usize, exit: Exit, state: &mut InFlight) {
         let step = &self.function.steps[index];
-        if let Some(wait) = step.wait {
-            self.wait(&wait, state);
+        if let Some(wait) = &step.wait {
+            self.wait(wait, state);
         }
         if self.queues.family == Family::Gfx125 {
             translation::drain_before(state, self.function, step, self.queues);

@@ -93,14 +93,21 @@ impl Index {
         }
     }
 
-    /// Of the rows that `steps[0]` produces, those that may find a consumer. `steps` runs to the
-    /// end of the block.
-    pub(super) fn worth_walking(&self, produced: Rows, steps: &[Step], ends: &[Ends]) -> Rows {
+    /// Of the rows that are open before `steps`, those that may find a consumer. `steps` runs to the
+    /// end of a block, and `beyond` has the rows that may find one after that.
+    #[inline]
+    pub(super) fn worth_walking(
+        &self,
+        opened: Rows,
+        steps: &[Step],
+        ends: &[Ends],
+        beyond: Rows,
+    ) -> Rows {
         let open_after =
-            |elapsed: usize| produced & self.open_after.get(elapsed).copied().unwrap_or(0);
-        let mut worth = produced & !open_after(0);
+            |elapsed: usize| opened & self.open_after.get(elapsed).copied().unwrap_or(0);
+        let mut worth = opened & !open_after(0);
         let mut elapsed = 0;
-        for (step, ends) in steps.iter().zip(ends).skip(1) {
+        for (step, ends) in steps.iter().zip(ends) {
             let open = open_after(elapsed);
             if open & !worth == 0 {
                 return worth;
@@ -108,7 +115,7 @@ impl Index {
             worth |= open & ends.consumes;
             elapsed += usize::from(step.wait_states);
         }
-        worth | open_after(elapsed)
+        worth | open_after(elapsed) & beyond
     }
 }
 

@@ -19,7 +19,7 @@ mod walk;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use self::index::{Ends, Index};
+use self::index::{Ends, Index, Rows};
 use self::walk::{Code, Open, Progress, Walker};
 use super::fault::Place;
 use super::{Fault, Scope, Severity};
@@ -70,26 +70,39 @@ impl Hazards {
         overlap::remove_overlap(function, faults)
     }
 
+    /// For each block, the rows that may find a consumer after it.
+    fn consumed_beyond(&self, code: Code<'_>) -> Vec<Rows> {
+        let Code { function, ends, .. } = code;
+        let produced = ends.iter().fold(0, |all, ends| all | ends.produces);
+        // In postorder only the target of a back edge is still unknown, and it may consume anything.
+        let [mut from_start, mut beyond] = [(); 2].map(|()| vec![Rows::MAX; function.blocks.len()]);
+        for &block in function.order.iter().rev() {
+            if function.blocks[block].exit == Exit::Local {
+                let successors = function.successors(block).iter();
+                beyond[block] = successors.fold(0, |all, &next| all | from_start[next]);
+            }
+            let steps = function.blocks[block].steps.clone();
+            let (steps, ends) = (&function.steps[steps.clone()], &ends[steps]);
+            from_start[block] = self.index.worth_walking(produced, steps, ends, beyond[block]);
+        }
+        beyond
+    }
+
     /// `consumed` has the rows that have a consumer in the function. Others matter only near a call.
-    fn walk_all<'a>(&self, walker: &mut Walker<'a>, code: Code<'a>, consumed: index::Rows) {
+    fn walk_all<'a>(&self, walker: &mut Walker<'a>, code: Code<'a>, consumed: Rows) {
+        let beyond = self.consumed_beyond(code);
         for &block in &code.function.order {
             let steps = code.function.blocks[block].steps.clone();
-            let wanted = if code.function.blocks[block].exit == Exit::Local {
-                consumed
-            } else {
-                index::Rows::MAX
-            };
+            let is_local = code.function.blocks[block].exit == Exit::Local;
+            let wanted = if is_local { consumed } else { Rows::MAX };
             for producer in steps.clone() {
                 let produced = code.ends[producer].produces & wanted;
                 if produced == 0 {
                     continue;
                 }
-                let rest = producer..steps.end;
-                let mut rows = self.index.worth_walking(
-                    produced,
-                    &code.function.steps[rest.clone()],
-                    &code.ends[rest],
-                );
+                let rest = producer + 1..steps.end;
+                let (steps, ends) = (&code.function.steps[rest.clone()], &code.ends[rest]);
+                let mut rows = self.index.worth_walking(produced, steps, ends, beyond[block]);
                 while rows != 0 {
                     walker.walk_from(code, block, producer, rows.trailing_zeros() as usize);
                     rows &= rows - 1;
@@ -126,7 +139,7 @@ impl Hazards {
         }
         let ends: Vec<Ends> = function.steps.iter().map(|step| self.index.ends(step)).collect();
         let mut walker = Walker::new(caller.program, &self.index, caller.scope);
-        self.walk_all(&mut walker, Code { function, ends: &ends, called: None }, index::Rows::MAX);
+        self.walk_all(&mut walker, Code { function, ends: &ends, called: None }, Rows::MAX);
         known().entry(address).or_insert(walker.returned.into()).clone()
     }
 }

@@ -1,7 +1,6 @@
 //! Shows that removing or moving waits left nothing in flight where it could be noticed.
 
-use std::collections::HashSet;
-
+use rustc_hash::FxHashSet;
 use wavemend_decoder::{Class, Counter, Operation};
 
 use super::code::{Function, Step};
@@ -42,17 +41,20 @@ fn skip_padding(function: &Function, mut at: usize, queue: &mut Queue) -> Option
     }
 }
 
+/// The states that walks have left a branch in. What follows does not depend on where they began.
+type Seen = FxHashSet<((usize, usize), Queue, Queue)>;
+
 /// Walks both versions along the same paths, from these pairs of steps, with one operation in flight.
 fn compare(
     old: &Function,
     new: &Function,
     starts: Vec<(usize, usize)>,
     line: Line,
+    seen: &mut Seen,
 ) -> Result<(), String> {
     let queue = Queue::new(line, old.processor);
     let mut open: Vec<_> =
         starts.into_iter().map(|at| (at, queue.clone(), queue.clone())).collect();
-    let mut seen = HashSet::new();
     while let Some((at, mut before, mut after)) = open.pop() {
         let places = skip_padding(old, at.0, &mut before).zip(skip_padding(new, at.1, &mut after));
         let Some((was, is)) = places.map(|at| (&old.steps[at.0], &new.steps[at.1])) else {
@@ -67,7 +69,7 @@ fn compare(
         before.issue(was);
         after.issue(is);
         for next in successors(was, is).into_iter().filter(|_| after.is_pending()) {
-            if seen.insert((next, before.clone(), after.clone())) {
+            if !was.is(Class::BRANCH) || seen.insert((next, before.clone(), after.clone())) {
                 open.push((next, before.clone(), after.clone()));
             }
         }
@@ -90,11 +92,12 @@ pub(crate) fn retires_as_much(old: &Function, new: &Function) -> Result<(), Stri
     if mnemonics(&old_steps) != mnemonics(&new_steps) {
         return Err("more than waits and nops differ".into());
     }
+    let mut seen = Seen::default();
     let unknown = || queues::memory_counters(old.processor).map(|it| (it, Kind::Unordered));
     for line in unknown().filter(|it| !old.is_kernel && it.0 != Counter::X) {
-        compare(old, new, vec![(0, 0)], line)?;
+        compare(old, new, vec![(0, 0)], line, &mut seen)?;
     }
-    let reached: HashSet<u64> = old.reachable().iter().map(|(_, step)| step.address).collect();
+    let reached: FxHashSet<u64> = old.reachable().iter().map(|(_, step)| step.address).collect();
     for (was, is) in
         old_steps.into_iter().zip(new_steps).filter(|it| reached.contains(&it.0.address))
     {
@@ -103,7 +106,7 @@ pub(crate) fn retires_as_much(old: &Function, new: &Function) -> Result<(), Stri
         let invalidate = was.is(Class::INVALIDATE).then_some((Counter::Vm, Kind::Unordered));
         let lines = queues::completion(was).into_iter().chain(queues::source_lock(was));
         for line in lines.chain(left_by_callee).chain(invalidate) {
-            compare(old, new, successors(was, is), line)
+            compare(old, new, successors(was, is), line, &mut seen)
                 .map_err(|it| format!("from {:x}, {it}", is.address))?;
         }
     }
