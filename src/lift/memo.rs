@@ -8,9 +8,11 @@ use wavemend_decoder::{Access, Class, Isa};
 
 use super::Step;
 
-/// More entries would hit a little more often, but no longer fit in a core's own cache.
-const SLOT_BITS: u32 = 11;
-const SIZE_SLOT_BITS: u32 = 14;
+/// It starts small, for small objects, and grows with the misses. Past the most, what more entries
+/// gain is lost to the processor's cache.
+const FEWEST_ENTRIES: usize = 1 << 8;
+const MOST_ENTRIES: usize = 1 << 14;
+const SIZE_GUESSES: usize = 1 << 14;
 /// Few instructions have more of either, and those are not remembered.
 const MOST_ACCESSES: usize = 6;
 const MOST_BYTES: u8 = 12;
@@ -34,11 +36,23 @@ pub(super) struct Memo {
     generation: u16,
     /// By first word, a guess at the instruction's size. A wrong one misses.
     sizes: Vec<u8>,
-    entries: Vec<Option<Entry>>,
+    /// Their number is a power of two, or 0.
+    entries: Vec<Entry>,
+    misses: usize,
 }
 
-fn hash(value: u64, bits: u32) -> usize {
-    (value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - bits)) as usize
+/// An index into a table of `length`, which is a power of two.
+fn slot(value: u64, length: usize) -> usize {
+    (value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize & length.wrapping_sub(1)
+}
+
+impl Key {
+    /// No instruction has the size 0.
+    const UNUSED: Self = Self(0, 0);
+
+    fn slot(self, length: usize) -> usize {
+        slot(self.0 ^ self.1 << 32, length)
+    }
 }
 
 impl Memo {
@@ -51,8 +65,8 @@ impl Memo {
             if memo.isa.replace(isa) != Some(isa) {
                 memo.generation = memo.generation.wrapping_add(1);
                 if memo.generation <= 1 {
-                    memo.sizes = vec![4; 1 << SIZE_SLOT_BITS];
-                    memo.entries = vec![None; 1 << SLOT_BITS];
+                    memo.sizes = vec![4; SIZE_GUESSES];
+                    memo.entries.clear();
                 }
             }
             work(memo)
@@ -73,7 +87,7 @@ impl Memo {
             // The next instruction is found from the guess, and so need not wait for the entry.
             let size = *self.size_of(window);
             let key = self.key(window, size);
-            if let Some(entry) = self.slot(key)
+            if let Some(entry) = self.entries.get(key.slot(self.entries.len()))
                 && entry.key == key
             {
                 // `push` would copy it twice.
@@ -105,15 +119,30 @@ impl Memo {
         let fits = size <= MOST_BYTES && own.len() <= MOST_ACCESSES && !step.is(Class::PREFIX);
         if let Some(window) = window.filter(|_| fits) {
             *self.size_of(window) = size;
-            let key = self.key(window, size);
-            let accesses = std::array::from_fn(|at| own.get(at).copied().unwrap_or_default());
-            *self.slot(key) = Some(Entry { key, step: *step, accesses });
+            self.remember(self.key(window, size), step, own);
         }
         Some(size)
     }
 
+    #[inline]
+    fn remember(&mut self, key: Key, step: &Step, accesses: &[Access]) {
+        self.misses += 1;
+        let length = self.entries.len();
+        if length < MOST_ENTRIES && self.misses > length {
+            let unused = Entry { key: Key::UNUSED, step: *step, accesses: Default::default() };
+            self.entries.resize((4 * length).max(FEWEST_ENTRIES), unused);
+        }
+        let slot = key.slot(self.entries.len());
+        let entry = &mut self.entries[slot];
+        entry.key = key;
+        entry.step = *step;
+        for (at, kept) in entry.accesses.iter_mut().enumerate() {
+            *kept = accesses.get(at).copied().unwrap_or_default();
+        }
+    }
+
     fn size_of(&mut self, window: u128) -> &mut u8 {
-        &mut self.sizes[hash((window as u32).into(), SIZE_SLOT_BITS)]
+        &mut self.sizes[slot((window as u32).into(), SIZE_GUESSES)]
     }
 
     fn key(&self, window: u128, size: u8) -> Key {
@@ -123,10 +152,6 @@ impl Memo {
             window as u64 & low_mask,
             third | u64::from(size) << 32 | u64::from(self.generation) << 48,
         )
-    }
-
-    fn slot(&mut self, key: Key) -> &mut Option<Entry> {
-        &mut self.entries[hash(key.0 ^ key.1 << 32, SLOT_BITS)]
     }
 }
 

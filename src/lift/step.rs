@@ -45,7 +45,12 @@ impl Step {
         accesses: &mut Vec<Access>,
     ) -> Self {
         let first_access = accesses.len() as u32;
-        accesses.extend_from_slice(effects.accesses());
+        let (mut touches, mut footprint) = (Touches::default(), Footprint::default());
+        for access in effects.accesses() {
+            accesses.push(*access);
+            touches.add(access);
+            footprint.add(access.registers);
+        }
         let class = effects.class();
         Self {
             instruction,
@@ -58,8 +63,8 @@ impl Step {
             wait_states: if class.intersects(Class::NOP) { instruction.wait_states() } else { 1 },
             passes: effects.passes(),
             mode: Mode::default(),
-            touches: Touches::of_all(effects.accesses()),
-            footprint: effects.accesses().iter().map(|access| access.registers).collect(),
+            touches,
+            footprint,
             first_access,
             access_count: effects.accesses().len() as u8,
         }
