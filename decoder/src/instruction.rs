@@ -54,6 +54,7 @@ impl Instruction {
     }
 
     /// The mnemonic as it is printed, with a suffix such as `_e32`. For a dual instruction, the first.
+    #[inline]
     pub fn mnemonic(&self) -> &'static str {
         self.row.mnemonic()
     }

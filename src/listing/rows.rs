@@ -13,7 +13,7 @@ pub(crate) struct Row {
     pub instruction: Option<Instruction>,
     pub(super) size: u8,
     pub vgpr_banks: u8,
-    pub(super) has_link: bool,
+    pub has_link: bool,
 }
 
 impl Row {

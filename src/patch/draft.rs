@@ -13,6 +13,8 @@ pub(super) struct Draft<'a> {
     pub rows: &'a [Row],
     /// In order, which is also the order of their slots.
     pub entries: Vec<Entry>,
+    /// False for a script, which has no way to.
+    pub may_move_labels: bool,
 }
 
 pub(super) struct Entry {
@@ -81,7 +83,12 @@ impl Entry {
 impl<'a> Draft<'a> {
     pub(super) fn new(listing: &'a Listing<'a>) -> Self {
         let rows = &listing.rows;
-        Self { listing, entries: Vec::with_capacity(rows.len()), rows }
+        Self {
+            listing,
+            entries: Vec::with_capacity(rows.len() + listing.labels.len()),
+            rows,
+            may_move_labels: true,
+        }
     }
 
     pub(super) fn address(&self, row: usize) -> u64 {

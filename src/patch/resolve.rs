@@ -34,7 +34,9 @@ pub(super) fn edits(
     };
     resolver.check_what_must_stay(line)?;
     let mut pieces = Vec::new();
-    for index in 0..draft.entries.len() {
+    let stays =
+        |it: &Entry| matches!(it.content, Content::Kept) && !draft.rows[it.slot.row].has_link;
+    for index in (0..draft.entries.len()).filter(|&index| !stays(&draft.entries[index])) {
         pieces.extend(resolver.piece(index)?.map(|piece| (index, piece)));
     }
     resolver.gather(pieces)
@@ -147,10 +149,11 @@ impl Resolver<'_, '_> {
     /// Whether an old operand still runs between the same two points.
     fn is_intact(&self, link: Link) -> bool {
         let (draft, listing) = (self.draft, self.draft.listing);
-        let has_target = listing.local_target(link).is_none_or(|label| {
-            let found = self.labels.find(FUNCTION_SCOPE, &label.name());
-            found.is_some_and(|found| draft.is_in_place(found, link.target))
-        });
+        let has_target = !draft.may_move_labels
+            || listing.local_target(link).is_none_or(|label| {
+                let found = self.labels.find(FUNCTION_SCOPE, &label.name());
+                found.is_some_and(|found| draft.is_in_place(found, link.target))
+            });
         if link.form == Form::Branch || !has_target {
             return has_target;
         }

@@ -41,7 +41,7 @@ impl Script {
         listing: &Listing<'_>,
         items: &[usize],
     ) -> Result<(Edits, Vec<Hit>), FormatError> {
-        let mut draft = Draft::new(listing);
+        let mut draft = Draft { may_move_labels: false, ..Draft::new(listing) };
         let hash = listing::hash(listing.extent);
         let (mut hits, mut assembled) = (Vec::new(), Vec::new());
         // The row, and the position in `assembled`.

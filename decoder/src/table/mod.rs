@@ -77,6 +77,7 @@ impl Row {
         u64::from_le_bytes(self.bytes::<8, 8>())
     }
 
+    #[inline]
     pub(crate) fn mnemonic(self) -> &'static str {
         let (start, length) = self.mnemonic_span();
         &MNEMONICS[start..start + length]
