@@ -283,6 +283,8 @@ pub enum Operation {
     DsNop,
     /// `ds_atomic_async_barrier_arrive_b64`.
     AsyncBarrierArrive,
+    /// `v_lshrrev_b32`: the second source shifted right by the first.
+    ShiftRightReversed,
 }
 
 impl Operation {

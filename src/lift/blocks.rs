@@ -334,6 +334,31 @@ impl Builder<'_> {
     }
 }
 
+impl Function {
+    /// A copy in which each of these blocks always takes its branch, or never does.
+    pub(crate) fn with_branches_decided(
+        &self,
+        choices: impl Iterator<Item = (usize, bool)>,
+    ) -> Self {
+        let mut copy = self.clone();
+        for (block, is_taken) in choices {
+            // The edge to the target comes first. With one edge there is no choice.
+            let edges = &mut copy.blocks[block].edges;
+            if edges.len() == 2 {
+                let chosen = edges.start + usize::from(!is_taken);
+                *edges = chosen..chosen + 1;
+            }
+        }
+        let (mut is_live, mut order) = (vec![false; copy.blocks.len()], Vec::new());
+        for &root in copy.entries.iter().chain(&copy.stranded) {
+            append_postorder(&copy, root, &mut is_live, &mut order);
+        }
+        order.reverse();
+        (copy.order, copy.predecessors) = (order, OnceLock::new());
+        copy
+    }
+}
+
 /// Whether the function jumps to an unknown address, and has code that nothing else leads to.
 fn may_have_jump_table(function: &Function) -> bool {
     let is_work = |step: &&Step| !step.is_idle() && step.operation != Operation::CodeEnd;

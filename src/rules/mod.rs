@@ -8,6 +8,9 @@ mod rule;
 mod scope;
 mod severity;
 mod targets;
+mod wave_cases;
+
+use std::sync::OnceLock;
 
 pub use self::fault::Distance;
 pub(crate) use self::fault::{Fault, Place, Remedy};
@@ -15,6 +18,7 @@ use self::hazards::Hazards;
 pub use self::rule::{Manual, Rule};
 use self::scope::Scope;
 pub use self::severity::{Severity, UnknownSeverity};
+use crate::code_object::Kernel;
 use crate::lift::{Function, Program};
 
 /// The rules that apply to one code object.
@@ -22,6 +26,8 @@ pub(crate) struct Rules<'a> {
     program: &'a Program<'a>,
     scope: Scope,
     hazards: Hazards,
+    /// Read from the metadata when first needed.
+    kernels: OnceLock<Vec<Kernel>>,
 }
 
 impl<'a> Rules<'a> {
@@ -32,7 +38,7 @@ impl<'a> Rules<'a> {
         allowed: &[&'static Rule],
     ) -> Self {
         let scope = Scope::new(program.object().target(), level, allowed);
-        Self { program, hazards: Hazards::new(&scope), scope }
+        Self { program, hazards: Hazards::new(&scope), scope, kernels: OnceLock::new() }
     }
 
     /// Every fault, in the order of the steps.
@@ -57,12 +63,30 @@ impl<'a> Rules<'a> {
     }
 
     pub(crate) fn check_counters(&self, function: &Function) -> Vec<Fault> {
-        let mut faults = Vec::new();
-        counters::check(function, &self.scope, &mut faults);
-        faults
+        self.on_possible_paths(function, |function| counters::check(function, &self.scope))
     }
 
     pub(crate) fn check_hazards(&self, function: &Function) -> Vec<Fault> {
-        self.hazards.check(self.program, function, &self.scope)
+        self.on_possible_paths(function, |function| {
+            self.hazards.check(self.program, function, &self.scope)
+        })
+    }
+
+    fn on_possible_paths(
+        &self,
+        function: &Function,
+        check: impl Fn(&Function) -> Vec<Fault>,
+    ) -> Vec<Fault> {
+        let workgroup_size = || {
+            let kernels = self.kernels.get_or_init(|| self.program.object().kernels());
+            let address = self.program.extent_at(function.steps[0].address)?.symbol;
+            // Kernels may share their code, and then the largest counts.
+            let sizes =
+                kernels.iter().filter(|it| it.address == address).map(|it| it.max_workgroup_size);
+            sizes.reduce(|a, b| Some(a?.max(b?)))?
+        };
+        let mut faults = wave_cases::check(function, workgroup_size, check);
+        faults.retain(|fault| fault.severity >= self.scope.level);
+        faults
     }
 }

@@ -23,7 +23,7 @@ use super::registry::{CALLEE_ENTRY_WAIT, LOAD_RAW};
 use super::{Fault, Remedy, Rule, Scope, Severity};
 use crate::lift::{Exit, Footprint, Function, Kind, Step, dataflow, union};
 
-pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
+pub(super) fn check(function: &Function, scope: &Scope) -> Vec<Fault> {
     let queues = Queues::of(function);
     let mut entry = InFlight::default();
     if matches!(function.kind, Kind::Callee) && scope.wants(CALLEE_ENTRY_WAIT, Severity::Error) {
@@ -41,10 +41,10 @@ pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>)
         needs: Vec::new(),
         faults: Vec::new(),
     };
-    faults.extend(dataflow::collect(function, &entry, |block, state, faults| {
+    dataflow::collect(function, &entry, |block, state, faults| {
         checker.run(block, state);
         faults.append(&mut checker.faults);
-    }));
+    })
 }
 
 /// An operation that one instruction needs retired.
