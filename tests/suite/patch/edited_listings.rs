@@ -23,8 +23,9 @@ fn is_wait(line: &str) -> bool {
 
 /// What repairs and layout may add, change or split.
 fn is_scheduling(line: &str) -> bool {
-    is_wait(line)
-        || ["s_nop", "v_nop", "s_clause", "s_delay_alu"].iter().any(|it| line.starts_with(it))
+    // On gfx7 a wait that comes back later than a comparison can leave VCCZ stale.
+    let others = ["s_nop", "v_nop", "s_clause", "s_delay_alu", "s_mov_b64 vcc, vcc"];
+    is_wait(line) || others.iter().any(|it| line.starts_with(it))
 }
 
 fn without_comments(listing: &str) -> String {
@@ -69,16 +70,14 @@ fn check_round_trips(name: &str, object: &[u8]) -> bool {
 #[ignore = "needs LLVM 22"]
 fn on_every_family_an_unchanged_listing_changes_nothing_and_deleted_waits_come_back() {
     for target in llvm::FAMILIES {
-        let mut sources = vec![
-            llvm::compile(target, SOURCE, "-O2"),
-            llvm::compile(target, SOURCE, "-O0 -cl-std=CL1.2"),
-        ];
-        // libclc uses flat addresses, which gfx6 lacks.
-        sources.extend(
-            (is_full_campaign() && target != "gfx600").then(|| libclc::assembly(target, "-O2")),
-        );
-        for object in sources.iter().map(|source| llvm::assemble(target, source)) {
+        for options in ["-O2", "-O0 -cl-std=CL1.2"] {
+            let object = llvm::assemble(target, &llvm::compile(target, SOURCE, options));
             assert_eq!(errors(&object), 0, "{target}");
+            assert!(check_round_trips(target, &object), "{target}");
+        }
+        // It need not be clean: LLVM leaves a fault in it on gfx1010.
+        if is_full_campaign() {
+            let object = llvm::assemble(target, &libclc::assembly(target, "-O2"));
             assert!(check_round_trips(target, &object), "{target}");
         }
     }
