@@ -81,7 +81,17 @@ impl<'a> AddressMap<'a> {
 
     /// The new value of something that is an address only if it lies in a section.
     pub(super) fn address(&self, old: u64) -> u64 {
-        self.elf.section_at(old).map_or(old, |section| self.start_in(section, old))
+        match self.layout_at(old) {
+            Some(layout) => layout.start(old).wrapping_add(self.shift(layout.section.index)),
+            None => self.elf.section_at(old).map_or(old, |section| self.start_in(section, old)),
+        }
+    }
+
+    /// Most addresses are in code, which is quicker to find than a section.
+    #[inline]
+    fn layout_at(&self, old: u64) -> Option<&'a Layout<'a>> {
+        let after = self.layouts.partition_point(|it| it.section.address <= old);
+        self.layouts[..after].last().filter(|layout| old < layout.old_end())
     }
 
     /// The code section that holds `old`, or ends there.
@@ -93,8 +103,7 @@ impl<'a> AddressMap<'a> {
     /// discarded a function and left its debug data.
     #[inline]
     pub(super) fn code_range(&self, old: Range<u64>) -> Option<Range<u64>> {
-        let after = self.layouts.partition_point(|it| it.section.address <= old.start);
-        match self.layouts[..after].last().filter(|layout| old.start < layout.old_end()) {
+        match self.layout_at(old.start) {
             Some(layout) => Some(self.moved_range(layout.section.index, Some(layout), old)),
             None => Some(self.range_in(self.code_section(old.start)?, old)),
         }

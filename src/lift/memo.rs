@@ -12,7 +12,7 @@ use super::Step;
 /// gain is lost to the processor's cache.
 const FEWEST_ENTRIES: usize = 1 << 8;
 const MOST_ENTRIES: usize = 1 << 14;
-const SIZE_GUESSES: usize = 1 << 14;
+const SIZE_GUESSES: usize = 1 << 11;
 /// Few instructions have more of either, and those are not remembered.
 const MOST_ACCESSES: usize = 6;
 const MOST_BYTES: u8 = 12;
@@ -34,24 +34,29 @@ pub(super) struct Memo {
     isa: Option<Isa>,
     /// Counts the changes of `isa`, each of which outdates all keys.
     generation: u16,
-    /// By first word, a guess at the instruction's size. A wrong one misses.
+    /// By [`size_slot`], a guess at an instruction's size. A wrong one costs a decoding.
     sizes: Vec<u8>,
     /// Their number is a power of two, or 0.
     entries: Vec<Entry>,
     misses: usize,
 }
 
-/// An index into a table of `length`, which is a power of two.
-fn slot(value: u64, length: usize) -> usize {
-    (value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize & length.wrapping_sub(1)
+/// What mostly decides a size: the format, and whether a source field asks for another word.
+fn size_slot(window: u128) -> usize {
+    let [first, second, ..] = window.to_le_bytes();
+    (window as u32 >> 23) as usize
+        | usize::from(first >= 0xf9) << 9
+        | usize::from(second == 0xff) << 10
 }
 
 impl Key {
     /// No instruction has the size 0.
     const UNUSED: Self = Self(0, 0);
 
+    /// `length` is a power of two.
     fn slot(self, length: usize) -> usize {
-        slot(self.0 ^ self.1 << 32, length)
+        let hash = (self.0 ^ self.1 << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
+        hash as usize & length.wrapping_sub(1)
     }
 }
 
@@ -85,18 +90,8 @@ impl Memo {
         let window = code.first_chunk().map(|bytes| u128::from_le_bytes(*bytes));
         if let Some(window) = window {
             // The next instruction is found from the guess, and so need not wait for the entry.
-            let size = *self.size_of(window);
-            let key = self.key(window, size);
-            if let Some(entry) = self.entries.get(key.slot(self.entries.len()))
-                && entry.key == key
-            {
-                // `push` would copy it twice.
-                steps.extend_from_slice(std::slice::from_ref(&entry.step));
-                steps.last_mut()?.place(address, accesses.len());
-                // A copy of fixed length is a few moves, and one of any other a call.
-                let end = accesses.len() + entry.step.access_range().len();
-                accesses.extend_from_slice(&entry.accesses);
-                accesses.truncate(end);
+            let size = self.sizes[size_slot(window)];
+            if self.recall(self.key(window, size), address, steps, accesses) {
                 return Some(size);
             }
         }
@@ -113,15 +108,45 @@ impl Memo {
         accesses: &mut Vec<Access>,
     ) -> Option<u8> {
         let instruction = self.isa?.decode(code).ok()?;
+        let size = instruction.size() as u8;
+        let window = window.filter(|_| size <= MOST_BYTES);
+        if let Some(window) = window
+            && std::mem::replace(&mut self.sizes[size_slot(window)], size) != size
+            && self.recall(self.key(window, size), address, steps, accesses)
+        {
+            return Some(size);
+        }
         steps.push(Step::new(instruction, &instruction.effects(), address, accesses));
-        let (step, size) = (steps.last()?, instruction.size() as u8);
+        let step = steps.last()?;
         let own = &accesses[step.access_range()];
-        let fits = size <= MOST_BYTES && own.len() <= MOST_ACCESSES && !step.is(Class::PREFIX);
-        if let Some(window) = window.filter(|_| fits) {
-            *self.size_of(window) = size;
+        if let Some(window) =
+            window.filter(|_| own.len() <= MOST_ACCESSES && !step.is(Class::PREFIX))
+        {
             self.remember(self.key(window, size), step, own);
         }
         Some(size)
+    }
+
+    /// Appends the instruction with this key, if it is remembered.
+    #[inline(always)]
+    fn recall(
+        &self,
+        key: Key,
+        address: u64,
+        steps: &mut Vec<Step>,
+        accesses: &mut Vec<Access>,
+    ) -> bool {
+        let entry = self.entries.get(key.slot(self.entries.len()));
+        let Some(entry) = entry.filter(|entry| entry.key == key) else { return false };
+        let index = steps.len();
+        // `push` would copy it twice.
+        steps.extend_from_slice(std::slice::from_ref(&entry.step));
+        steps[index].place(address, accesses.len());
+        // A copy of fixed length is a few moves, and one of any other a call.
+        let end = accesses.len() + entry.step.access_range().len();
+        accesses.extend_from_slice(&entry.accesses);
+        accesses.truncate(end);
+        true
     }
 
     #[inline]
@@ -139,10 +164,6 @@ impl Memo {
         for (at, kept) in entry.accesses.iter_mut().enumerate() {
             *kept = accesses.get(at).copied().unwrap_or_default();
         }
-    }
-
-    fn size_of(&mut self, window: u128) -> &mut u8 {
-        &mut self.sizes[slot((window as u32).into(), SIZE_GUESSES)]
     }
 
     fn key(&self, window: u128, size: u8) -> Key {

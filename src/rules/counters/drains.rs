@@ -29,14 +29,13 @@ pub(super) fn across_calls(processor: Processor) -> Counters {
 }
 
 /// A quick test that every step with a row passes.
-pub(super) fn may_apply(step: &Step) -> bool {
-    const CLASSES: Class = Class::BRANCH
-        .union(Class::BARRIER)
+pub(super) fn may_apply(step: &Step, exit: Exit) -> bool {
+    const CLASSES: Class = Class::BARRIER
         .union(Class::INVALIDATE)
         .union(Class::MESSAGE)
         .union(Class::GWS)
         .union(Class::STORE);
-    step.is(CLASSES)
+    step.is(CLASSES) || exit != Exit::Local
 }
 
 const MESSAGE_GS_DONE: u16 = 3;

@@ -87,8 +87,11 @@ impl Checker<'_> {
     fn run(&mut self, block: usize, state: &mut InFlight) {
         self.held = state.footprint();
         for (index, exit) in self.function.steps_of(block) {
-            if self.matters(&self.function.steps[index], state) {
+            let step = &self.function.steps[index];
+            if self.matters(step, state) {
                 self.step(index, exit, state);
+            } else if self.watches_vccz && step.touches.may_write(Registers::VCC) {
+                vccz::write(state, self.function, index, self.queues);
             }
         }
         if matches!(self.function.blocks[block].exit, Exit::Call(_)) {
@@ -114,7 +117,6 @@ impl Checker<'_> {
             | step.footprint.meets(self.held)
             | step.mode.changes_operands_or_waits()
             | !state.inherited.is_empty()
-            | (self.watches_vccz & step.touches.may_write(Registers::VCC))
     }
 
     fn step(&mut self, index: usize, exit: Exit, state: &mut InFlight) {
@@ -133,7 +135,7 @@ impl Checker<'_> {
         }
 
         self.check_registers(step, state);
-        if drains::may_apply(step) {
+        if drains::may_apply(step, exit) {
             self.check_drains(step, exit, state);
         }
         self.memory.check(index, state, &mut self.needs);

@@ -10,6 +10,22 @@ use crate::rules::{Fault, Remedy, Scope, Severity};
 
 pub(super) const BRANCHES: [Operation; 2] = [Operation::BranchVccz, Operation::BranchVccnz];
 
+fn loads_spoil_it(queues: Queues) -> bool {
+    queues.family <= Family::Gfx7
+}
+
+/// Step `index` may write VCC.
+pub(super) fn write(state: &mut InFlight, function: &Function, index: usize, queues: Queues) {
+    let mut writes = function.writes(&function.steps[index]);
+    match writes.find_map(|it| it.registers.intersection(Registers::VCC)) {
+        Some(half) if half != Registers::VCC => {
+            state.stale_vccz = Some(StaleVccz::PartialWrite(index as u32));
+        }
+        Some(_) if !(loads_spoil_it(queues) && state.has(Queue::Scalar)) => state.stale_vccz = None,
+        _ => {}
+    }
+}
+
 pub(super) fn advance(
     state: &mut InFlight,
     function: &Function,
@@ -18,17 +34,9 @@ pub(super) fn advance(
     scope: &Scope,
 ) -> Option<Fault> {
     let step = &function.steps[index];
-    let loads_spoil_it = queues.family <= Family::Gfx7;
+    let loads_spoil_it = loads_spoil_it(queues);
     if step.touches.may_write(Registers::VCC) {
-        let mut written =
-            function.writes(step).filter_map(|it| it.registers.intersection(Registers::VCC));
-        match written.next() {
-            Some(half) if half != Registers::VCC => {
-                state.stale_vccz = Some(StaleVccz::PartialWrite(index as u32));
-            }
-            Some(_) if !(loads_spoil_it && state.has(Queue::Scalar)) => state.stale_vccz = None,
-            _ => {}
-        }
+        write(state, function, index, queues);
     }
     if loads_spoil_it && step.is(Class::SMEM) && !step.counters.is_empty() {
         state.stale_vccz = Some(StaleVccz::ScalarLoad(index as u32));

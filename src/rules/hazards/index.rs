@@ -23,6 +23,10 @@ impl Ends {
         self.consumes |= Rows::from(test(sides[1])) << row;
     }
 
+    fn and(self, other: Self) -> Self {
+        Self { produces: self.produces & other.produces, consumes: self.consumes & other.consumes }
+    }
+
     fn or(self, other: Self) -> Self {
         Self { produces: self.produces | other.produces, consumes: self.consumes | other.consumes }
     }
@@ -78,19 +82,39 @@ impl Index {
     }
 
     pub(super) fn ends(&self, step: &Step) -> Ends {
+        self.of_class(step.class).and(self.of_touches(step.touches))
+    }
+
+    /// [`Self::ends`] of each step. A function has few classes, so each is looked up once.
+    pub(super) fn ends_of_all(&self, steps: &[Step]) -> Vec<Ends> {
+        const SLOT_BITS: u32 = 6;
+        let mut known = [(Class::empty(), Ends::default()); 1 << SLOT_BITS];
+        let ends = |step: &Step| {
+            let folded = step.class.bits() as u64 ^ (step.class.bits() >> 57) as u64;
+            let hash = folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS);
+            let slot = &mut known[hash as usize];
+            if slot.0 != step.class {
+                *slot = (step.class, self.of_class(step.class));
+            }
+            slot.1.and(self.of_touches(step.touches))
+        };
+        steps.iter().map(ends).collect()
+    }
+
+    fn of_class(&self, class: Class) -> Ends {
         let (mut asked, mut forbidden) = (Ends::default(), Ends::default());
-        let mut bits = step.class.bits();
+        let mut bits = class.bits();
         while bits != 0 {
             let [asks, forbids] = self.by_class[bits.trailing_zeros() as usize];
             (asked, forbidden) = (asked.or(asks), forbidden.or(forbids));
             bits &= bits - 1;
         }
-        let [reads, writes] = step.touches.halves();
-        let touched = self.by_touches[0][reads].or(self.by_touches[1][writes]);
-        Ends {
-            produces: asked.produces & !forbidden.produces & touched.produces,
-            consumes: asked.consumes & !forbidden.consumes & touched.consumes,
-        }
+        asked.and(Ends { produces: !forbidden.produces, consumes: !forbidden.consumes })
+    }
+
+    fn of_touches(&self, touches: Touches) -> Ends {
+        let [reads, writes] = touches.halves();
+        self.by_touches[0][reads].or(self.by_touches[1][writes])
     }
 
     /// Of the rows that are open before `steps`, those that may find a consumer. `steps` runs to the

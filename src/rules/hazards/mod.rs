@@ -19,7 +19,7 @@ mod walk;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use self::index::{Ends, Index, Rows};
+use self::index::{Index, Rows};
 use self::walk::{Code, Open, Progress, Walker};
 use super::fault::Place;
 use super::{Fault, Scope, Severity};
@@ -49,7 +49,7 @@ impl Hazards {
         function: &Function,
         scope: &Scope,
     ) -> Vec<Fault> {
-        let ends: Vec<Ends> = function.steps.iter().map(|step| self.index.ends(step)).collect();
+        let ends = self.index.ends_of_all(&function.steps);
         let code = Code { function, ends: &ends, called: None };
         let mut walker = Walker::new(program, &self.index, scope);
         self.walk_all(&mut walker, code, ends.iter().fold(0, |all, ends| all | ends.consumes));
@@ -137,7 +137,7 @@ impl Hazards {
         if let Some(returned) = known().get(&address) {
             return returned.clone();
         }
-        let ends: Vec<Ends> = function.steps.iter().map(|step| self.index.ends(step)).collect();
+        let ends = self.index.ends_of_all(&function.steps);
         let mut walker = Walker::new(caller.program, &self.index, caller.scope);
         self.walk_all(&mut walker, Code { function, ends: &ends, called: None }, Rows::MAX);
         known().entry(address).or_insert(walker.returned.into()).clone()
