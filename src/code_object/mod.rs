@@ -136,6 +136,7 @@ impl<'a> CodeObject<'a> {
         section.is_some_and(|section| section.is_code() && address < section.end())
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn code_size(&self) -> usize {
         self.code_sections().iter().map(|section| section.bytes.len()).sum()
     }
