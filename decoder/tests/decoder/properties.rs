@@ -70,9 +70,18 @@ fn any_instruction_encodes_to_its_bytes_and_answers_every_question() {
     }
 }
 
+/// On gfx12.5 both LLVM and we give a 64-bit operand a 64-bit literal if bit 31 is set.
+fn is_widened(old: &Instruction, new: &Instruction) -> bool {
+    old.literal().is_some_and(|literal| {
+        let wide =
+            old.to_string().replace(&format!("{literal:#x}"), &format!("lit64({literal:#x})"));
+        literal >> 31 == 1 && new.size() == old.size() + 4 && new.to_string() == wide
+    })
+}
+
 #[test]
 fn text_assembles_to_an_instruction_with_the_same_text_and_effects() {
-    let (mut assembled, mut all) = (0, 0);
+    let (mut assembled, mut all, mut differences) = (0, 0, Vec::new());
     for (seed, isa) in (1000..).zip(every_isa()) {
         for (_, instruction) in random_instructions(isa, seed).take(rounds() / 4) {
             let text = instruction.to_string();
@@ -81,17 +90,15 @@ fn text_assembles_to_an_instruction_with_the_same_text_and_effects() {
             let Ok(again) = isa.assemble(&text) else { continue };
             assembled += 1;
             // Several masks make the same swizzle, and the simplest has another name.
-            assert!(
-                again.to_string() == text || text.contains("BITMASK_PERM"),
-                "{isa:?} {instruction:?} {again:?}"
-            );
-            assert_eq!(
-                again.effects().accesses(),
-                instruction.effects().accesses(),
-                "{isa:?} {instruction:?}"
-            );
+            let has_text = again.to_string() == text
+                || text.contains("BITMASK_PERM")
+                || is_widened(&instruction, &again);
+            if !has_text || again.effects().accesses() != instruction.effects().accesses() {
+                differences.push(format!("{isa:?} {instruction:?} {again:?}"));
+            }
         }
     }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
     assert!(assembled > all * 2 / 3, "{assembled} of {all}");
 }
 
