@@ -92,11 +92,11 @@ impl Program<'_> {
         while offset < extent.bytes.len() {
             let instruction = isa.decode(&extent.bytes[offset..]).ok()?;
             let placed = Placed::new(extent.start + offset as u64, instruction, 0);
-            if stops.has_any(&[placed.operation]) || has_banks && placed.is_setreg {
+            operations.add(placed.operation);
+            if operations.meets(stops) || has_banks && placed.is_setreg {
                 return None;
             }
             offset += instruction.size();
-            operations.add(placed.operation);
             instructions.push(placed);
         }
         Some(Outline { isa, instructions, references: vec![], hidden: vec![], operations })

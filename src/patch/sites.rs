@@ -198,7 +198,6 @@ fn fill(draft: &mut Draft<'_>, sites: &[(usize, &Assembled<'_>)]) -> Result<(), 
     for row in 0..draft.rows.len() {
         let here;
         (here, rest) = rest.split_at(rest.iter().take_while(|site| site.0 == row).count());
-        reject_overlap(draft, here)?;
         line = here.first().map_or(line, |site| site.1.edit.line);
         let old = |content, side| Entry {
             content,
@@ -210,7 +209,14 @@ fn fill(draft: &mut Draft<'_>, sites: &[(usize, &Assembled<'_>)]) -> Result<(), 
         let address = draft.address(row);
 
         let label = labels.next_if(|label| label.address == address);
-        draft.entries.extend(label.map(|label| old(Content::Label(label.name()), Side::Before)));
+        if let Some(label) = label {
+            draft.entries.push(old(Content::Label(label.name()), Side::Before));
+        }
+        if here.is_empty() {
+            draft.entries.push(old(Content::Kept, Side::On));
+            continue;
+        }
+        reject_overlap(draft, here)?;
         if let Some((code, scope)) =
             doing(Action::InsertBefore).or(doing(Action::Replace)).zip(scopes.next())
         {

@@ -178,10 +178,11 @@ impl<'p> Planner<'p, '_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn fixup_of(&self, placed: &Placed) -> Option<Fixup> {
         let Some(target) = placed.branch_target() else {
-            return self.distances.get(&placed.address).copied().map(Fixup::Distance);
+            let distances = Some(&self.distances).filter(|it| !it.is_empty())?;
+            return distances.get(&placed.address).copied().map(Fixup::Distance);
         };
         let is_inside = (self.stretch.old.start..=self.stretch.old.end).contains(&target);
         let is_carried_along = self.changes.is_empty() && self.stretch.old.contains(&target);

@@ -30,6 +30,12 @@ pub(super) struct Rewriter<'r, 'u, 'a> {
     pub links: &'r mut Links<'u, 'a>,
 }
 
+/// Most attributes are small numbers, names or references, which lead to no address.
+fn is_plain(form: gimli::DwForm) -> bool {
+    use gimli::{DW_FORM_data1, DW_FORM_data2, DW_FORM_flag_present, DW_FORM_ref4};
+    [DW_FORM_data1, DW_FORM_data2, DW_FORM_ref4, DW_FORM_flag_present].contains(&form)
+}
+
 impl<'a> Rewriter<'_, '_, 'a> {
     pub(super) fn run(&mut self) -> Result<()> {
         let unit = self.unit.unit;
@@ -44,6 +50,7 @@ impl<'a> Rewriter<'_, '_, 'a> {
                 let bytes = first..start + entries.next_offset().0;
                 match attribute.name() {
                     gimli::DW_AT_high_pc => high = Some((attribute, bytes)),
+                    _ if is_plain(specification.form()) => {}
                     name => {
                         if name == gimli::DW_AT_low_pc {
                             low = self.unit.attr_address(attribute.value())?;
