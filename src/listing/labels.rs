@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use wavemend_decoder::Operation;
 
-use super::{Form, Link, Listing, syntax};
+use super::{Form, Link, Listing, Row, syntax};
 use crate::code_object::KernelDescriptor;
 use crate::lift::Extent;
 
@@ -50,11 +50,8 @@ pub(super) fn find<'a>(listing: &Listing<'a>) -> Vec<Label<'a>> {
     let (object, extent, links) = (listing.program.object(), listing.extent, &listing.links);
     let row_at = |address| listing.row_at(address).map(|row| &listing.rows[row]);
     let mut labels = Vec::new();
-    let mut add = |address: u64, pinned_by| {
-        if address == extent.end || row_at(address).is_some_and(|row| !row.is_data()) {
-            labels.push(Label { address, name: Name::Number(0), pinned_by });
-        }
-    };
+    let mut add =
+        |address, pinned_by| labels.push(Label { address, name: Name::Number(0), pinned_by });
 
     // A call to the function that follows must not look like a jump to this one's end.
     let calls_next = |link: &Link| {
@@ -82,6 +79,12 @@ pub(super) fn find<'a>(listing: &Listing<'a>) -> Vec<Label<'a>> {
     labels
         .sort_unstable_by_key(|label| (label.address, label.pinned_by.is_none(), label.pinned_by));
     labels.dedup_by_key(|label| label.address);
+    let mut rows = &listing.rows[..];
+    labels.retain(|label| {
+        rows = &rows[rows.iter().take_while(|row| row.address < label.address).count()..];
+        let starts_here = |row: &Row| row.address == label.address && !row.is_data();
+        label.address == extent.end || rows.first().is_some_and(starts_here)
+    });
 
     let mut taken = HashSet::new();
     for symbol in symbols.iter().filter(|symbol| can_name_label(&symbol.name)) {

@@ -4,6 +4,7 @@
 //! unconditional branches may come and go, as long as execution still meets the same instructions.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use wavemend_decoder::{Instruction, Operand, Operation, Role};
 
@@ -49,6 +50,8 @@ pub(super) enum Expected {
 
 struct Walker<'w, 'a> {
     files: &'w Files<'a>,
+    /// The old addresses that are walked.
+    region: Range<u64>,
     references: [References; 2],
     /// The new address of each old instruction that holds or completes a reference.
     counterparts: BTreeMap<u64, u64>,
@@ -62,6 +65,7 @@ pub(super) fn walk(files: &Files<'_>, spans: &[Span; 2]) -> Result<Walked> {
     let new = units::decode(&files.new, files.isa, spans[1].addresses.clone());
     let mut walker = Walker {
         files,
+        region: spans[0].addresses.clone(),
         references: [references::find(&old), references::find(&new)],
         counterparts: BTreeMap::new(),
         last_rank: (spans[0].addresses.start, 0),
@@ -238,9 +242,11 @@ impl Walker<'_, '_> {
         if holds_distance || before.complete.contains_key(&old.address) {
             self.counterparts.insert(old.address, new.address);
         }
-        let target = old
-            .branch_target()
-            .filter(|&it| files.old.is_code(it) && !files.is_unlinked(old.address));
+        let is_linked = |&target: &u64| {
+            (self.region.contains(&target) || files.old.is_code(target))
+                && !files.is_unlinked(old.address)
+        };
+        let target = old.branch_target().filter(is_linked);
         if let Some((target, new)) = target.zip(new.branch_target()) {
             self.walked.claims.push(Claim {
                 site: old.address,

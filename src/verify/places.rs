@@ -257,7 +257,8 @@ impl<'p, 'a> Places<'p, 'a> {
             let is_island = |unit: &Unit<'_>| {
                 map.inserted_at(unit.address).is_some_and(|it| it.detour == Some(Detour::Island))
             };
-            return self.path(1, new, is_island).any(|address| wanted.contains(&address));
+            return wanted.contains(&new)
+                || self.path(1, new, is_island).any(|address| wanted.contains(&address));
         }
 
         let (Expected::Target(old) | Expected::Flow(old) | Expected::Listed(old)) = expected;

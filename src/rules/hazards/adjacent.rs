@@ -140,10 +140,14 @@ fn vector_nops(site: &Site<'_>) -> Option<Remedy> {
 
 pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
     let applies = |row: &&Row| function.classes.intersects(row.2) && scope.wants(row.0, row.1);
-    for &(rule, severity, class, test) in ROWS.iter().filter(applies) {
-        for (index, step) in function.live_steps().filter(|(_, step)| step.is(class)) {
-            let remedy = test(&Site { function, index, step });
-            faults.extend(remedy.map(|remedy| Fault::new(rule, severity, index, remedy)));
+    let rows: Vec<&Row> = ROWS.iter().filter(applies).collect();
+    let classes = rows.iter().fold(Class::empty(), |all, row| all | row.2);
+    if !classes.is_empty() {
+        for (index, step) in function.live_steps().filter(|(_, step)| step.is(classes)) {
+            for &&(rule, severity, _, test) in rows.iter().filter(|row| step.is(row.2)) {
+                let remedy = test(&Site { function, index, step });
+                faults.extend(remedy.map(|remedy| Fault::new(rule, severity, index, remedy)));
+            }
         }
     }
     if function.classes.intersects(Class::NSA) && scope.wants(NSA_CLAUSE, Error) {

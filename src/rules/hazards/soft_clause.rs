@@ -30,7 +30,7 @@ fn check_runs(function: &Function, rule: &'static Rule, class: Class, faults: &m
         for index in steps {
             let step = &function.steps[index];
             if !step.is(class) {
-                if !step.is_removed() {
+                if !run.steps.is_empty() && !step.is_removed() {
                     run.clear();
                 }
                 continue;
