@@ -49,16 +49,17 @@ pub(super) fn plan<'e>(
 /// `xnack_mask` can take above those.
 fn limits(descriptor: &KernelDescriptor) -> (RegisterCounts, u32) {
     let processor = descriptor.processor();
-    let (vgprs, agprs, sgprs, reserved) = match processor.family() {
-        // A hardware bug fixes these at 96 SGPRs in all.
-        _ if ["gfx802", "gfx805"].contains(&processor.name()) => (256, 0, 90, 6),
-        Family::Gfx6 => (256, 0, 104, 2),
-        Family::Gfx7 => (256, 0, 104, 4),
-        Family::Gfx8 | Family::Gfx9 => (256, 0, 102, 6),
-        family if family < Family::Gfx101 => (256, 256, 102, 6),
-        Family::Gfx125 => (1024, 0, 106, 2),
-        _ => (256, 0, 106, 2),
+    let (vgprs, agprs, reserved) = match processor.family() {
+        Family::Gfx6 => (256, 0, 2),
+        Family::Gfx7 => (256, 0, 4),
+        Family::Gfx8 | Family::Gfx9 => (256, 0, 6),
+        family if family < Family::Gfx101 => (256, 256, 6),
+        Family::Gfx125 => (1024, 0, 2),
+        _ => (256, 0, 2),
     };
+    // A hardware bug fixes these at 96 SGPRs in all.
+    let is_fixed = ["gfx802", "gfx805"].contains(&processor.name());
+    let sgprs = if is_fixed { 90 } else { processor.numbered_sgprs() };
     (RegisterCounts::new(vgprs, agprs, sgprs), reserved)
 }
 

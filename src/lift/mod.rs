@@ -21,7 +21,7 @@ use wavemend_decoder::{Isa, WaveSize};
 pub(crate) use self::extents::{Extent, Kind};
 pub(crate) use self::function::{Block, Exit, Function};
 pub(crate) use self::obstacle::{Obstacle, Reason};
-pub(crate) use self::outline::{Outline, Placed};
+pub(crate) use self::outline::{Outline, Placed, READING_PC};
 pub(crate) use self::pointers::{Addend, LITERAL_OFFSET, Reference};
 pub(crate) use self::step::{Step, nops, union};
 pub(crate) use self::summary::{Footprint, Touches};

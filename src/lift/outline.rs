@@ -54,10 +54,10 @@ impl Placed {
     }
 }
 
-/// These start a PC-relative reference, or change the VGPR banks.
-const CHANGING_TEXT: [Operation; 4] = {
+/// These start a PC-relative reference.
+pub(crate) const READING_PC: [Operation; 3] = {
     use Operation::*;
-    [GetPc, AddPc, PrefetchPcRelative, SetVgprMsb]
+    [GetPc, AddPc, PrefetchPcRelative]
 };
 /// These may lead to an address that we cannot see.
 const JUMPS: [Operation; 4] = {
@@ -85,7 +85,11 @@ impl Program<'_> {
         let isa = self.isa(extent.wave_size);
         let has_banks = isa.processor().family() == Family::Gfx125;
         let mut stops = Operations::default();
-        CHANGING_TEXT.iter().chain(unwanted).for_each(|&operation| stops.add(operation));
+        READING_PC
+            .iter()
+            .chain(&[Operation::SetVgprMsb])
+            .chain(unwanted)
+            .for_each(|&operation| stops.add(operation));
 
         let mut instructions = Vec::with_capacity(extent.bytes.len() / 4);
         let (mut offset, mut operations) = (0, Operations::default());

@@ -5,11 +5,10 @@ use wavemend_decoder::{Isa, Operation};
 use super::item::Stretch;
 use crate::RewriteError;
 use crate::code_object::CodeObject;
-use crate::lift::{Extent, Outline, Reason};
+use crate::lift::{Extent, Outline, READING_PC, Reason};
 
 /// Whether the code is the same wherever it is. That is far quicker to see than to lift it.
 pub(super) fn is_self_contained(object: &CodeObject<'_>, extent: &Extent<'_>) -> bool {
-    use Operation::{AddPc, GetPc, PrefetchPcRelative};
     let isa = Isa::new(object.target().processor, extent.wave_size);
     let mut offset = 0;
     while offset < extent.bytes.len() {
@@ -17,7 +16,7 @@ pub(super) fn is_self_contained(object: &CodeObject<'_>, extent: &Extent<'_>) ->
         offset += instruction.size();
         let leaves =
             |distance: i32| offset.wrapping_add_signed(distance as isize) >= extent.bytes.len();
-        if matches!(instruction.operation(), GetPc | AddPc | PrefetchPcRelative)
+        if READING_PC.contains(&instruction.operation())
             || instruction.branch_offset().is_some_and(leaves)
         {
             return false;
