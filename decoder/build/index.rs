@@ -12,7 +12,8 @@ use crate::rows::Row;
 /// The top nine bits of the first word pick a format, and its opcode picks a bucket of rows.
 const TOP_SHIFT: u32 = 23;
 const TOP_VALUES: u32 = 512;
-const MNEMONIC_PADDING: usize = 48;
+/// No mnemonic is longer, and as many spaces follow the last.
+pub(crate) const MNEMONIC_PADDING: usize = 48;
 
 #[derive(Default)]
 pub(crate) struct Index<'a> {
@@ -92,6 +93,7 @@ impl<'a> Index<'a> {
                 .into_iter()
                 .flat_map(u16::to_le_bytes),
             );
+            rows.extend(row.sources.iter().flat_map(|&(shift, mask)| [shift, (mask >> 1) as u8]));
         }
         let bytes =
             |numbers: &[u16]| numbers.iter().flat_map(|number| number.to_le_bytes()).collect();

@@ -42,10 +42,8 @@ impl Arrays {
             }
         }
         let slots = || definition.slots.iter();
-        let source = |slot: &Slot| (slot.bits.positions[0], slot.bits.all_ones());
-        let mut sources: Vec<_> = slots().filter(|slot| is_source(slot)).map(source).collect();
-        assert!(sources.len() <= 3, "{} has too many sources", format.name);
-        sources.resize(3, (0, 0));
+        let immediate = slots().find(|slot| slot.get("field") == Some("Immediate"));
+        assert!(immediate.is_none_or(|slot| slot.bits.mask() == 0xffff), "an immediate is 15:0");
         let literal_words = slots()
             .filter(|slot| slot.kind == "literal")
             .map(|slot| 1 + u8::from(slot.has("f64")))
@@ -59,7 +57,7 @@ impl Arrays {
             format!("words: {}, extra_words: {}", format.words, run(&format.extra_words)),
             format!("literal_words: {}", literal_words.unwrap_or(0)),
             format!("takes_literal: {}", slots().any(|slot| slot.has("lit"))),
-            format!("sources: {sources:?}"),
+            format!("has_immediate: {}", immediate.is_some()),
             format!("items: {:?}, places: {:?}", self.lists.add(items), self.lists.add(places)),
         ];
         self.forms.add(format!("Form {{ {} }}", fields.join(", ")))
@@ -88,6 +86,15 @@ impl Arrays {
             waits.join(", "),
         ))
     }
+}
+
+/// The shifts and masks of the fields in the first two words that hold source codes.
+pub(crate) fn sources(definition: &Definition) -> [(u8, u16); 3] {
+    let mut slots = definition.slots.iter().filter(|slot| is_source(slot));
+    let field = |slot: &Slot| (slot.bits.positions[0], slot.bits.all_ones() as u16);
+    let sources = [(); 3].map(|()| slots.next().map_or((0, 0), field));
+    assert!(slots.next().is_none(), "an instruction has at most three sources");
+    sources
 }
 
 /// Whether the field holds a source code, which may ask for a literal or be reserved.

@@ -54,12 +54,14 @@ fn main() {
     for (name, bytes) in index.files() {
         write(name, bytes);
     }
+    let lists = &arrays.lists.elements;
     let statics = [
         arrays.forms.to_static("FORMS", "Form"),
         arrays.traits.to_static("TRAITS", "Traits"),
         arrays.items.to_static("ITEMS", "Item"),
         arrays.places.to_static("PLACES", "Place"),
-        format!("static LISTS: &[u16] = &{:?};\n", arrays.lists.elements),
+        format!("const MNEMONIC_PADDING: usize = {};\n", index::MNEMONIC_PADDING),
+        format!("static LISTS: [u16; {}] = {lists:?};\n", lists.len()),
         format!("static VOCABULARIES: &[Vocabulary] = &[{}];\n", vocabularies.join(",\n")),
     ];
     write("tables.rs", statics.concat());

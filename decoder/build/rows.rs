@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::definition::Definition;
-use crate::lower::Arrays;
+use crate::lower::{self, Arrays};
 use crate::rules::Rule;
 use crate::source::formats::Format;
 use crate::source::table::Table;
@@ -16,6 +16,7 @@ pub(crate) struct Row {
     pub(crate) mnemonic: String,
     pub(crate) form: u16,
     pub(crate) traits: u16,
+    pub(crate) sources: [(u8, u16); 3],
     /// A bit for each of the family's processors that has it.
     pub(crate) processors: u16,
     /// The place of its format in `formats.txt`.
@@ -76,11 +77,12 @@ pub(crate) fn list(
                 && !partner.is_some_and(has_literal);
             for value in format.values.iter().map(|value| value | opcode) {
                 let key = (encoding.definition, partner.map(|partner| partner.name), value >> 64);
-                let (form, traits) = *lowered.entry(key).or_insert_with(|| {
+                let (form, traits, sources) = *lowered.entry(key).or_insert_with(|| {
                     let pair = partner
                         .map(|partner| own.pair(partner.name, &definitions[partner.definition]));
                     let definition = pair.as_ref().unwrap_or(own);
-                    (arrays.form(format, definition, mask, value), arrays.traits(definition))
+                    let form = arrays.form(format, definition, mask, value);
+                    (form, arrays.traits(definition), lower::sources(definition))
                 });
                 rows.push(Row {
                     mask: mask as u64,
@@ -88,6 +90,7 @@ pub(crate) fn list(
                     mnemonic: format!("{}{}", encoding.name, own.suffix),
                     form,
                     traits,
+                    sources,
                     processors: encoding.processors
                         & partner.map_or(u16::MAX, |partner| partner.processors),
                     precedence: encoding.precedence,

@@ -49,8 +49,9 @@ impl Instruction {
     }
 
     /// Appends its bytes.
+    #[inline]
     pub fn encode(&self, out: &mut Vec<u8>) {
-        out.extend(self.words().iter().flat_map(|word| word.to_le_bytes()));
+        self.words().iter().for_each(|word| out.extend_from_slice(&word.to_le_bytes()));
     }
 
     /// The mnemonic as it is printed, with a suffix such as `_e32`. For a dual instruction, the first.
@@ -115,22 +116,23 @@ impl Instruction {
     }
 
     /// The 16-bit immediate of a SOPP or SOPK instruction.
+    #[inline]
     pub fn immediate(&self) -> Option<u16> {
-        self.field(Field::Immediate).map(|value| value as u16)
+        self.shape().immediate()
     }
 
     /// The same instruction with another 16-bit immediate.
+    #[inline]
     pub fn with_immediate(&self, value: u16) -> Option<Instruction> {
         let mut changed = *self;
-        self.form().value(Field::Immediate)?.bits.set(&mut changed.words, value.into());
+        changed.words.0[0] ^= u32::from(self.immediate()? ^ value);
         Some(changed)
     }
 
     /// The distance in bytes from the end of a branch or `s_call` to its target.
     #[inline]
     pub fn branch_offset(&self) -> Option<i32> {
-        self.row.traits().class.contains(Class::BRANCH).then_some(())?;
-        Some(i32::from(self.immediate()? as i16) * 4)
+        self.shape().branch_offset()
     }
 
     /// The literal that follows the instruction, as it is stored.
@@ -196,9 +198,9 @@ impl Instruction {
     }
 
     /// How many instructions an `s_clause` covers.
+    #[inline]
     pub fn clause_length(&self) -> Option<u16> {
-        let immediate = (self.operation() == Operation::Clause).then(|| self.immediate())??;
-        Some((immediate & 0x3f) + 1)
+        self.shape().clause_length()
     }
 
     /// How many wait states it puts between its neighbours: more than one only for `s_nop`.

@@ -1,32 +1,17 @@
 //! An instruction set, and decoding for it.
 
 use crate::codes::{DEMANDS, NEEDS_LITERAL, NEEDS_LITERAL64};
-use crate::table::{MAX_WORDS, Row, Words};
-use crate::{Family, Instruction, Processor, WaveSize};
+use crate::table::{Row, Words};
+use crate::{Family, Instruction, Processor, Shape, WaveSize};
 
-const WINDOW: usize = MAX_WORDS * 4;
-
-/// For each length in words, a mask that clears the words after it.
-static KEPT_BITS: [[u32; MAX_WORDS]; 8] = {
-    let mut masks = [[u32::MAX; MAX_WORDS]; 8];
-    let mut length = MAX_WORDS;
-    while length > 0 {
-        length -= 1;
-        masks[length] = masks[length + 1];
-        masks[length][length] = 0;
-    }
-    masks
-};
-
-/// Words `2 * index` and `2 * index + 1`.
-#[inline]
-fn pair(window: &[u8; WINDOW], index: usize) -> u64 {
-    u64::from_le_bytes(window.as_chunks().0[index])
-}
-
-#[cold]
-fn pad(bytes: &[u8]) -> [u8; WINDOW] {
-    std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
+/// The first four words, by pairs, with zeros for those that are missing.
+#[inline(always)]
+fn first_words(bytes: &[u8]) -> [u64; 2] {
+    let window = match bytes.first_chunk() {
+        Some(window) => u128::from_le_bytes(*window),
+        None => bytes.iter().rev().fold(0, |high, &byte| high << 8 | u128::from(byte)),
+    };
+    [window as u64, (window >> 64) as u64]
 }
 
 /// A processor in one wave size: all that is needed to read or write its code.
@@ -82,32 +67,28 @@ impl Isa {
     /// Decodes the instruction at the start of `bytes`. Bits that it does not use may hold anything.
     #[inline(always)]
     pub fn decode(self, bytes: &[u8]) -> Result<Instruction, DecodeError> {
-        let padded;
-        let window = match bytes.first_chunk() {
-            Some(window) => window,
-            None if bytes.len() < 4 => return Err(DecodeError::Truncated),
-            None => {
-                padded = pad(bytes);
-                &padded
-            }
+        Ok(self.skim(bytes)?.instruction(bytes))
+    }
+
+    /// Like [`decode`](Self::decode), but leaves the operands where they are.
+    #[inline(always)]
+    pub fn skim(self, bytes: &[u8]) -> Result<Shape, DecodeError> {
+        let first = match bytes.first_chunk() {
+            Some(words) => u64::from_le_bytes(*words),
+            None => u32::from_le_bytes(*bytes.first_chunk().ok_or(DecodeError::Truncated)?).into(),
         };
-        let first = pair(window, 0);
         let (mut rows, usual_length) = Row::candidates(self.family, first as u32);
         // The usual length is known long before the row is, so the next instruction need not wait.
         let (row, length, literal_words) = match rows.find(|row| row.matches(first)) {
             Some(row) if row.is_usual() && self.has(row) && self.demands(row, first) == 0 => {
                 (row, usual_length, 0)
             }
-            _ => self.search(first, pair(window, 1)).ok_or(DecodeError::Unknown)?,
+            _ => self.search(bytes).ok_or(DecodeError::Unknown)?,
         };
         if usize::from(length) * 4 > bytes.len() {
             return Err(DecodeError::Truncated);
         }
-        let kept = &KEPT_BITS[usize::from(length % 8)];
-        let words = std::array::from_fn(|index| {
-            u32::from_le_bytes(window.as_chunks().0[index]) & kept[index]
-        });
-        Ok(Instruction { words: Words(words), row, isa: self, length, literal_words })
+        Ok(Shape { row, isa: self, length, literal_words, low_half: first as u16 })
     }
 
     pub(crate) fn decode_words(self, words: Words) -> Option<Instruction> {
@@ -116,7 +97,8 @@ impl Isa {
 
     /// The row of any instruction, with its length and its literal's in words.
     #[inline(never)]
-    fn search(self, first: u64, next: u64) -> Option<(Row, u8, u8)> {
+    fn search(self, bytes: &[u8]) -> Option<(Row, u8, u8)> {
+        let [first, next] = first_words(bytes);
         let (rows, _) = Row::candidates(self.family, first as u32);
         rows.filter(|&row| row.matches(first) && self.has(row) && row.form().matches(next))
             .find_map(|row| {
@@ -137,10 +119,8 @@ impl Isa {
     #[inline(always)]
     fn demands(self, row: Row, first_words: u64) -> u8 {
         let of_code = &DEMANDS[self.family as usize];
-        let of_source = |&(shift, mask): &(u8, u16)| {
-            of_code[usize::from((first_words >> shift) as u16 & mask) % 512]
-        };
-        row.form().sources.iter().map(of_source).fold(0, |all, one| all | one)
+        let codes = row.source_codes(first_words);
+        codes.into_iter().fold(0, |all, code| all | of_code[code])
     }
 
     #[inline]

@@ -10,6 +10,28 @@ pub(crate) const MAX_WORDS: usize = 5;
 pub(crate) struct Words(pub(crate) [u32; MAX_WORDS]);
 
 impl Words {
+    /// The first `length` words of `bytes`.
+    #[inline(always)]
+    pub(crate) fn read(bytes: &[u8], length: u8) -> Words {
+        /// For each length, a mask that clears the words after it.
+        static KEPT_BITS: [[u32; MAX_WORDS]; 8] = {
+            let mut masks = [[u32::MAX; MAX_WORDS]; 8];
+            let mut length = MAX_WORDS;
+            while length > 0 {
+                length -= 1;
+                masks[length] = masks[length + 1];
+                masks[length][length] = 0;
+            }
+            masks
+        };
+        let (words, kept) = (bytes.as_chunks().0, &KEPT_BITS[usize::from(length % 8)]);
+        let words = match words.first_chunk::<MAX_WORDS>() {
+            Some(window) => *window,
+            None => std::array::from_fn(|index| words.get(index).copied().unwrap_or_default()),
+        };
+        Words(std::array::from_fn(|index| u32::from_le_bytes(words[index]) & kept[index]))
+    }
+
     /// Words `2 * index` and `2 * index + 1`.
     #[inline]
     pub(crate) fn pair(&self, index: usize) -> u64 {
@@ -105,8 +127,8 @@ pub(crate) struct Form {
     /// The length of a literal that is always there.
     pub(crate) literal_words: u8,
     pub(crate) takes_literal: bool,
-    /// The shifts and masks of the fields in the first two words that hold source codes.
-    pub(crate) sources: [(u8, u16); 3],
+    /// The low half of the first word is [`Field::Immediate`].
+    pub(crate) has_immediate: bool,
     pub(super) items: [u16; 2],
     pub(super) places: [u16; 2],
 }

@@ -8,20 +8,22 @@ use crate::{Class, Counter, Family, Field, Half, Operation, Role};
 
 include!(concat!(env!("OUT_DIR"), "/tables.rs"));
 
+/// Declares a file's records as an array, whose address and length the compiler then knows.
 macro_rules! records {
-    ($file:literal) => {
-        include_bytes!(concat!(env!("OUT_DIR"), "/", $file)).as_chunks().0
+    ($name:ident, $size:literal, $file:literal) => {
+        records!($name, $size, include_bytes!(concat!(env!("OUT_DIR"), "/", $file)), bytes);
+    };
+    ($name:ident, $size:literal, $bytes:expr, bytes) => {
+        static $name: [[u8; $size]; $bytes.len() / $size] =
+            *$bytes.as_chunks().0.first_chunk().expect("the length is theirs");
     };
 }
 
-/// No mnemonic is longer, and as many spaces follow the last.
-const MNEMONIC_PADDING: usize = 48;
-
 static MNEMONICS: &str = include_str!(concat!(env!("OUT_DIR"), "/mnemonics"));
-static ROWS: &[[u8; 26]] = records!("rows");
-static BUCKETS: &[[u8; 4]] = records!("buckets");
-static DISPATCH: &[[u8; 4]] = records!("dispatch");
-static BY_NAME: &[[u8; 2]] = records!("by-name");
+records!(ROWS, 32, "rows");
+records!(BUCKETS, 4, "buckets");
+records!(DISPATCH, 4, "dispatch");
+records!(BY_NAME, 2, "by-name");
 
 /// One encoding of one instruction.
 #[derive(Copy, Clone, PartialEq, Eq, Hash)]
@@ -116,6 +118,17 @@ impl Row {
     #[inline]
     pub(crate) fn is_usual(self) -> bool {
         u16::from_le_bytes(self.bytes::<24, 2>()) >> 15 != 0
+    }
+
+    /// What its fields for source codes hold. Where it has fewer, the rest are 0 or 1, and so SGPRs.
+    #[inline(always)]
+    pub(crate) fn source_codes(self, first_words: u64) -> [usize; 3] {
+        let fields = self.bytes::<26, 6>();
+        std::array::from_fn(|index| {
+            // Each field has its lowest bit, so a byte holds the rest of its mask.
+            let [shift, upper_mask] = fields.as_chunks().0[index];
+            first_words.wrapping_shr(shift.into()) as usize & (usize::from(upper_mask) << 1 | 1)
+        })
     }
 
     #[inline]
