@@ -74,7 +74,9 @@ impl<'a> Symbols<'a> {
         let section = symbol.section.map(|index| &elf.sections[index]);
         let Some(section) = section.filter(|section| section.is_loaded()) else { return Ok(()) };
         let Symbol { address, size, .. } = symbol;
-        let name = String::from_utf8_lossy(symbol.name);
+        // The lossy conversion alone is several times slower, and mangled names are long.
+        let name = str::from_utf8(symbol.name)
+            .map_or_else(|_| String::from_utf8_lossy(symbol.name), Cow::Borrowed);
         let damaged = |what| ObjectError::damaged(format!("{} {what}", name.escape_debug()));
         match symbol.kind {
             elf::STT_SECTION | elf::STT_FILE => {}

@@ -25,10 +25,12 @@ pub(super) fn connect(program: &Program<'_>, extent: &Extent<'_>, function: &mut
         function.unanalysed.extend(has_words.then_some(Obstacle { address: extent.start, reason }));
         return;
     }
+    let has_holes =
+        !function.undecodable.is_empty() || program.object().has_data_in(extent.start..extent.end);
     let mut builder = Builder {
         program,
         extent,
-        plain_leaders: plain_leaders(function),
+        plain_leaders: plain_leaders(function, has_holes),
         jumps: Jumps::new(),
         may_jump_inside: false,
     };
@@ -368,21 +370,27 @@ fn may_have_jump_table(function: &Function) -> bool {
 }
 
 /// The steps that start a block wherever indirect jumps may lead, in order.
-fn plain_leaders(function: &Function) -> Vec<usize> {
+fn plain_leaders(function: &Function, has_holes: bool) -> Vec<usize> {
     let steps = &function.steps;
     let start = steps[0].address;
     let word = |address: u64| address.wrapping_sub(start) as usize / 4;
-    let mut is_target = vec![false; word(steps[steps.len() - 1].address) + 1];
-    for target in steps.iter().filter_map(Step::branch_target) {
-        is_target.get_mut(word(target)).into_iter().for_each(|it| *it = true);
+    let mut is_leader = vec![false; word(steps[steps.len() - 1].address) + 1];
+    let mut mark = |address| is_leader.get_mut(word(address)).into_iter().for_each(|it| *it = true);
+    mark(start);
+    for step in steps.iter().filter(|step| ends_block(step)) {
+        mark(step.end());
+        step.branch_target().into_iter().for_each(&mut mark);
+    }
+    if has_holes {
+        steps
+            .chunk_by(|last, next| last.end() == next.address)
+            .for_each(|run| mark(run[0].address));
     }
     // Each step is written down, and kept only if it is a leader, which is faster than branching.
-    let (mut leaders, mut count) = (vec![0; steps.len()], 1);
-    for (index, (last, step)) in steps.iter().zip(&steps[1..]).enumerate() {
-        leaders[count] = index + 1;
-        count += usize::from(
-            is_target[word(step.address)] | ends_block(last) | (last.end() != step.address),
-        );
+    let (mut leaders, mut count) = (vec![0; steps.len()], 0);
+    for (index, step) in steps.iter().enumerate() {
+        leaders[count] = index;
+        count += usize::from(is_leader[word(step.address)]);
     }
     leaders.truncate(count);
     leaders

@@ -1,7 +1,6 @@
 //! The forward solver that every dataflow analysis shares.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BTreeMap;
 
 use super::Function;
 
@@ -33,15 +32,11 @@ pub(crate) fn solve<State: Lattice + Default>(
     for (position, &block) in function.order.iter().enumerate() {
         rank[block] = position;
     }
-    // Sweeps in reverse postorder. A back edge waits for the next sweep, so that nested loops
-    // settle together and not once for each round of the loop around them.
-    let mut queued: Vec<bool> = states.iter().map(Option::is_some).collect();
-    let roots = function.entries.iter().chain(&function.stranded);
-    let mut queue: BinaryHeap<_> = roots.map(|&block| Reverse((0_u32, rank[block]))).collect();
+    let mut queue = Sweep { waiting: vec![0; function.order.len().div_ceil(64)], next: 0 };
+    function.entries.iter().chain(&function.stranded).for_each(|&block| queue.add(rank[block]));
     let mut state = State::default();
-    while let Some(Reverse((sweep, position))) = queue.pop() {
+    while let Some(position) = queue.take() {
         let block = function.order[position];
-        queued[block] = false;
         let Some(start) = &states[block] else { continue };
         state.clone_from(start);
         transfer(block, &mut state);
@@ -53,13 +48,42 @@ pub(crate) fn solve<State: Lattice + Default>(
                     true
                 }
             };
-            if changed && !std::mem::replace(&mut queued[successor], true) {
-                let is_back_edge = rank[successor] <= position;
-                queue.push(Reverse((sweep + u32::from(is_back_edge), rank[successor])));
+            if changed {
+                queue.add(rank[successor]);
             }
         }
     }
     states
+}
+
+/// Blocks to visit, by their place in reverse postorder. The target of a back edge waits for the
+/// next sweep, so that nested loops settle together and not once for each round of the outer one.
+struct Sweep {
+    /// A bit for each place.
+    waiting: Vec<u64>,
+    next: usize,
+}
+
+impl Sweep {
+    fn add(&mut self, place: usize) {
+        self.waiting[place / 64] |= 1 << (place % 64);
+    }
+
+    fn take(&mut self) -> Option<usize> {
+        let place = self.first_from(self.next).or_else(|| self.first_from(0))?;
+        self.waiting[place / 64] &= !(1 << (place % 64));
+        self.next = place + 1;
+        Some(place)
+    }
+
+    fn first_from(&self, place: usize) -> Option<usize> {
+        let rest_of_word = self.waiting.get(place / 64)? >> (place % 64);
+        if rest_of_word != 0 {
+            return Some(place + rest_of_word.trailing_zeros() as usize);
+        }
+        let mut later = self.waiting.iter().enumerate().skip(place / 64 + 1);
+        later.find(|it| *it.1 != 0).map(|(word, bits)| 64 * word + bits.trailing_zeros() as usize)
+    }
 }
 
 /// Solves, and returns what `transfer` pushed on its last call for each block, by block.
@@ -72,10 +96,10 @@ pub(crate) fn collect<State: Lattice + Default, Found>(
     solve(function, entry, |block, state| {
         let mut found = Vec::new();
         transfer(block, state, &mut found);
-        if found.is_empty() {
-            by_block.remove(&block);
-        } else {
+        if !found.is_empty() {
             by_block.insert(block, found);
+        } else if !by_block.is_empty() {
+            by_block.remove(&block);
         }
     });
     by_block.into_values().flatten().collect()

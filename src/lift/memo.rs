@@ -8,10 +8,9 @@ use wavemend_decoder::{Access, Class, Isa};
 
 use super::Step;
 
-/// It starts small, for small objects, and grows with the misses. Past the most, what more entries
-/// gain is lost to the processor's cache.
-const FEWEST_ENTRIES: usize = 1 << 8;
+/// Past this many, what more entries gain is lost to the processor's cache.
 const MOST_ENTRIES: usize = 1 << 14;
+const SLOTS: usize = 1 << 16;
 const SIZE_GUESSES: usize = 1 << 11;
 /// Few instructions have more of either, and those are not remembered.
 const MOST_ACCESSES: usize = 6;
@@ -29,16 +28,18 @@ struct Entry {
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Key(u64, u64);
 
-#[derive(Default)]
 pub(super) struct Memo {
     isa: Option<Isa>,
     /// Counts the changes of `isa`, each of which outdates all keys.
     generation: u16,
     /// By [`size_slot`], a guess at an instruction's size. A wrong one costs a decoding.
-    sizes: Vec<u8>,
-    /// Their number is a power of two, or 0.
+    sizes: [u8; SIZE_GUESSES],
+    /// By [`Key::slot`], where in `entries` that key may be.
+    slots: Box<[u16; SLOTS]>,
+    /// A ring, in the order of the code. Code that repeats reads it in that order too, which the
+    /// processor can fetch ahead of.
     entries: Vec<Entry>,
-    misses: usize,
+    next: usize,
 }
 
 /// What mostly decides a size: the format, and whether a source field asks for another word.
@@ -50,28 +51,28 @@ fn size_slot(window: u128) -> usize {
 }
 
 impl Key {
-    /// No instruction has the size 0.
-    const UNUSED: Self = Self(0, 0);
-
-    /// `length` is a power of two.
-    fn slot(self, length: usize) -> usize {
-        let hash = (self.0 ^ self.1 << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
-        hash as usize & length.wrapping_sub(1)
+    fn slot(self) -> usize {
+        ((self.0 ^ self.1 << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize
     }
 }
 
 impl Memo {
+    fn new() -> Self {
+        let (sizes, slots) = ([4; SIZE_GUESSES], Box::new([0; SLOTS]));
+        Self { isa: None, generation: 0, sizes, slots, entries: Vec::new(), next: 0 }
+    }
+
     /// Lends this thread's memo, to decode for `isa`.
     pub(super) fn with<T>(isa: Isa, work: impl FnOnce(&mut Self) -> T) -> T {
         thread_local! {
-            static MEMO: RefCell<Memo> = RefCell::default();
+            static MEMO: RefCell<Memo> = RefCell::new(Memo::new());
         }
         MEMO.with_borrow_mut(|memo| {
             if memo.isa.replace(isa) != Some(isa) {
                 memo.generation = memo.generation.wrapping_add(1);
-                if memo.generation <= 1 {
-                    memo.sizes = vec![4; SIZE_GUESSES];
+                if memo.generation == 0 {
                     memo.entries.clear();
+                    memo.next = 0;
                 }
             }
             work(memo)
@@ -136,7 +137,7 @@ impl Memo {
         steps: &mut Vec<Step>,
         accesses: &mut Vec<Access>,
     ) -> bool {
-        let entry = self.entries.get(key.slot(self.entries.len()));
+        let entry = self.entries.get(usize::from(self.slots[key.slot()]));
         let Some(entry) = entry.filter(|entry| entry.key == key) else { return false };
         let index = steps.len();
         // `push` would copy it twice.
@@ -151,19 +152,14 @@ impl Memo {
 
     #[inline]
     fn remember(&mut self, key: Key, step: &Step, accesses: &[Access]) {
-        self.misses += 1;
-        let length = self.entries.len();
-        if length < MOST_ENTRIES && self.misses > length {
-            let unused = Entry { key: Key::UNUSED, step: *step, accesses: Default::default() };
-            self.entries.resize((4 * length).max(FEWEST_ENTRIES), unused);
+        let accesses = std::array::from_fn(|at| accesses.get(at).copied().unwrap_or_default());
+        let entry = Entry { key, step: *step, accesses };
+        match self.entries.get_mut(self.next) {
+            Some(oldest) => *oldest = entry,
+            None => self.entries.push(entry),
         }
-        let slot = key.slot(self.entries.len());
-        let entry = &mut self.entries[slot];
-        entry.key = key;
-        entry.step = *step;
-        for (at, kept) in entry.accesses.iter_mut().enumerate() {
-            *kept = accesses.get(at).copied().unwrap_or_default();
-        }
+        self.slots[key.slot()] = self.next as u16;
+        self.next = (self.next + 1) % MOST_ENTRIES;
     }
 
     fn key(&self, window: u128, size: u8) -> Key {

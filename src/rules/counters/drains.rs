@@ -10,8 +10,9 @@ use crate::rules::{Rule, registry::*};
 pub(super) struct Drain {
     pub rule: &'static Rule,
     pub severity: Severity,
-    /// Whether the rule is about this step. The exit is `Local` but for a block's last step.
-    pub applies: fn(&Step, Exit, Family) -> bool,
+    /// The step has one of these, or leaves the function if there are none.
+    pub classes: Class,
+    applies: fn(&Step, Exit, Family) -> bool,
     pub counters: Counters,
     /// The one queue that matters, if the counters' other queues do not.
     pub only: Option<Queue>,
@@ -28,14 +29,15 @@ pub(super) fn across_calls(processor: Processor) -> Counters {
     present.collect()
 }
 
-/// A quick test that every step with a row passes.
-pub(super) fn may_apply(step: &Step, exit: Exit) -> bool {
-    const CLASSES: Class = Class::BARRIER
-        .union(Class::INVALIDATE)
-        .union(Class::MESSAGE)
-        .union(Class::GWS)
-        .union(Class::STORE);
-    step.is(CLASSES) || exit != Exit::Local
+impl Drain {
+    const fn only(self, queue: Queue) -> Self {
+        Self { only: Some(queue), ..self }
+    }
+
+    /// The exit is `Local` but for a block's last step.
+    pub(super) fn is_before(&self, step: &Step, exit: Exit, family: Family) -> bool {
+        (self.classes.is_empty() || step.is(self.classes)) && (self.applies)(step, exit, family)
+    }
 }
 
 const MESSAGE_GS_DONE: u16 = 3;
@@ -45,48 +47,32 @@ const fn drain(
     rule: &'static Rule,
     severity: Severity,
     counters: Counters,
+    classes: Class,
     applies: fn(&Step, Exit, Family) -> bool,
 ) -> Drain {
-    Drain { rule, severity, applies, counters, only: None }
+    Drain { rule, severity, classes, applies, counters, only: None }
 }
 
+#[rustfmt::skip]
 pub(super) static DRAINS: &[Drain] = {
     use Counter::*;
+    const EXIT: Class = Class::empty();
     &[
-        drain(RETURN_WAIT, Error, ACROSS_CALLS, |_, exit, _| exit == Exit::Return),
+        drain(RETURN_WAIT, Error, ACROSS_CALLS, EXIT, |_, exit, _| exit == Exit::Return),
         // A tail call through a pointer needs no wait, and looks the same.
-        drain(RETURN_WAIT, Note, ACROSS_CALLS, |_, exit, _| exit == Exit::ReturnOrTailCall),
-        drain(BARRIER_DRAIN, Error, ACROSS_CALLS, |step, _, _| {
-            step.operation == Operation::Barrier
+        drain(RETURN_WAIT, Note, ACROSS_CALLS, EXIT, |_, exit, _| exit == Exit::ReturnOrTailCall),
+        drain(BARRIER_DRAIN, Error, ACROSS_CALLS, Class::BARRIER,
+            |step, _, _| step.operation == Operation::Barrier),
+        drain(INVALIDATE_AFTER_LOADS, Error, Counters::of(&[Vm]), Class::INVALIDATE,
+            |step, _, _| step.operation != Operation::InvalidateL2),
+        drain(INVALIDATE_AFTER_LOADS, Error, Counters::of(&[Vm]), Class::MESSAGE, |step, _, family| {
+            family < Family::Gfx110 && step.instruction.immediate().is_some_and(|id| id & 0xf == MESSAGE_GS_DONE)
         }),
-        drain(INVALIDATE_AFTER_LOADS, Error, Counters::of(&[Vm]), |step, _, _| {
-            step.is(Class::INVALIDATE) && step.operation != Operation::InvalidateL2
-        }),
-        drain(INVALIDATE_AFTER_LOADS, Error, Counters::of(&[Vm]), |step, _, family| {
-            step.is(Class::MESSAGE)
-                && family < Family::Gfx110
-                && step.instruction.immediate().is_some_and(|id| id & 0xf == MESSAGE_GS_DONE)
-        }),
-        Drain {
-            only: Some(Queue::Gds),
-            ..drain(GDS_ORDERED, Error, Counters::of(&[Lgkm]), |step, _, _| step.is(Class::GWS))
-        },
+        drain(GDS_ORDERED, Error, Counters::of(&[Lgkm]), Class::GWS, |_, _, _| true).only(Queue::Gds),
         // An atomic store needs no drain, and looks the same.
-        drain(
-            SYSTEM_STORE_DRAIN,
-            Note,
-            Counters::of(&[Vm, Sample, Bvh, Km, Store]),
-            |step, _, _| {
-                step.is(Class::STORE)
-                    && !step.is(Class::ATOMIC)
-                    && step.instruction.field(Field::Scope) == Some(SCOPE_SYSTEM)
-            },
-        ),
-        Drain {
-            only: Some(Queue::VectorTranslation),
-            ..drain(XCNT_DRAIN, Warning, Counters::of(&[X]), |step, _, _| {
-                step.is(Class::ATOMIC) && step.is(Class::VMEM)
-            })
-        },
+        drain(SYSTEM_STORE_DRAIN, Note, Counters::of(&[Vm, Sample, Bvh, Km, Store]), Class::STORE,
+            |step, _, _| !step.is(Class::ATOMIC) && step.instruction.field(Field::Scope) == Some(SCOPE_SYSTEM)),
+        drain(XCNT_DRAIN, Warning, Counters::of(&[X]), Class::ATOMIC, |step, _, _| step.is(Class::VMEM))
+            .only(Queue::VectorTranslation),
     ]
 };

@@ -21,7 +21,7 @@ use self::memory::Memory;
 pub(crate) use self::queues::{Queues, Retirement};
 use super::registry::{CALLEE_ENTRY_WAIT, LOAD_RAW};
 use super::{Fault, Remedy, Rule, Scope, Severity};
-use crate::lift::{Exit, Footprint, Function, Kind, Step, dataflow, union};
+use crate::lift::{Block, Exit, Footprint, Function, Kind, Step, dataflow, union};
 
 pub(super) fn check(function: &Function, scope: &Scope) -> Vec<Fault> {
     let queues = Queues::of(function);
@@ -29,13 +29,15 @@ pub(super) fn check(function: &Function, scope: &Scope) -> Vec<Fault> {
     if matches!(function.kind, Kind::Callee) && scope.wants(CALLEE_ENTRY_WAIT, Severity::Error) {
         entry.inherited = drains::across_calls(queues.processor);
     }
+    let drains: Vec<_> = DRAINS.iter().filter(|it| scope.wants(it.rule, it.severity)).collect();
     let mut checker = Checker {
         function,
         scope,
         queues,
         watches_vccz: queues.family < Family::Gfx101
             && function.operations.has_any(&vccz::BRANCHES),
-        drains: DRAINS.iter().filter(|drain| scope.wants(drain.rule, drain.severity)).collect(),
+        drained_before: drains.iter().fold(Class::empty(), |all, drain| all | drain.classes),
+        drains,
         memory: Memory::new(function, scope),
         held: Footprint::default(),
         needs: Vec::new(),
@@ -76,6 +78,8 @@ struct Checker<'a> {
     queues: Queues,
     watches_vccz: bool,
     drains: Vec<&'static Drain>,
+    /// The classes of all of `drains`.
+    drained_before: Class,
     memory: Memory<'a>,
     /// The registers that the entries hold, and perhaps some that they no longer do.
     held: Footprint,
@@ -86,15 +90,15 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn run(&mut self, block: usize, state: &mut InFlight) {
         self.held = state.footprint();
-        for (index, exit) in self.function.steps_of(block) {
-            let step = &self.function.steps[index];
+        let Block { steps, exit, .. } = &self.function.blocks[block];
+        for (step, index) in self.function.steps[steps.clone()].iter().zip(steps.start..) {
             if self.matters(step, state) {
-                self.step(index, exit, state);
+                self.step(index, if index + 1 == steps.end { *exit } else { Exit::Local }, state);
             } else if self.watches_vccz && step.touches.may_write(Registers::VCC) {
                 vccz::write(state, self.function, index, self.queues);
             }
         }
-        if matches!(self.function.blocks[block].exit, Exit::Call(_)) {
+        if matches!(exit, Exit::Call(_)) {
             let outlasts_call = |queue| {
                 matches!(
                     self.queues.counter(queue),
@@ -119,6 +123,7 @@ impl Checker<'_> {
             | !state.inherited.is_empty()
     }
 
+    #[inline(never)]
     fn step(&mut self, index: usize, exit: Exit, state: &mut InFlight) {
         let step = &self.function.steps[index];
         if let Some(wait) = &step.wait {
@@ -135,15 +140,17 @@ impl Checker<'_> {
         }
 
         self.check_registers(step, state);
-        if drains::may_apply(step, exit) {
+        if step.is(self.drained_before) || exit != Exit::Local {
             self.check_drains(step, exit, state);
         }
         self.memory.check(index, state, &mut self.needs);
         if !self.needs.is_empty() {
             self.report(index, state);
         }
-        if self.watches_vccz {
-            self.faults.extend(vccz::advance(state, self.function, index, self.queues, self.scope));
+        if self.watches_vccz
+            && let Some(fault) = vccz::advance(state, self.function, index, self.queues, self.scope)
+        {
+            self.faults.push(fault);
         }
 
         if !step.counters.is_empty() || step.mode.is_expert {
@@ -213,9 +220,7 @@ impl Checker<'_> {
     }
 
     fn check_drains(&mut self, step: &Step, exit: Exit, state: &InFlight) {
-        for drain in
-            self.drains.iter().filter(|drain| (drain.applies)(step, exit, self.queues.family))
-        {
+        for drain in self.drains.iter().filter(|it| it.is_before(step, exit, self.queues.family)) {
             for entry in state.entries.iter().filter(|entry| entry.key.hold == Hold::Place) {
                 let queue = entry.key.queue;
                 if drain.counters.contains(self.queues.counter(queue))

@@ -26,6 +26,7 @@ pub(super) fn write(state: &mut InFlight, function: &Function, index: usize, que
     }
 }
 
+#[inline]
 pub(super) fn advance(
     state: &mut InFlight,
     function: &Function,

@@ -27,7 +27,7 @@ impl Ends {
         Self { produces: self.produces & other.produces, consumes: self.consumes & other.consumes }
     }
 
-    fn or(self, other: Self) -> Self {
+    pub(super) fn or(self, other: Self) -> Self {
         Self { produces: self.produces | other.produces, consumes: self.consumes | other.consumes }
     }
 }

@@ -19,7 +19,7 @@ mod walk;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use self::index::{Index, Rows};
+use self::index::{Ends, Index, Rows};
 use self::walk::{Code, Open, Progress, Walker};
 use super::fault::Place;
 use super::{Fault, Scope, Severity};
@@ -52,7 +52,7 @@ impl Hazards {
         let ends = self.index.ends_of_all(&function.steps);
         let code = Code { function, ends: &ends, called: None };
         let mut walker = Walker::new(program, &self.index, scope);
-        self.walk_all(&mut walker, code, ends.iter().fold(0, |all, ends| all | ends.consumes));
+        self.walk_all(&mut walker, code);
         if scope.level <= Severity::Warning {
             self.walk_from_returns(&mut walker, code);
         }
@@ -70,10 +70,9 @@ impl Hazards {
         overlap::remove_overlap(function, faults)
     }
 
-    /// For each block, the rows that may find a consumer after it.
-    fn consumed_beyond(&self, code: Code<'_>) -> Vec<Rows> {
+    /// For each block, those of the rows `produced` that may find a consumer after it.
+    fn consumed_beyond(&self, code: Code<'_>, produced: Rows) -> Vec<Rows> {
         let Code { function, ends, .. } = code;
-        let produced = ends.iter().fold(0, |all, ends| all | ends.produces);
         // In postorder only the target of a back edge is still unknown, and it may consume anything.
         let [mut from_start, mut beyond] = [(); 2].map(|()| vec![Rows::MAX; function.blocks.len()]);
         for &block in function.order.iter().rev() {
@@ -88,23 +87,37 @@ impl Hazards {
         beyond
     }
 
-    /// `consumed` has the rows that have a consumer in the function. Others matter only near a call.
-    fn walk_all<'a>(&self, walker: &mut Walker<'a>, code: Code<'a>, consumed: Rows) {
-        let beyond = self.consumed_beyond(code);
-        for &block in &code.function.order {
-            let steps = code.function.blocks[block].steps.clone();
-            let is_local = code.function.blocks[block].exit == Exit::Local;
-            let wanted = if is_local { consumed } else { Rows::MAX };
-            for producer in steps.clone() {
-                let produced = code.ends[producer].produces & wanted;
-                if produced == 0 {
-                    continue;
-                }
-                let rest = producer + 1..steps.end;
-                let (steps, ends) = (&code.function.steps[rest.clone()], &code.ends[rest]);
-                let mut rows = self.index.worth_walking(produced, steps, ends, beyond[block]);
+    fn walk_all<'a>(&self, walker: &mut Walker<'a>, code: Code<'a>) {
+        let Code { function, ends, .. } = code;
+        let all = ends.iter().copied().fold(Ends::default(), Ends::or);
+        // A row with no consumer here matters only if its hazard can get out.
+        let is_closed = function.blocks.iter().all(|block| block.exit == Exit::Local);
+        let wanted = if is_closed { all.produces & all.consumes } else { all.produces };
+        if wanted == 0 {
+            return;
+        }
+        let beyond = self.consumed_beyond(code, wanted);
+        for &block in &function.order {
+            let range = function.blocks[block].steps.clone();
+            let (steps, ends) = (&function.steps[range.clone()], &ends[range.clone()]);
+            let mut next = 0;
+            while let Some(skipped) = ends[next..].iter().position(|it| it.produces & wanted != 0) {
+                let producer = next + skipped;
+                next = producer + 1;
+                let produced = ends[producer].produces & wanted;
+                let mut rows = self.index.worth_walking(
+                    produced,
+                    &steps[next..],
+                    &ends[next..],
+                    beyond[block],
+                );
                 while rows != 0 {
-                    walker.walk_from(code, block, producer, rows.trailing_zeros() as usize);
+                    walker.walk_from(
+                        code,
+                        block,
+                        range.start + producer,
+                        rows.trailing_zeros() as usize,
+                    );
                     rows &= rows - 1;
                 }
             }
@@ -139,7 +152,7 @@ impl Hazards {
         }
         let ends = self.index.ends_of_all(&function.steps);
         let mut walker = Walker::new(caller.program, &self.index, caller.scope);
-        self.walk_all(&mut walker, Code { function, ends: &ends, called: None }, Rows::MAX);
+        self.walk_all(&mut walker, Code { function, ends: &ends, called: None });
         known().entry(address).or_insert(walker.returned.into()).clone()
     }
 }
