@@ -1,7 +1,7 @@
 //! The one way to change a code object.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -14,23 +14,69 @@ use wavemend_decoder::Instruction;
 /// the source line of the instruction.
 #[derive(Clone, Default, Debug)]
 pub struct Edits {
-    changes: BTreeMap<u64, Change>,
+    /// In the order in which they were made. There may be millions, so none has an allocation.
+    log: Vec<(u64, Edit)>,
     sizes: BTreeMap<(u64, String), u64>,
     registers: BTreeMap<String, RegisterCounts>,
 }
 
-/// What happens at one instruction.
-#[derive(Clone, Default, Debug)]
-pub(crate) struct Change {
-    pub before: Vec<Piece>,
-    /// `Some` if the instruction itself goes.
-    pub replacement: Option<Vec<Piece>>,
-    pub after: Vec<Piece>,
+#[derive(Clone, Copy, Debug)]
+enum Edit {
+    Before(Piece),
+    /// The instruction goes, and so does what has replaced it so far.
+    Delete,
+    Instead(Piece),
+    After(Piece),
 }
 
-impl Change {
-    pub(crate) fn pieces(&self) -> impl Iterator<Item = &Piece> {
-        self.before.iter().chain(self.replacement.iter().flatten()).chain(&self.after)
+/// The edits to instructions, by address.
+pub(crate) struct Changes<'a>(Cow<'a, [(u64, Edit)]>);
+
+impl Changes<'_> {
+    pub(crate) fn within(&self, addresses: Range<u64>) -> impl Iterator<Item = Change<'_>> {
+        let edits = &self.0[self.0.partition_point(|edit| edit.0 < addresses.start)..];
+        let edits = &edits[..edits.partition_point(|edit| edit.0 < addresses.end)];
+        edits.chunk_by(|a, b| a.0 == b.0).map(|edits| Change { address: edits[0].0, edits })
+    }
+}
+
+/// What happens at one instruction.
+#[derive(Clone, Copy)]
+pub(crate) struct Change<'a> {
+    pub address: u64,
+    edits: &'a [(u64, Edit)],
+}
+
+impl<'a> Change<'a> {
+    /// Whether the instruction itself goes.
+    pub(crate) fn is_replacing(self) -> bool {
+        self.edits.iter().any(|edit| matches!(edit.1, Edit::Delete))
+    }
+
+    pub(crate) fn before(self) -> impl Iterator<Item = &'a Piece> {
+        self.edits.iter().filter_map(|edit| match &edit.1 {
+            Edit::Before(piece) => Some(piece),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn replacement(self) -> impl Iterator<Item = &'a Piece> {
+        let deletion = self.edits.iter().rposition(|edit| matches!(edit.1, Edit::Delete));
+        self.edits[deletion.unwrap_or(self.edits.len())..].iter().filter_map(|edit| match &edit.1 {
+            Edit::Instead(piece) => Some(piece),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn after(self) -> impl Iterator<Item = &'a Piece> {
+        self.edits.iter().filter_map(|edit| match &edit.1 {
+            Edit::After(piece) => Some(piece),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn pieces(self) -> impl Iterator<Item = &'a Piece> {
+        self.before().chain(self.replacement()).chain(self.after())
     }
 }
 
@@ -136,22 +182,23 @@ impl RegisterCounts {
 impl Edits {
     /// Adds code before the instruction at `address`, behind any that was added there earlier.
     pub fn insert_before(&mut self, address: u64, code: impl IntoIterator<Item: Into<Piece>>) {
-        extend(&mut self.changes.entry(address).or_default().before, code);
+        self.add(address, Edit::Before, code);
     }
 
     /// Adds code after the instruction at `address`. A branch to its successor skips that code.
     pub fn insert_after(&mut self, address: u64, code: impl IntoIterator<Item: Into<Piece>>) {
-        extend(&mut self.changes.entry(address).or_default().after, code);
+        self.add(address, Edit::After, code);
     }
 
     /// Puts code in the place of the instruction at `address`, and of any earlier replacement.
     pub fn replace(&mut self, address: u64, code: impl IntoIterator<Item: Into<Piece>>) {
-        extend(self.changes.entry(address).or_default().replacement.insert(Vec::new()), code);
+        self.delete(address);
+        self.add(address, Edit::Instead, code);
     }
 
     /// Removes the instruction at `address`.
     pub fn delete(&mut self, address: u64) {
-        self.changes.entry(address).or_default().replacement = Some(Vec::new());
+        self.log.push((address, Edit::Delete));
     }
 
     /// Makes the function symbol `name` at `address` cover the `size` bytes that follow it now, and
@@ -168,21 +215,10 @@ impl Edits {
 
     /// Makes the edits of `other` after these.
     pub fn merge(&mut self, mut other: Self) {
-        if self.changes.is_empty() {
-            std::mem::swap(&mut self.changes, &mut other.changes);
+        if self.log.is_empty() {
+            std::mem::swap(&mut self.log, &mut other.log);
         }
-        for (address, change) in other.changes {
-            let merged = match self.changes.entry(address) {
-                Entry::Occupied(entry) => entry.into_mut(),
-                Entry::Vacant(entry) => {
-                    entry.insert(change);
-                    continue;
-                }
-            };
-            extend(&mut merged.before, change.before);
-            extend(&mut merged.after, change.after);
-            merged.replacement = change.replacement.or(merged.replacement.take());
-        }
+        self.log.extend(other.log);
         self.sizes.extend(other.sizes);
         for (kernel, counts) in other.registers {
             self.raise_registers(&kernel, counts);
@@ -191,11 +227,24 @@ impl Edits {
 
     /// Whether there is nothing to do.
     pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.sizes.is_empty() && self.registers.is_empty()
+        self.log.is_empty() && self.sizes.is_empty() && self.registers.is_empty()
     }
 
-    pub(crate) fn changes_in(&self, addresses: Range<u64>) -> impl Iterator<Item = (u64, &Change)> {
-        self.changes.range(addresses).map(|(&address, change)| (address, change))
+    fn add(
+        &mut self,
+        at: u64,
+        edit: fn(Piece) -> Edit,
+        code: impl IntoIterator<Item: Into<Piece>>,
+    ) {
+        self.log.extend(code.into_iter().map(|piece| (at, edit(piece.into()))));
+    }
+
+    pub(crate) fn changes(&self) -> Changes<'_> {
+        let mut edits = Cow::Borrowed(&self.log[..]);
+        if !edits.is_sorted_by_key(|edit| edit.0) {
+            edits.to_mut().sort_by_key(|edit| edit.0);
+        }
+        Changes(edits)
     }
 
     /// By the symbol's address and name.
@@ -206,11 +255,4 @@ impl Edits {
     pub(crate) fn registers(&self) -> &BTreeMap<String, RegisterCounts> {
         &self.registers
     }
-}
-
-/// Most lists hold one piece and there may be millions of them, so none is given spare room.
-fn extend(pieces: &mut Vec<Piece>, code: impl IntoIterator<Item: Into<Piece>>) {
-    let code = code.into_iter();
-    pieces.reserve_exact(code.size_hint().0);
-    pieces.extend(code.map(Into::into));
 }

@@ -92,8 +92,11 @@ pub fn fix<'a>(
         rewrite.settle()?;
         rewrite.recompute()?;
     }
-    if options.force_waits || options.force_nops > 0 {
-        rewrite.force()?;
+    if options.force_waits {
+        rewrite.force(repair::force_waits)?;
+    }
+    if options.force_nops > 0 {
+        rewrite.force(|function| repair::force_nops(function, options.force_nops))?;
     }
     rewrite.finish()
 }
@@ -202,24 +205,26 @@ impl<'a, 'o> Rewrite<'a, 'o> {
             .extents()
             .par_iter()
             .filter(|it| program.is_selected(it, &self.options.functions));
-        selected
-            .map(|extent| each(extent, &program.lift(extent)))
-            .reduce(Survey::default, Survey::followed_by)
+        let survey = |extent| {
+            let function = program.lift(extent);
+            let survey = each(extent, &function);
+            if !survey.edits.is_empty() {
+                program.keep_outline(extent, &function);
+            }
+            survey
+        };
+        selected.map(survey).reduce(Survey::default, Survey::followed_by)
     }
 
     /// Changes each function that can be resized, whatever its faults.
     fn change_all(
         &self,
         program: &Program<'_>,
-        change: impl Fn(&mut Draft<'_>) -> Saved + Sync,
+        change: impl Fn(&Extent<'_>, &Function) -> Survey + Sync,
     ) -> Survey {
-        self.survey(program, |extent, function| {
-            if !function.can_be_resized() {
-                return Survey::default();
-            }
-            let mut draft = Draft::new(function);
-            let saved = change(&mut draft);
-            Survey { edits: draft.into_edits(extent), saved, ..Survey::default() }
+        self.survey(program, |extent, function| match function.can_be_resized() {
+            true => change(extent, function),
+            false => Survey::default(),
         })
     }
 
@@ -228,7 +233,11 @@ impl<'a, 'o> Rewrite<'a, 'o> {
         self.edit(|this, program| {
             let recomputer =
                 Recomputer::new(program, this.options.recompute, this.options.assume_no_fences);
-            let survey = this.change_all(program, |draft| recomputer.recompute(draft));
+            let survey = this.change_all(program, |extent, function| {
+                let mut draft = Draft::new(function);
+                let saved = recomputer.recompute(&mut draft);
+                Survey { edits: draft.into_edits(extent), saved, ..Survey::default() }
+            });
             saved = survey.saved;
             Ok(survey.edits)
         })?;
@@ -236,16 +245,9 @@ impl<'a, 'o> Rewrite<'a, 'o> {
         Ok(())
     }
 
-    fn force(&mut self) -> Result<bool, RewriteError> {
-        let force = |draft: &mut Draft<'_>| {
-            if self.options.force_waits {
-                repair::force_waits(draft);
-            }
-            if self.options.force_nops > 0 {
-                repair::force_nops(draft, self.options.force_nops);
-            }
-            Saved::default()
-        };
+    fn force(&mut self, edits: impl Fn(&Function) -> Edits + Sync) -> Result<bool, RewriteError> {
+        let force =
+            |_: &Extent<'_>, it: &Function| Survey { edits: edits(it), ..Survey::default() };
         self.edit(|this, program| Ok(this.change_all(program, force).edits))
     }
 

@@ -46,6 +46,23 @@ impl<'a> CodeObject<'a> {
     }
 }
 
+/// Takes an unsigned LEB128 number off the front of `bytes`. Debug data has millions, nearly all of
+/// one or two bytes, and gimli's reader is not inlined.
+#[inline(always)]
+pub(crate) fn take_leb128(bytes: &mut &[u8]) -> gimli::Result<u64> {
+    if let &[low, high, ..] = *bytes
+        && low & high < 0x80
+    {
+        let is_long = low >> 7;
+        *bytes = &bytes[1 + usize::from(is_long)..];
+        return Ok(u64::from(low & 0x7f) | u64::from(high * is_long) << 7);
+    }
+    let mut reader = gimli::EndianSlice::new(bytes, gimli::LittleEndian);
+    let value = gimli::leb128::read::unsigned(&mut reader)?;
+    *bytes = reader.slice();
+    Ok(value)
+}
+
 /// The contents of a section that starts with a compression header.
 pub(crate) fn expand(section: &[u8]) -> Option<Vec<u8>> {
     let (header, packed) = pod::from_bytes::<CompressionHeader>(section).ok()?;

@@ -11,11 +11,14 @@ pub(super) struct AddressMap<'a> {
     elf: &'a Elf<'a>,
     layouts: &'a [Layout<'a>],
     pub placement: Placement,
+    /// The shift of the first code section.
+    first_shift: u64,
 }
 
 impl<'a> AddressMap<'a> {
     pub(super) fn new(elf: &'a Elf<'a>, layouts: &'a [Layout<'a>], placement: Placement) -> Self {
-        Self { elf, layouts, placement }
+        let map = Self { elf, layouts, placement, first_shift: 0 };
+        Self { first_shift: layouts.first().map_or(0, |it| map.shift(it.section.index)), ..map }
     }
 
     pub(super) fn elf(&self) -> &'a Elf<'a> {
@@ -69,6 +72,9 @@ impl<'a> AddressMap<'a> {
     /// The new value of a pointer. A compiler may fold an offset into one, so that it points just
     /// outside its section; it then goes with the nearest.
     pub(super) fn pointer(&self, old: u64) -> u64 {
+        if let Some(new) = self.inside(old) {
+            return new;
+        }
         let distance = |&index: &usize| {
             let section = &self.elf.sections[index];
             (section.address.wrapping_sub(old) as i64)
@@ -101,8 +107,22 @@ impl<'a> AddressMap<'a> {
 
     /// The new addresses of the code at `old`; `None` if that is not code, as when the linker has
     /// discarded a function and left its debug data.
-    #[inline]
+    #[inline(always)]
     pub(super) fn code_range(&self, old: Range<u64>) -> Option<Range<u64>> {
+        match self.inside(old.start).zip(self.inside(old.end)) {
+            Some((start, end)) if old.start < old.end => Some(start..end),
+            _ => self.search_range(old),
+        }
+    }
+
+    /// The new address for one inside a function of the first code section, as most are. It may
+    /// not know.
+    #[inline(always)]
+    pub(super) fn inside(&self, old: u64) -> Option<u64> {
+        Some(self.layouts.first()?.inside(old)?.wrapping_add(self.first_shift))
+    }
+
+    fn search_range(&self, old: Range<u64>) -> Option<Range<u64>> {
         match self.layout_at(old.start) {
             Some(layout) => Some(self.moved_range(layout.section.index, Some(layout), old)),
             None => Some(self.range_in(self.code_section(old.start)?, old)),

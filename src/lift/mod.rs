@@ -14,8 +14,9 @@ mod step;
 mod summary;
 mod wave_size;
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
+use rustc_hash::FxHashMap;
 use wavemend_decoder::{Isa, WaveSize};
 
 pub(crate) use self::extents::{Extent, Kind};
@@ -35,11 +36,14 @@ pub(crate) struct Program<'a> {
     extents: Vec<Extent<'a>>,
     /// By extent: functions that a caller's analysis has looked into.
     callees: Vec<OnceLock<Box<Function>>>,
+    /// By address: functions that were lifted to find edits, and have yet to be laid out.
+    outlines: Mutex<FxHashMap<u64, Outline>>,
 }
 
 impl<'a> Program<'a> {
     pub(crate) fn new(object: &'a CodeObject<'a>) -> Self {
-        let mut program = Self { object, extents: extents::from_symbols(object), callees: vec![] };
+        let extents = extents::from_symbols(object);
+        let mut program = Self { object, extents, callees: vec![], outlines: Mutex::default() };
         program.extents = extents::split_orphans(&program);
         wave_size::assign(&mut program);
         program.callees.resize_with(program.extents.len(), OnceLock::new);

@@ -2,7 +2,10 @@
 //!
 //! That is all that listings and layout need, and for most functions it takes no analysis.
 
-use wavemend_decoder::{Class, Family, Instruction, Isa, Operation};
+use std::sync::{MutexGuard, PoisonError};
+
+use rustc_hash::FxHashMap;
+use wavemend_decoder::{Class, Family, Instruction, Isa, Operation, Shape};
 
 use super::obstacle::LARGEST_FUNCTION;
 use super::summary::Operations;
@@ -21,7 +24,7 @@ pub(crate) struct Outline {
 #[derive(Clone, Copy)]
 pub(crate) struct Placed {
     pub address: u64,
-    pub instruction: Instruction,
+    pub shape: Shape,
     pub operation: Operation,
     pub is_branch: bool,
     pub is_setreg: bool,
@@ -30,26 +33,32 @@ pub(crate) struct Placed {
 
 impl Placed {
     #[inline(always)]
-    fn new(address: u64, instruction: Instruction, vgpr_banks: u8) -> Self {
-        let class = instruction.class();
+    fn new(address: u64, shape: Shape) -> Self {
+        let class = shape.class();
         Self {
             address,
-            instruction,
-            operation: instruction.operation(),
+            shape,
+            operation: shape.operation(),
             is_branch: class.intersects(Class::BRANCH),
             is_setreg: class.intersects(Class::SETREG),
-            vgpr_banks,
+            vgpr_banks: 0,
         }
     }
 
+    /// `extent` must be that of its function.
+    #[inline]
+    pub(crate) fn instruction(&self, extent: &Extent<'_>) -> Instruction {
+        self.shape.instruction(&extent.bytes[(self.address - extent.start) as usize..])
+    }
+
     pub(crate) fn end(&self) -> u64 {
-        self.address + self.instruction.size() as u64
+        self.address + self.shape.size() as u64
     }
 
     /// Where a branch or `s_call` leads.
     #[inline]
     pub(crate) fn branch_target(&self) -> Option<u64> {
-        let offset = self.is_branch.then(|| self.instruction.branch_offset())??;
+        let offset = self.is_branch.then(|| self.shape.branch_offset())??;
         Some(self.end().wrapping_add_signed(offset.into()))
     }
 }
@@ -68,13 +77,26 @@ const JUMPS: [Operation; 4] = {
 impl Program<'_> {
     /// An outline to show. Its `hidden` may be incomplete.
     pub(crate) fn outline(&self, extent: &Extent<'_>) -> Outline {
-        self.scan(extent, &[]).unwrap_or_else(|| Outline::of(self.lift(extent)))
+        self.scan(extent, &[]).unwrap_or_else(|| Outline::of(&self.lift(extent)))
+    }
+
+    /// Spares [`outline_to_edit`](Self::outline_to_edit) the decoding of a function.
+    pub(crate) fn keep_outline(&self, extent: &Extent<'_>, function: &Function) {
+        let outline = Outline::of(function);
+        self.outlines().insert(extent.start, outline);
+    }
+
+    fn outlines(&self) -> MutexGuard<'_, FxHashMap<u64, Outline>> {
+        self.outlines.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn outline_to_edit(&self, extent: &Extent<'_>) -> Outline {
+        if let Some(kept) = self.outlines().remove(&extent.start) {
+            return kept;
+        }
         let is_plain = !extent.has_preload_entry() && extent.end - extent.start <= LARGEST_FUNCTION;
         let scanned = is_plain.then(|| self.scan(extent, &JUMPS)).flatten();
-        scanned.unwrap_or_else(|| Outline::of(self.lift(extent)))
+        scanned.unwrap_or_else(|| Outline::of(&self.lift(extent)))
     }
 
     /// `None` if the function needs analysis, as it does with any of `unwanted`.
@@ -84,40 +106,42 @@ impl Program<'_> {
         }
         let isa = self.isa(extent.wave_size);
         let has_banks = isa.processor().family() == Family::Gfx125;
-        let mut stops = Operations::default();
-        READING_PC
-            .iter()
-            .chain(&[Operation::SetVgprMsb])
-            .chain(unwanted)
-            .for_each(|&operation| stops.add(operation));
-
         let mut instructions = Vec::with_capacity(extent.bytes.len() / 4);
-        let (mut offset, mut operations) = (0, Operations::default());
-        while offset < extent.bytes.len() {
-            let instruction = isa.decode(&extent.bytes[offset..]).ok()?;
-            let placed = Placed::new(extent.start + offset as u64, instruction, 0);
+        let (mut rest, mut address) = (extent.bytes, extent.start);
+        let (mut operations, mut has_setreg) = (Operations::default(), false);
+        while !rest.is_empty() {
+            let placed = Placed::new(address, isa.skim(rest).ok()?);
             operations.add(placed.operation);
-            if operations.meets(stops) || has_banks && placed.is_setreg {
-                return None;
-            }
-            offset += instruction.size();
+            has_setreg |= placed.is_setreg;
+            (rest, address) = (&rest[placed.shape.size()..], placed.end());
             instructions.push(placed);
         }
-        Some(Outline { isa, instructions, references: vec![], hidden: vec![], operations })
+        let needs_analysis = [&READING_PC, &[Operation::SetVgprMsb][..], unwanted]
+            .into_iter()
+            .any(|stops| operations.has_any(stops))
+            || has_banks && has_setreg;
+        let (references, hidden) = (vec![], vec![]);
+        (!needs_analysis).then_some(Outline { isa, instructions, references, hidden, operations })
     }
 }
 
 impl Outline {
-    fn of(function: Function) -> Self {
-        let Function { isa, steps, references, unanalysed: mut hidden, operations, .. } = function;
-        let placed = |it: &Step| Placed::new(it.address, it.instruction, it.mode.vgpr_banks);
-        hidden.retain(|obstacle| obstacle.reason.hides_address());
+    fn of(function: &Function) -> Self {
+        let placed = |it: &Step| Placed {
+            address: it.address,
+            shape: it.instruction.shape(),
+            operation: it.operation,
+            is_branch: it.is(Class::BRANCH),
+            is_setreg: it.is(Class::SETREG),
+            vgpr_banks: it.mode.vgpr_banks,
+        };
+        let hidden = function.unanalysed.iter().filter(|obstacle| obstacle.reason.hides_address());
         Self {
-            isa,
-            instructions: steps.iter().map(placed).collect(),
-            references,
-            hidden,
-            operations,
+            isa: function.isa,
+            instructions: function.steps.iter().map(placed).collect(),
+            references: function.references.clone(),
+            hidden: hidden.copied().collect(),
+            operations: function.operations,
         }
     }
 

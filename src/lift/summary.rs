@@ -128,10 +128,6 @@ impl Operations {
         self.0 |= 1 << operation as u8;
     }
 
-    pub(super) fn meets(self, other: Self) -> bool {
-        self.0 & other.0 != 0
-    }
-
     pub(crate) fn has_any(self, operations: &[Operation]) -> bool {
         operations.iter().any(|&operation| self.0 >> operation as u8 & 1 != 0)
     }

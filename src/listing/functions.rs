@@ -38,7 +38,7 @@ pub fn decode_functions<'a>(
             instructions: outline
                 .instructions
                 .iter()
-                .map(|it| (it.address, it.instruction))
+                .map(|it| (it.address, it.instruction(extent)))
                 .collect(),
         })
     })

@@ -2,7 +2,7 @@
 
 use crate::code_object::{CodeObject, Relocation};
 use crate::edits::Part;
-use crate::lift::{Addend, Outline, Placed, Reference};
+use crate::lift::{Addend, Extent, Outline, Placed, Reference};
 
 /// A literal follows an instruction's first word, or its second.
 const LITERAL_OFFSETS: [u64; 2] = [4, 8];
@@ -50,7 +50,7 @@ impl Form {
 }
 
 /// Sorted by instruction.
-pub(super) fn find(object: &CodeObject<'_>, outline: &Outline) -> Vec<Link> {
+pub(super) fn find(object: &CodeObject<'_>, extent: &Extent<'_>, outline: &Outline) -> Vec<Link> {
     let branch = |it: &Placed| {
         Some(Link {
             holder: it.address,
@@ -81,7 +81,7 @@ pub(super) fn find(object: &CodeObject<'_>, outline: &Outline) -> Vec<Link> {
     }
     if object.is_relocatable() {
         let with_literal =
-            outline.instructions.iter().filter(|it| it.instruction.literal().is_some());
+            outline.instructions.iter().filter(|it| it.instruction(extent).literal().is_some());
         let relocated = with_literal.filter(|it| {
             relocation_of(object, it.address).is_some_and(|found| found.place < it.end())
         });

@@ -45,7 +45,7 @@ pub(crate) struct Listing<'a> {
 impl<'a> Listing<'a> {
     pub(crate) fn new(program: &'a Program<'a>, extent: &'a Extent<'a>) -> Self {
         let outline = program.outline(extent);
-        let links = link::find(program.object(), &outline);
+        let links = link::find(program.object(), extent, &outline);
         let rows = rows::cut(extent, &outline, &links);
         let mut listing =
             Self { program, extent, isa: outline.isa, rows, labels: Vec::new(), links };

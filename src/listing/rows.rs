@@ -31,8 +31,8 @@ pub(super) fn cut(extent: &Extent<'_>, outline: &Outline, links: &[Link]) -> Vec
         covered = run[run.len() - 1].end();
         rows.extend(run.iter().map(|placed| Row {
             address: placed.address,
-            instruction: Some(placed.instruction),
-            size: placed.instruction.size() as u8,
+            instruction: Some(placed.instruction(extent)),
+            size: placed.shape.size() as u8,
             vgpr_banks: placed.vgpr_banks,
             has_link: false,
         }));

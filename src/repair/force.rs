@@ -1,41 +1,46 @@
 //! Blunt changes that show whether a wrong answer comes from a missing wait or a hazard.
 
 use rustc_hash::FxHashMap;
-use wavemend_decoder::{Class, Counter, Family, Wait};
+use wavemend_decoder::{Class, Counter, Counters, Family, Wait};
 
-use super::Draft;
-use crate::lift::{self, Step};
+use crate::edits::Edits;
+use crate::lift::{self, Function};
 
 /// Waits for each memory operation directly after it.
-pub(crate) fn force_waits(draft: &mut Draft<'_>) {
-    let function = &draft.function;
-    let isa = function.isa;
+pub(crate) fn force_waits(function: &Function) -> Edits {
+    let (isa, steps) = (function.isa, &function.steps);
     // Up to gfx11 one instruction holds these three.
-    let shared = [Counter::Vm, Counter::Exp, Counter::Lgkm]
-        .into_iter()
-        .filter(|_| isa.processor().family() < Family::Gfx120);
-    let missing = |(index, step): (usize, &Step)| {
-        let following = || function.steps[index + 1..].iter().take_while(|next| next.is_idle());
-        let is_open = |&counter: &Counter| !following().any(|next| next.drains(counter));
-        let counters = step.counters.iter().chain(shared.clone()).filter(is_open);
-        let needs_wait = step.counters.iter().any(|counter| is_open(&counter));
-        needs_wait.then(|| (index, Wait::draining(counters)))
+    let shared = match isa.processor().family() < Family::Gfx120 {
+        true => Counters::of(&[Counter::Vm, Counter::Exp, Counter::Lgkm]),
+        false => Counters::EMPTY,
     };
-    let waits: Vec<(usize, Wait)> =
-        function.live_steps().filter(|it| !it.1.counters.is_empty()).filter_map(missing).collect();
-    let mut encoded: FxHashMap<Wait, Vec<_>> = FxHashMap::default();
-    for (index, wait) in waits {
-        let code = encoded.entry(wait).or_insert_with(|| isa.waits(wait).collect());
-        draft.insert_after(index, code.iter().copied());
+    let mut edits = Edits::default();
+    let mut encoded: FxHashMap<Counters, Vec<_>> = FxHashMap::default();
+    for block in function.live_blocks() {
+        for index in function.blocks[block].steps.clone() {
+            let step = &steps[index];
+            let following = || steps[index + 1..].iter().take_while(|next| next.is_idle());
+            let is_open = |&counter: &Counter| !following().any(|next| next.drains(counter));
+            if step.counters.iter().any(|counter| is_open(&counter))
+                && steps.get(index + 1).is_some_and(|next| next.address == step.end())
+            {
+                let open: Counters =
+                    step.counters.iter().chain(shared.iter()).filter(is_open).collect();
+                let encode = || isa.waits(Wait::draining(open.iter())).collect();
+                let code = encoded.entry(open).or_insert_with(encode);
+                edits.insert_before(step.end(), code.iter().copied());
+            }
+        }
     }
-    draft.end_round();
+    edits
 }
 
 /// Puts at least `states` wait states of nops before each instruction.
-pub(crate) fn force_nops(draft: &mut Draft<'_>, states: u8) {
-    let function = &draft.function;
-    let mut padding = Vec::new();
-    for &block in &function.order {
+pub(crate) fn force_nops(function: &Function, states: u8) -> Edits {
+    let states = usize::from(states);
+    let paddings: Vec<_> = (0..=states).map(|missing| lift::nops(function.isa, missing)).collect();
+    let mut edits = Edits::default();
+    for block in function.live_blocks() {
         let mut found = 0;
         for index in function.blocks[block].steps.clone() {
             let step = &function.steps[index];
@@ -47,14 +52,11 @@ pub(crate) fn force_nops(draft: &mut Draft<'_>, states: u8) {
             let must_follow =
                 index > 0 && function.steps[index - 1].is(Class::PERM_PK16 | Class::EXPORT);
             if !must_follow && !function.is_in_preload_header(step) {
-                padding.push((index, usize::from(states).saturating_sub(found)));
+                let padding = &paddings[states.saturating_sub(found)];
+                edits.insert_before(step.address, padding.iter().copied());
             }
             found = 0;
         }
     }
-    let isa = function.isa;
-    for (index, states) in padding {
-        draft.insert_before(index, lift::nops(isa, states));
-    }
-    draft.end_round();
+    edits
 }

@@ -34,6 +34,7 @@ pub(crate) fn raises(
     old_address: &(impl Fn(u64) -> Option<u64> + Sync),
 ) -> Edits {
     let (old, new) = (CallGraph::new(original), CallGraph::new(edited));
+    let changes = edits.changes();
     let old_position = |position: usize| {
         let extent = &edited.extents()[position];
         original.position_of((extent.start..extent.end).step_by(4).find_map(old_address)?)
@@ -42,7 +43,7 @@ pub(crate) fn raises(
         let before = match old_position(position) {
             Some(before) => {
                 let extent = &original.extents()[before];
-                edits.changes_in(extent.start..extent.end).find(|it| may_need_more(it.1))?;
+                changes.within(extent.start..extent.end).find(|&it| may_need_more(it))?;
                 old.needs(before)
             }
             // Nothing of it was kept.
@@ -86,12 +87,12 @@ pub(crate) fn raises(
 
 /// Added waits and nops need nothing. Anything else may use a register, change which ones the
 /// old code uses, or make dead code live.
-fn may_need_more(change: &Change) -> bool {
+fn may_need_more(change: Change<'_>) -> bool {
     let needs_nothing = |piece: &Piece| {
         matches!(piece, Piece::Instruction(new)
             if new.class().intersects(Class::WAIT | Class::DEPCTR | Class::NOP) && new.effects().accesses().is_empty())
     };
-    change.replacement.is_some() || !change.pieces().all(needs_nothing)
+    change.is_replacing() || !change.pieces().all(needs_nothing)
 }
 
 impl<'a> CallGraph<'a> {

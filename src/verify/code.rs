@@ -90,8 +90,9 @@ pub(super) fn walk(files: &Files<'_>, spans: &[Span; 2]) -> Result<Walked> {
         "the symbol at {} no longer covers its code",
         place()
     );
+    let unsound = units::unsound_clauses(&new);
     ensure!(
-        units::unsound_clauses(&new) <= units::unsound_clauses(&old) + added_clauses,
+        unsound <= added_clauses || unsound <= units::unsound_clauses(&old) + added_clauses,
         "an s_clause after {} now covers something that a clause cannot hold",
         place()
     );
@@ -291,9 +292,9 @@ impl Walker<'_, '_> {
         let place = || files.new.describe(unit.address);
         self.walked.listed += 1;
         self.advance_to((entry.anchor, if entry.position == Position::Before { 0 } else { 2 }))?;
-        let listed = entry.instruction.words().iter().flat_map(|word| word.to_le_bytes());
+        let listed = entry.instruction.words().iter().map(|word| word.to_le_bytes());
         ensure!(
-            listed.eq(unit.bytes.iter().copied()),
+            listed.eq(unit.bytes.as_chunks().0.iter().copied()),
             "the map has `{}` at {}, but the file has {}",
             entry.instruction,
             place(),

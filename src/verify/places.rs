@@ -315,7 +315,13 @@ impl<'p, 'a> Places<'p, 'a> {
             met == map.deleted.len() + map.inserted.len(),
             "the map lists edits that were not made"
         );
+        // Nearly all are in code, and are the very runs that the walk has found.
+        let mut walked = self.walked.iter().flat_map(|walked| &walked.runs).peekable();
         for run in &map.ranges {
+            while walked.next_if(|it| it.old < run.old).is_some() {}
+            if walked.peek().is_some_and(|it| (it.old, it.new) == (run.old, run.new)) {
+                continue;
+            }
             let found = match self.region_at(run.old) {
                 Some(_) => self.counterpart(run.old),
                 None => self.files.old.section_at(run.old).map(|_| self.data(run.old)),

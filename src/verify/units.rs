@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wavemend_decoder::{Class, Instruction, Isa, Operand, Operation, Role};
+use wavemend_decoder::{Class, Instruction, Isa, Operand, Operation, Role, Shape};
 
 use super::image::Image;
 
@@ -11,8 +11,8 @@ use super::image::Image;
 pub(super) struct Unit<'a> {
     pub address: u64,
     pub bytes: &'a [u8],
-    /// `None` for data. The instruction is decoded again when asked for, which few are.
-    isa: Option<Isa>,
+    /// `None` for data.
+    shape: Option<Shape>,
     pub operation: Operation,
     /// Whether it is a branch, a jump or a call.
     pub is_branch: bool,
@@ -43,26 +43,26 @@ pub(super) fn decode<'a>(image: &Image<'a>, isa: Isa, addresses: Range<u64>) -> 
 
 impl<'a> Unit<'a> {
     fn opaque(address: u64, bytes: &'a [u8]) -> Self {
-        Self { address, bytes, isa: None, operation: Operation::Other, is_branch: false }
+        Self { address, bytes, shape: None, operation: Operation::Other, is_branch: false }
     }
 
     /// Zeros would decode, but are padding. After data of an odd size they restore the alignment.
     #[inline(always)]
     pub(super) fn decode(isa: Isa, address: u64, bytes: &'a [u8]) -> Self {
         let word = &bytes[..bytes.len().min(4 - address as usize % 4)];
-        let decoded = (word.len() == 4 && word != [0; 4]).then(|| isa.decode(bytes).ok()).flatten();
-        let Some(instruction) = decoded else { return Self::opaque(address, word) };
-        let (bytes, operation) = (&bytes[..instruction.size()], instruction.operation());
-        let is_branch = instruction.class().intersects(Class::BRANCH);
-        Self { address, bytes, isa: Some(isa), operation, is_branch }
+        let decoded = (word.len() == 4 && word != [0; 4]).then(|| isa.skim(bytes).ok()).flatten();
+        let Some(shape) = decoded else { return Self::opaque(address, word) };
+        let (bytes, operation) = (&bytes[..shape.size()], shape.operation());
+        let is_branch = shape.class().intersects(Class::BRANCH);
+        Self { address, bytes, shape: Some(shape), operation, is_branch }
     }
 
     pub(super) fn is_instruction(&self) -> bool {
-        self.isa.is_some()
+        self.shape.is_some()
     }
 
     pub(super) fn instruction(&self) -> Option<Instruction> {
-        self.isa?.decode(self.bytes).ok()
+        Some(self.shape?.instruction(self.bytes))
     }
 
     pub(super) fn end(&self) -> u64 {
@@ -70,11 +70,11 @@ impl<'a> Unit<'a> {
     }
 
     pub(super) fn is(&self, class: Class) -> bool {
-        self.instruction().is_some_and(|instruction| instruction.class().intersects(class))
+        self.shape.is_some_and(|shape| shape.class().intersects(class))
     }
 
     pub(super) fn branch_target(&self) -> Option<u64> {
-        let offset = self.is_branch.then(|| self.instruction())??.branch_offset()?;
+        let offset = self.shape.filter(|_| self.is_branch)?.branch_offset()?;
         Some(self.end().wrapping_add_signed(offset.into()))
     }
 
@@ -84,7 +84,7 @@ impl<'a> Unit<'a> {
 
     /// Whether assemblers and linkers put such a thing between functions.
     pub(super) fn is_padding(&self) -> bool {
-        match self.instruction() {
+        match self.shape {
             Some(_) => self.operation == Operation::CodeEnd || self.is(Class::NOP),
             None => self.bytes.len() <= 4 && self.bytes.iter().all(|&byte| byte == 0),
         }
@@ -123,11 +123,10 @@ impl<'a> Unit<'a> {
 pub(super) fn unsound_clauses(units: &[Unit<'_>]) -> usize {
     let kind = |unit: &Unit<'_>| {
         let kinds = Class::VMEM | Class::SMEM | Class::DS | Class::VALU;
-        unit.instruction().map_or(Class::empty(), |instruction| instruction.class() & kinds)
+        unit.shape.map_or(Class::empty(), |shape| shape.class() & kinds)
     };
     let is_unsound = |&(at, clause): &(usize, &Unit<'_>)| {
-        let length =
-            clause.instruction().and_then(|it| it.immediate()).map_or(0, |it| (it & 63) + 1);
+        let length = clause.shape.and_then(Shape::immediate).map_or(0, |it| (it & 63) + 1);
         let covered = units[at + 1..].iter().take(length.into());
         let mut kinds = covered.filter(|it| !it.is(Class::NOP) && !it.is_hint()).map(kind);
         kinds.next().is_some_and(|first| first.is_empty() || kinds.any(|it| !it.intersects(first)))

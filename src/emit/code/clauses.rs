@@ -35,7 +35,7 @@ pub(super) fn adjust(outline: &Outline, stretch: &mut Stretch<'_>) {
             item.anchor < last.address || item.order == Order::before(last.address)
         });
         let inside = &stretch.items[next..next + inside.count()];
-        let (skipped, length) = cover(inside, kind(&members[0].instruction), old_length);
+        let (skipped, length) = cover(inside, kind(members[0].shape.class()), old_length);
         let immediate = clause.immediate().unwrap_or(0) & !LENGTH_BITS | length.saturating_sub(1);
         let Some(adjusted) = clause.with_immediate(immediate).filter(|_| length >= 2) else {
             stretch.deleted.push(address);
@@ -54,13 +54,16 @@ pub(super) fn adjust(outline: &Outline, stretch: &mut Stretch<'_>) {
         stretch.items[at..=at + skipped].rotate_left(1);
     }
 
+    if gone.is_empty() {
+        return;
+    }
     let (mut gone, mut index) = (gone.into_iter().peekable(), 0..);
     stretch.items.retain(|_| gone.next_if_eq(&index.next().unwrap_or(0)).is_none());
 }
 
-fn kind(instruction: &Instruction) -> Class {
+fn kind(class: Class) -> Class {
     let units = Class::VMEM | Class::SMEM | Class::DS | Class::VALU;
-    instruction.class() & (units | Class::LOAD | Class::STORE | Class::SAMPLER | Class::BVH)
+    class & (units | Class::LOAD | Class::STORE | Class::SAMPLER | Class::BVH)
 }
 
 /// How many items come before the first member, and how many instructions the clause then has.
@@ -71,7 +74,7 @@ fn cover(items: &[Item], wanted: Class, old_length: u16) -> (usize, u16) {
         Content::New { instruction, .. } => {
             // gfx10.1 forbids the longer image instructions in a clause.
             !wanted.is_empty()
-                && kind(instruction) == wanted
+                && kind(instruction.class()) == wanted
                 && !instruction.class().intersects(Class::NSA)
         }
         Content::Copy(_) | Content::Label(..) => false,

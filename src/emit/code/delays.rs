@@ -28,9 +28,7 @@ pub(super) fn adjust(outline: &Outline, stretch: &mut Stretch<'_>) {
     let is_vector = |class: Class| class.intersects(Class::VALU);
     let adds_vector = |item: &Item| matches!(item.content, Content::New { instruction, .. } if is_vector(instruction.class()));
     let was_vector = |&old: &u64| {
-        outline
-            .position_of(old)
-            .is_some_and(|at| is_vector(outline.instructions[at].instruction.class()))
+        outline.position_of(old).is_some_and(|at| is_vector(outline.instructions[at].shape.class()))
     };
     let must_recount =
         stretch.items.iter().any(adds_vector) || stretch.deleted.iter().any(was_vector);
@@ -84,7 +82,7 @@ fn recount(delay: u16, old_code: &[Placed], items: &[Item]) -> u16 {
     let counts =
         |class: Class| class.intersects(Class::VALU) && class.intersects(Class::TRANS) == *is_trans;
     let mut earlier =
-        old_code.iter().rev().take(HORIZON).filter(|placed| counts(placed.instruction.class()));
+        old_code.iter().rev().take(HORIZON).filter(|placed| counts(placed.shape.class()));
     let Some(producer) = earlier.nth(usize::from(delay - delays.start())) else { return delay };
     let counted = |item: &&Item| item.instruction().is_some_and(|it| counts(it.class()));
     let earlier = items.iter().rev().take(2 * HORIZON).filter(counted);

@@ -6,7 +6,7 @@ use wavemend_decoder::Instruction;
 
 use crate::RewriteError;
 use crate::edits::{Label, Part, Place};
-use crate::lift::Placed;
+use crate::lift::{Extent, Placed};
 use crate::map::{Detour, Position};
 
 /// A function, or data among the code. Padding may only change between two of these.
@@ -169,8 +169,8 @@ impl Item {
         Self::new(Order::before(old.start), old.start, Content::Copy(old))
     }
 
-    pub(super) fn kept(placed: &Placed) -> Self {
-        let content = Content::Kept(placed.instruction, placed.address..placed.end());
+    pub(super) fn kept(extent: &Extent<'_>, placed: &Placed) -> Self {
+        let content = Content::Kept(placed.instruction(extent), placed.address..placed.end());
         Self::new(Order::before(placed.address), placed.address, content)
     }
 

@@ -128,7 +128,7 @@ impl<'a> Layout<'a> {
     /// [`Self::start`] and [`Self::end`] where they are the same, as they are inside a function.
     /// It may not know.
     #[inline]
-    fn inside(&self, old: u64) -> Option<u64> {
+    pub(in crate::emit) fn inside(&self, old: u64) -> Option<u64> {
         let offset =
             Some(old.wrapping_sub(self.section.address)).filter(|it| it.is_multiple_of(4))?;
         let new = self.inside.get(offset as usize / 4).filter(|&&new| new != 0)?;

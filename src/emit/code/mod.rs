@@ -20,7 +20,7 @@ pub(super) use self::item::{Content, Fixup, Item, Origin, Stretch};
 pub(super) use self::layout::Layout;
 use crate::RewriteError;
 use crate::code_object::{CodeObject, CodeSection};
-use crate::edits::Edits;
+use crate::edits::{Change, Edits};
 use crate::lift::Program;
 
 /// One layout for each code section, in the order of their addresses.
@@ -28,18 +28,18 @@ pub(super) fn lay_out<'a>(
     program: &'a Program<'_>,
     edits: &Edits,
 ) -> Result<Vec<Layout<'a>>, RewriteError> {
-    let extents = program.extents();
+    let (extents, changes) = (program.extents(), edits.changes());
     let starts = [0].into_iter().chain(extents.iter().map(|extent| extent.end));
     let ends = extents.iter().map(|extent| extent.start).chain([u64::MAX]);
     let mut strays =
-        starts.zip(ends).flat_map(|(start, end)| edits.changes_in(start..end.max(start)));
-    if let Some((address, _)) = strays.next() {
+        starts.zip(ends).flat_map(|(start, end)| changes.within(start..end.max(start)));
+    if let Some(Change { address, .. }) = strays.next() {
         let cause = "no function has an instruction there".to_owned();
         return Err(RewriteError::BadEdit { address, cause });
     }
 
     // Collecting every result makes the error the first by address, whatever the threads do.
-    let planned: Vec<_> = extents.par_iter().map(|it| plan::plan(program, it, edits)).collect();
+    let planned: Vec<_> = extents.par_iter().map(|it| plan::plan(program, it, &changes)).collect();
     let mut functions = planned.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().peekable();
     let object = program.object();
     let lay_out_section = |&section: &CodeSection<'a>| {

@@ -12,13 +12,11 @@ pub(super) fn is_self_contained(object: &CodeObject<'_>, extent: &Extent<'_>) ->
     let isa = Isa::new(object.target().processor, extent.wave_size);
     let mut offset = 0;
     while offset < extent.bytes.len() {
-        let Ok(instruction) = isa.decode(&extent.bytes[offset..]) else { return false };
-        offset += instruction.size();
+        let Ok(shape) = isa.skim(&extent.bytes[offset..]) else { return false };
+        offset += shape.size();
         let leaves =
             |distance: i32| offset.wrapping_add_signed(distance as isize) >= extent.bytes.len();
-        if READING_PC.contains(&instruction.operation())
-            || instruction.branch_offset().is_some_and(leaves)
-        {
+        if READING_PC.contains(&shape.operation()) || shape.branch_offset().is_some_and(leaves) {
             return false;
         }
     }

@@ -9,16 +9,16 @@ use super::pins::{check_rigid, is_self_contained, pin};
 use super::{clauses, delays, preload, runs};
 use crate::RewriteError;
 use crate::code_object::CodeObject;
-use crate::edits::{Change, Edits, Part, Piece, Place};
+use crate::edits::{Change, Changes, Part, Piece, Place};
 use crate::lift::{Addend, Extent, LITERAL_OFFSET, Outline, Placed, Program, Reference};
 use crate::map::Position;
 
 pub(super) fn plan<'a>(
     program: &Program<'_>,
     extent: &'a Extent<'_>,
-    edits: &Edits,
+    changes: &Changes<'_>,
 ) -> Result<Stretch<'a>, RewriteError> {
-    let changes: Vec<_> = edits.changes_in(extent.start..extent.end).collect();
+    let changes: Vec<_> = changes.within(extent.start..extent.end).collect();
     if changes.is_empty() && is_self_contained(program.object(), extent) {
         let old = extent.symbol..extent.end;
         return Ok(Stretch {
@@ -29,6 +29,7 @@ pub(super) fn plan<'a>(
     let outline = program.outline_to_edit(extent);
     let mut planner = Planner {
         object: program.object(),
+        extent,
         outline: &outline,
         changes,
         distances: BTreeMap::new(),
@@ -40,14 +41,14 @@ pub(super) fn plan<'a>(
         planner.add_reference(reference)?;
     }
     let is_edited = !planner.changes.is_empty();
-    let items = if is_edited { planner.edited_items(extent) } else { planner.unedited_items() };
+    let items = if is_edited { planner.edited_items() } else { planner.unedited_items() };
 
     let Planner { mut stretch, changes, .. } = planner;
     stretch.items = items;
     stretch.pin = pin(program.object(), extent, &outline);
     if is_edited {
-        let replaced = changes.iter().filter(|it| it.1.replacement.is_some());
-        stretch.deleted = replaced.map(|it| it.0).collect();
+        let replaced = changes.iter().filter(|it| it.is_replacing());
+        stretch.deleted = replaced.map(|it| it.address).collect();
         if outline.operations.has_any(&[Operation::Clause]) {
             clauses::adjust(&outline, &mut stretch);
         }
@@ -56,7 +57,7 @@ pub(super) fn plan<'a>(
         }
         preload::keep_second_entry(extent, outline.isa, &mut stretch)?;
         check_rigid(&outline, &stretch)?;
-        stretch.items = runs::coalesce(stretch.items);
+        runs::coalesce(&mut stretch.items);
         stretch.deleted.sort_unstable();
     }
     Ok(stretch)
@@ -64,9 +65,10 @@ pub(super) fn plan<'a>(
 
 struct Planner<'p, 'a> {
     object: &'p CodeObject<'p>,
+    extent: &'p Extent<'p>,
     outline: &'p Outline,
     /// Sorted by address.
-    changes: Vec<(u64, &'p Change)>,
+    changes: Vec<Change<'p>>,
     /// By the address of the instruction that holds it.
     distances: BTreeMap<u64, Distance>,
     /// The instructions that turn up elsewhere, by their old address.
@@ -79,25 +81,29 @@ impl<'p> Planner<'p, '_> {
         Some(&self.outline.instructions[self.outline.position_of(address)?])
     }
 
-    fn replacement(&self, address: u64) -> Option<&'p [Piece]> {
-        let position = self.changes.binary_search_by_key(&address, |change| change.0).ok()?;
-        self.changes[position].1.replacement.as_deref()
+    fn replacing(&self, address: u64) -> Option<Change<'p>> {
+        let position = self.changes.binary_search_by_key(&address, |it| it.address).ok()?;
+        Some(self.changes[position]).filter(|change| change.is_replacing())
     }
 
     fn survives(&self, address: u64) -> bool {
-        self.replacement(address).is_none() || self.moved.contains_key(&address)
+        self.replacing(address).is_none() || self.moved.contains_key(&address)
     }
 
     fn check_changes(&mut self) -> Result<(), RewriteError> {
-        for &(address, change) in &self.changes {
+        let mut rest = &self.outline.instructions[..];
+        for change in &self.changes {
+            let address = change.address;
             let bad = |cause: &str| Err(RewriteError::BadEdit { address, cause: cause.to_owned() });
-            if self.placed(address).is_none() {
+            let skipped = rest.iter().take_while(|placed| placed.address < address).count();
+            rest = &rest[skipped..];
+            if rest.first().is_none_or(|placed| placed.address != address) {
                 return bad("no instruction starts there");
             }
             for piece in change.pieces() {
                 match *piece {
                     Piece::Moved(from) => {
-                        let placed = self.placed(from).filter(|_| self.replacement(from).is_some());
+                        let placed = self.placed(from).filter(|_| self.replacing(from).is_some());
                         if placed.is_none_or(|placed| self.moved.insert(from, placed).is_some()) {
                             return bad("an instruction moves once, and only within its function");
                         }
@@ -127,8 +133,8 @@ impl<'p> Planner<'p, '_> {
             return Ok(());
         }
         let is_restated = |address| {
-            let pieces = self.replacement(address).unwrap_or_default();
-            pieces.iter().any(|piece| matches!(piece, Piece::Distance { .. }))
+            let mut pieces = self.replacing(address).into_iter().flat_map(Change::replacement);
+            pieces.any(|piece| matches!(piece, Piece::Distance { .. }))
         };
         let parts = holders.iter().map(|holder| holder.0).filter(|&address| !is_restated(address));
         if let Some(gone) = parts.chain([reader.address]).find(|&address| !self.survives(address)) {
@@ -162,7 +168,9 @@ impl<'p> Planner<'p, '_> {
                 (high, Some(holding(Part::High, subtracted))),
             ],
             Addend::Temporary { constant, negated } => {
-                let literal = self.placed(constant).and_then(|placed| placed.instruction.literal());
+                let literal = self
+                    .placed(constant)
+                    .and_then(|placed| placed.instruction(self.extent).literal());
                 let plain = holding(Part::Low, negated);
                 let bias =
                     literal.unwrap_or(0) as i64 - plain.value(reference.base, reference.target);
@@ -201,7 +209,7 @@ impl<'p> Planner<'p, '_> {
         for placed in &self.outline.instructions {
             let Some(fixup) = self.fixup_of(placed) else { continue };
             items.extend((copied < placed.address).then(|| Item::copy(copied..placed.address)));
-            items.push(Item::kept(placed).with_fixup(Some(fixup)));
+            items.push(Item::kept(self.extent, placed).with_fixup(Some(fixup)));
             copied = placed.end();
         }
         let end = self.stretch.old.end;
@@ -216,45 +224,54 @@ impl<'p> Planner<'p, '_> {
             piece => matches!(piece, Piece::Moved(_)),
         };
         self.outline.operations.has_any(&[Operation::DelayAlu])
-            || self.changes.iter().flat_map(|it| it.1.pieces()).any(may_be_clause)
+            || self.changes.iter().flat_map(|it| it.pieces()).any(may_be_clause)
     }
 
-    fn edited_items(&self, extent: &Extent<'_>) -> Vec<Item> {
-        let needs_every_item = extent.has_preload_entry() || self.needs_every_item();
-        let mut items = Vec::with_capacity(self.outline.instructions.len() / 2);
+    fn edited_items(&self) -> Vec<Item> {
+        let needs_every_item = self.extent.has_preload_entry() || self.needs_every_item();
+        let mut items = Vec::with_capacity(self.outline.instructions.len() / 4);
         let mut changes = self.changes.iter().peekable();
+        let mut holders = self.distances.keys().copied().peekable();
         let mut copied = self.stretch.old.start;
         let mut left_in_clause = 0;
-        for placed in &self.outline.instructions {
+        let mut rest = &self.outline.instructions[..];
+        while let Some(placed) = rest.first() {
             if copied < placed.address {
                 items.push(Item::copy(copied..placed.address));
             }
-            copied = placed.end();
-            let is_in_clause = left_in_clause > 0 || placed.operation == Operation::Clause;
-            if is_in_clause {
-                let length = placed.instruction.clause_length().unwrap_or(0);
+            let mut taken = 0;
+            if !needs_every_item && left_in_clause == 0 {
+                while holders.next_if(|&holder| holder < placed.address).is_some() {}
+                let limits = [changes.peek().map(|change| change.address), holders.peek().copied()];
+                let limit = limits.map(|it| it.unwrap_or(u64::MAX));
+                taken = runs::push_plain(&mut items, rest, limit[0].min(limit[1]));
+            }
+            if taken == 0 {
+                let length = placed.shape.clause_length().unwrap_or(0);
                 left_in_clause = length.max(u16::saturating_sub(left_in_clause, 1));
+                self.push(&mut items, placed, changes.next_if(|it| it.address == placed.address));
+                taken = 1;
             }
-
-            let fixup = self.fixup_of(placed);
-            if let Some((_, change)) = changes.next_if(|it| it.0 == placed.address) {
-                let before = change.before.iter().chain(change.replacement.iter().flatten());
-                items.extend(before.map(|piece| self.item(piece, placed, Position::Before)));
-                items.extend(
-                    change.replacement.is_none().then(|| Item::kept(placed).with_fixup(fixup)),
-                );
-                items.extend(
-                    change.after.iter().map(|piece| self.item(piece, placed, Position::After)),
-                );
-            } else if needs_every_item || is_in_clause || fixup.is_some() {
-                items.push(Item::kept(placed).with_fixup(fixup));
-            } else {
-                runs::push(&mut items, placed);
-            }
+            (copied, rest) = (rest[taken - 1].end(), &rest[taken..]);
         }
         let end = self.stretch.old.end;
         items.extend((copied < end).then(|| Item::copy(copied..end)));
         items
+    }
+
+    /// Appends the instruction as an item of its own, with what the change puts around it.
+    fn push(&self, items: &mut Vec<Item>, placed: &Placed, change: Option<&Change<'_>>) {
+        let kept = || Item::kept(self.extent, placed).with_fixup(self.fixup_of(placed));
+        let Some(change) = change else { return items.push(kept()) };
+        for piece in change.before().chain(change.replacement()) {
+            items.push(self.item(piece, placed, Position::Before));
+        }
+        if !change.is_replacing() {
+            items.push(kept());
+        }
+        for piece in change.after() {
+            items.push(self.item(piece, placed, Position::After));
+        }
     }
 
     fn item(&self, piece: &Piece, anchor: &Placed, position: Position) -> Item {
@@ -271,7 +288,7 @@ impl<'p> Planner<'p, '_> {
             }
             Piece::Moved(from) => {
                 let placed = self.moved[&from];
-                (new(placed.instruction, Origin::Moved(from)), self.fixup_of(placed))
+                (new(placed.instruction(self.extent), Origin::Moved(from)), self.fixup_of(placed))
             }
         };
         let order = match position {

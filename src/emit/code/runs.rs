@@ -1,61 +1,69 @@
 //! Joins instructions that need no attention into runs of bytes, and marks the sites for islands.
 
-use std::ops::Range;
-
 use wavemend_decoder::{Class, Operation};
 
 use super::item::{Content, Item, Site};
 use crate::lift::Placed;
 
-/// Unchanged instructions become one item of up to this many bytes. Islands go between items.
+/// Unchanged instructions become one item of about this many bytes. Islands go between items.
 const LONGEST_COPY: u64 = 1024;
 
-/// Appends an instruction that is kept as it is, and lies in no clause.
+/// Appends as one item the first instructions of `code` that need no attention and start before
+/// `limit`. Returns how many they are.
 #[inline]
-pub(super) fn push(items: &mut Vec<Item>, placed: &Placed) {
-    let site = site_after(placed.operation, placed.is_branch, placed.is_setreg);
-    push_bytes(items, placed.address..placed.end(), placed.address, site);
-}
-
-/// `anchor` is the address of the last instruction in `old`.
-#[inline]
-fn push_bytes(items: &mut Vec<Item>, old: Range<u64>, anchor: u64, site: Option<Site>) {
-    match items.last_mut() {
-        Some(Item {
-            content: Content::Copy(run), anchor: last_anchor, site: last_site, ..
-        }) if run.end == old.start
-            && *last_site != Some(Site::Dead)
-            && (last_site.is_none() || run.end - run.start < LONGEST_COPY) =>
-        {
-            (run.end, *last_anchor, *last_site) = (old.end, anchor, site);
-        }
-        _ => items.push(Item { anchor, site, ..Item::copy(old) }),
+pub(super) fn push_plain(items: &mut Vec<Item>, code: &[Placed], limit: u64) -> usize {
+    let start = code[0].address;
+    let (limit, mut end) = (limit.min(start + LONGEST_COPY), start);
+    let is_plain = |placed: &&Placed| {
+        let is_special = matches!(placed.operation, Operation::Clause | Operation::End);
+        let is_plain = placed.address == end && end < limit && !placed.is_branch && !is_special;
+        end = if is_plain { placed.end() } else { end };
+        is_plain
+    };
+    let count = code.iter().take_while(is_plain).count();
+    if let Some(last) = code[..count].last() {
+        let site = site_after(last.operation, false, last.is_setreg);
+        items.push(Item { anchor: last.address, site, ..Item::copy(start..end) });
     }
+    count
 }
 
 /// Does the same for the instructions that were items of their own while hints were adjusted.
-pub(super) fn coalesce(items: Vec<Item>) -> Vec<Item> {
-    let mut joined: Vec<Item> = Vec::with_capacity(items.len());
+pub(super) fn coalesce(items: &mut Vec<Item>) {
     let mut left_in_clause = 0u16;
-    for mut item in items {
-        let Some(instruction) = item.instruction() else {
-            joined.push(item);
+    for item in items.iter_mut() {
+        let (Content::Kept(instruction, _) | Content::New { instruction, .. }) = &item.content
+        else {
             continue;
         };
-        let operation = instruction.operation();
-        left_in_clause = instruction.clause_length().unwrap_or(left_in_clause.saturating_sub(1));
-        let is = |class| instruction.class().intersects(class);
-        item.site = site_after(operation, is(Class::BRANCH), is(Class::SETREG))
+        let shape = instruction.shape();
+        left_in_clause = shape.clause_length().unwrap_or(left_in_clause.saturating_sub(1));
+        let is = |class| shape.class().intersects(class);
+        item.site = site_after(shape.operation(), is(Class::BRANCH), is(Class::SETREG))
             .filter(|_| left_in_clause == 0);
-        match &item.content {
-            Content::Kept(_, old) if item.fixup.is_none() && !operation.is_hint() => {
-                push_bytes(&mut joined, old.clone(), item.anchor, item.site);
-            }
-            _ => joined.push(item),
+        if let Content::Kept(_, old) = &item.content
+            && item.fixup.is_none()
+            && !shape.operation().is_hint()
+        {
+            item.content = Content::Copy(old.clone());
         }
     }
-    joined.shrink_to_fit();
-    joined
+    items.dedup_by(|next, last| absorb(last, next));
+    items.shrink_to_fit();
+}
+
+/// Makes `next` part of `last`, if both are bytes and no good site is lost.
+fn absorb(last: &mut Item, next: &Item) -> bool {
+    let (Content::Copy(run), Content::Copy(more)) = (&mut last.content, &next.content) else {
+        return false;
+    };
+    let may_grow =
+        last.site.is_none_or(|site| site != Site::Dead && run.end - run.start < LONGEST_COPY);
+    let is_absorbed = may_grow && run.end == more.start;
+    if is_absorbed {
+        (run.end, last.anchor, last.site) = (more.end, next.anchor, next.site);
+    }
+    is_absorbed
 }
 
 #[inline]

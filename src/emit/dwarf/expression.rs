@@ -9,6 +9,7 @@ use crate::emit::addresses::AddressMap;
 
 /// Reading stops at the first operation that gimli does not know, such as one of LLVM's. Those
 /// qualify an address that has come before, and are kept as they are.
+#[inline]
 pub(super) fn rewrite(
     splicer: &mut Splicer<'_>,
     bytes: Range<usize>,
@@ -16,7 +17,10 @@ pub(super) fn rewrite(
     addresses: &AddressMap<'_>,
 ) -> Result<()> {
     let expression = splicer.cursor(bytes.start).take(bytes.len() as u64)?;
-    if !expression.contains(&gimli::DW_OP_addr.0) {
+    // Most are too short to hold an address.
+    if expression.len() <= encoding.address_size.into()
+        || !expression.contains(&gimli::DW_OP_addr.0)
+    {
         return Ok(());
     }
     let mut rest = Reader::new(expression, LittleEndian);

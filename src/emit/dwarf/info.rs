@@ -93,11 +93,11 @@ impl<'a> Rewriter<'_, '_, 'a> {
                 return expression::rewrite(self.splicer, code, unit.encoding(), self.addresses);
             }
             AttributeValue::DebugRngListsIndex(index) => {
-                ranges.1.insert(unit.ranges_offset(index)?.0, unit);
+                ranges.1.push((unit.ranges_offset(index)?.0, unit));
                 return Ok(());
             }
             AttributeValue::DebugLocListsIndex(index) => {
-                locations.1.insert(unit.locations_offset(index)?.0, unit);
+                locations.1.push((unit.locations_offset(index)?.0, unit));
                 return Ok(());
             }
             AttributeValue::DebugMacroRef(offset) => {
@@ -105,11 +105,11 @@ impl<'a> Rewriter<'_, '_, 'a> {
                 return Ok(());
             }
             AttributeValue::RangeListsRef(offset) => {
-                ranges.1.insert(offset.0, unit);
+                ranges.1.push((offset.0, unit));
                 ranges.0
             }
             AttributeValue::LocationListsRef(offset) => {
-                locations.1.insert(offset.0, unit);
+                locations.1.push((offset.0, unit));
                 locations.0
             }
             AttributeValue::DebugRngListsBase(_) => ranges.0,

@@ -1,14 +1,12 @@
 //! Range lists and location lists, of DWARF 4 and 5.
 
-use std::collections::BTreeMap;
-
 use gimli::{DebugAddrIndex, UnitRef};
 
 use super::splice::{Cursor, Field, Problem, Reader, Result, Spliced, Splicer};
 use crate::emit::addresses::AddressMap;
 
-/// Lists by their offset in the section, each with the unit that uses it.
-pub(super) type Uses<'u, 'a> = BTreeMap<usize, UnitRef<'u, Reader<'a>>>;
+/// The offsets of lists in their section, each with the unit that uses it.
+pub(super) type Uses<'u, 'a> = Vec<(usize, UnitRef<'u, Reader<'a>>)>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -25,7 +23,10 @@ fn rewrite_lists(
     entry: impl Fn(&mut List<'_, '_, '_>) -> Result<bool>,
 ) -> Result<Spliced> {
     let mut splicer = Splicer::new(old);
-    for (&offset, &unit) in uses {
+    let mut uses = uses.clone();
+    uses.sort_by_key(|list| list.0);
+    uses.dedup_by_key(|list| list.0);
+    for (offset, unit) in uses {
         let cursor = splicer.cursor(offset);
         let mut list = List { cursor, splicer: &mut splicer, unit, addresses, base: [0; 2] };
         list.rebase(unit.low_pc);
@@ -100,6 +101,7 @@ impl List<'_, '_, '_> {
         self.splicer.set(field, self.base[1])
     }
 
+    #[inline(always)]
     fn moved_pair(&self, start: &Field, end: &Field) -> Option<(u64, u64)> {
         let [old_base, new_base] = self.base;
         let old = old_base.wrapping_add(start.value)..old_base.wrapping_add(end.value);
@@ -107,6 +109,7 @@ impl List<'_, '_, '_> {
         Some((new.start.wrapping_sub(new_base), new.end.wrapping_sub(new_base)))
     }
 
+    #[inline(always)]
     fn set_pair(&mut self, start: &Field, end: &Field, new: Option<(u64, u64)>) -> Result<()> {
         let Some(new) = new else { return Ok(()) };
         self.splicer.set(start, new.0)?;
@@ -119,6 +122,7 @@ impl List<'_, '_, '_> {
         self.splicer.set(&length, new.map_or(length.value, |new| new.end - new.start))
     }
 
+    #[inline(always)]
     fn expression(&mut self, length: u64) -> Result<()> {
         let start = self.cursor.offset;
         self.cursor.take(length)?;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use gimli::leb128::write::Leb128;
 use gimli::{EndianSlice, LittleEndian, Reader as _};
 
+use crate::code_object::debug::take_leb128;
 use crate::code_object::elf::{read_number, write_number};
 
 pub(super) type Reader<'a> = EndianSlice<'a, LittleEndian>;
@@ -47,6 +48,7 @@ impl<'a> Cursor<'a> {
         self.offset >= self.section.len()
     }
 
+    #[inline]
     pub(super) fn take(&mut self, length: u64) -> Result<&'a [u8]> {
         let bytes = self.rest().split(length as usize)?.slice();
         self.offset += bytes.len();
@@ -70,10 +72,10 @@ impl<'a> Cursor<'a> {
         Ok(byte)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn leb128(&mut self) -> Result<Field> {
-        let (start, mut rest) = (self.offset, self.rest());
-        let value = rest.read_uleb128()?;
+        let (start, mut rest) = (self.offset, self.rest().slice());
+        let value = take_leb128(&mut rest)?;
         self.offset = self.section.len() - rest.len();
         Ok(Field { value, bytes: start..self.offset, is_leb128: true })
     }
@@ -129,11 +131,20 @@ impl<'a> Splicer<'a> {
     }
 
     /// Gives the field a new value. A LEB128 number takes as many bytes as that needs.
-    #[inline]
+    #[inline(always)]
     pub(super) fn set(&mut self, field: &Field, value: u64) -> Result<()> {
-        if value == field.value {
-            return Ok(());
+        match &mut self.patched[field.bytes.clone()] {
+            _ if value == field.value => {}
+            // Most offsets in a list have two bytes, and keep them.
+            [low, high] if field.is_leb128 && (0x80..0x4000).contains(&value) => {
+                (*low, *high) = (value as u8 | 0x80, (value >> 7) as u8);
+            }
+            _ => self.set_any(field, value)?,
         }
+        Ok(())
+    }
+
+    fn set_any(&mut self, field: &Field, value: u64) -> Result<()> {
         let (bytes, width) = (value.to_le_bytes(), field.bytes.len());
         if field.is_leb128 {
             self.replace(field.bytes.clone(), Leb128::unsigned(value).bytes());

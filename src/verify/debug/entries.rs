@@ -1,7 +1,8 @@
 //! `.debug_info`, and the range lists, location lists and expressions that it uses.
 
-use gimli::{AttributeValue, DwOp, RawLocListEntry, RawRngListEntry, UnitRef};
+use gimli::{AttributeValue, RawLocListEntry, RawRngListEntry, UnitRef};
 
+use super::lists::Lists;
 use super::{Fact, Facts, Reader, compare, with_length};
 use crate::verify::places::Places;
 use crate::verify::{Result, VerifyError, ensure};
@@ -9,6 +10,7 @@ use crate::verify::{Result, VerifyError, ensure};
 pub(super) fn check<'a>(
     places: &Places<'_, '_>,
     units: [UnitRef<'_, Reader<'a>>; 2],
+    lists: &Lists<'_>,
 ) -> Result<()> {
     const SECTION: &str = ".debug_info, or a list that it uses,";
     let [mut old, mut new] = units.map(|unit| unit.unit.entries());
@@ -24,7 +26,7 @@ pub(super) fn check<'a>(
             "{SECTION} has changed in more than its addresses"
         );
         for (old, new) in entries[0].attrs().iter().zip(entries[1].attrs()) {
-            if is_plain(old) && old == new || is_exact_list(places, units, [old, new])? {
+            if is_plain(old) && old == new || lists.are_exact(places, units, [old, new])? {
                 continue;
             }
             for (side, attribute) in [old, new].into_iter().enumerate() {
@@ -34,44 +36,6 @@ pub(super) fn check<'a>(
                 add_attribute(units[side], attribute, low, &mut facts[side])?;
             }
             compare(places, SECTION, &facts[0], &facts[1])?;
-        }
-    }
-}
-
-/// Whether two location lists are of the usual form, and right. They are most of the debug data,
-/// and this is quicker than comparing their facts.
-fn is_exact_list<'a>(
-    places: &Places<'_, '_>,
-    units: [UnitRef<'_, Reader<'a>>; 2],
-    attributes: [&gimli::Attribute<Reader<'a>>; 2],
-) -> Result<bool> {
-    use RawLocListEntry::{BaseAddressx, OffsetPair};
-    let offset = |side: usize| units[side].attr_locations_offset(attributes[side].value());
-    let Some(old) = offset(0)? else { return Ok(false) };
-    let Some(new) = offset(1)? else { return Ok(false) };
-    let (mut old, mut new) = (units[0].raw_locations(old)?, units[1].raw_locations(new)?);
-    let mut bases = units.map(|unit| unit.low_pc);
-    loop {
-        match (old.next()?, new.next()?) {
-            (None, None) => return Ok(true),
-            (Some(BaseAddressx { addr: old }), Some(BaseAddressx { addr: new })) => {
-                bases = [units[0].address(old)?, units[1].address(new)?];
-            }
-            (
-                Some(OffsetPair { begin, end, data }),
-                Some(OffsetPair { begin: new_begin, end: new_end, data: new_data }),
-            ) => {
-                let range =
-                    |base: u64, begin, end| base.wrapping_add(begin)..base.wrapping_add(end);
-                if places.exact_range(&range(bases[0], begin, end))
-                    != Some(range(bases[1], new_begin, new_end))
-                    || data.0.slice() != new_data.0.slice()
-                    || has_address(units[0], data.0)
-                {
-                    return Ok(false);
-                }
-            }
-            _ => return Ok(false),
         }
     }
 }
@@ -175,13 +139,18 @@ fn split_location(
 
 #[inline]
 fn may_have_address(expression: Reader<'_>) -> bool {
-    const OPERATIONS: [DwOp; 3] =
-        [gimli::DW_OP_addr, gimli::DW_OP_addrx, gimli::DW_OP_GNU_addr_index];
-    expression.iter().any(|&byte| OPERATIONS.contains(&DwOp(byte)))
+    static IS_ADDRESS: [bool; 256] = {
+        let mut table = [false; 256];
+        table[gimli::DW_OP_addr.0 as usize] = true;
+        table[gimli::DW_OP_addrx.0 as usize] = true;
+        table[gimli::DW_OP_GNU_addr_index.0 as usize] = true;
+        table
+    };
+    expression.iter().fold(false, |is_met, &byte| is_met | IS_ADDRESS[usize::from(byte)])
 }
 
 #[inline]
-fn has_address(unit: UnitRef<'_, Reader<'_>>, mut rest: Reader<'_>) -> bool {
+pub(super) fn has_address(unit: UnitRef<'_, Reader<'_>>, mut rest: Reader<'_>) -> bool {
     use gimli::Operation::{Address, AddressIndex};
     may_have_address(rest)
         && std::iter::from_fn(|| gimli::Operation::parse(&mut rest, unit.encoding()).ok())

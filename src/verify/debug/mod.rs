@@ -3,6 +3,7 @@
 mod entries;
 mod frames;
 mod lines;
+mod lists;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -51,7 +52,13 @@ type Facts<'a> = Vec<Fact<'a>>;
 
 pub(super) fn check(places: &Places<'_, '_>) -> Result<()> {
     let images = [&places.files.old, &places.files.new];
-    let [old, new] = images.map(|image| gimli::DwarfSections::load(|id| load(image, id.name())));
+    let lists = lists::Lists::load(images)?;
+    let [old, new] = [0, 1].map(|side| {
+        gimli::DwarfSections::load(|id| match lists.section(side, id) {
+            Some(bytes) => Ok(Cow::Borrowed(bytes)),
+            None => load(images[side], id.name()),
+        })
+    });
     let sections = [old?, new?];
     let dwarfs =
         sections.each_ref().map(|it| it.borrow(|section| Reader::new(section, LittleEndian)));
@@ -64,7 +71,7 @@ pub(super) fn check(places: &Places<'_, '_>) -> Result<()> {
     for (old, new) in old.into_iter().zip(new) {
         let units = [dwarfs[0].unit(old)?, dwarfs[1].unit(new)?];
         let units = [units[0].unit_ref(&dwarfs[0]), units[1].unit_ref(&dwarfs[1])];
-        entries::check(places, units)?;
+        entries::check(places, units, &lists)?;
         lines::check(places, units)?;
     }
     compare(places, ".debug_aranges", &address_ranges(&dwarfs[0])?, &address_ranges(&dwarfs[1])?)?;
