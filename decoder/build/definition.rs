@@ -59,6 +59,8 @@ impl Definition {
         } else if fact.starts_with(char::is_uppercase) {
             self.classes.push(key);
         } else if let Some((name, key)) = key.split_once('.') {
+            let mut known = SETTABLE.split_whitespace();
+            assert!(known.any(|it| it == key), "`{fact}` sets an option that a slot does not have");
             for slot in self.slots.iter_mut().filter(|slot| slot.name == name) {
                 slot.options.push((key.to_owned(), value.clone()));
             }
@@ -84,6 +86,11 @@ impl Definition {
         pair
     }
 }
+
+/// The options of a slot that a rule may set. A misspelt one would drop an effect unseen.
+const SETTABLE: &str = "bank bias compare components fixed g16 gradients half level lit \
+    no-coordinates no-vgpr odd partial ray reads returns-ray role signed splat-f16 texel-offset \
+    tied unit width writes written";
 
 /// The options of a register slot that hold only where the table names them.
 const PROBED: [&str; 8] = ["neg", "abs", "sext", "high", "acc", "plus", "enable", "format"];

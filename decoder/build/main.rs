@@ -35,7 +35,7 @@ fn main() {
     let families = Families::of(&processors);
     let (formats, rules) = (read("formats"), read("meanings") + &read("overrides"));
     let mut arrays = lower::Arrays::default();
-    let mut tables = BTreeMap::new();
+    let (mut tables, mut is_used) = (BTreeMap::new(), BTreeMap::new());
     let mut rows = Vec::new();
     for family in &families.0 {
         let table = source::table::parse(&read(family), &tables);
@@ -45,7 +45,12 @@ fn main() {
             processors.iter().filter(|it| it.family == *family).map(|it| &*it.name).collect();
         rows.push(rows::list(&table, &formats, &rules, &members, &mut arrays));
         tables.insert(family.clone(), table);
+        for rule in rules {
+            *is_used.entry(rule.line).or_default() |= rule.is_used.get();
+        }
     }
+    is_used.retain(|_, is_used: &mut bool| !*is_used);
+    assert!(is_used.is_empty(), "these rules pick no instruction: {:#?}", is_used.keys());
 
     let mut index = index::Index::default();
     let vocabulary = |(family, rows): (&String, _)| vocabulary(&tables[family], index.add(rows));
@@ -60,11 +65,25 @@ fn main() {
         arrays.traits.to_static("TRAITS", "Traits"),
         arrays.items.to_static("ITEMS", "Item"),
         arrays.places.to_static("PLACES", "Place"),
+        family_order(&families),
         format!("const MNEMONIC_PADDING: usize = {};\n", index::MNEMONIC_PADDING),
         format!("static LISTS: [u16; {}] = {lists:?};\n", lists.len()),
         format!("static VOCABULARIES: &[Vocabulary] = &[{}];\n", vocabularies.join(",\n")),
     ];
     write("tables.rs", statics.concat());
+}
+
+/// The tables are indexed by `Family`, which is written by hand.
+fn family_order(families: &Families) -> String {
+    let place =
+        |(index, name): (usize, &String)| format!("Family::G{} as usize == {index}", &name[1..]);
+    let places: Vec<_> = families.0.iter().enumerate().map(place).collect();
+    let cause = "Family and Family::LATEST must follow processors.txt";
+    format!(
+        "const _: () = assert!({} && Family::COUNT == {}, {cause:?});\n",
+        places.join(" && "),
+        places.len()
+    )
 }
 
 /// Names are kept as lines of text, since a pointer for each would need relocating at start-up.

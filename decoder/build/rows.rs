@@ -127,6 +127,7 @@ fn encodings<'a>(
                 let precedence =
                     precedence.unwrap_or_else(|| panic!("there is no format {}", form.format));
                 let applied = picked.iter().filter(|rule| rule.picks_format(&form.format));
+                let applied = applied.inspect(|rule| rule.is_used.set(true));
                 let facts: Vec<&str> =
                     applied.flat_map(|rule| &rule.facts).map(String::as_str).collect();
                 let definition = *known.entry((precedence, &form.items, facts)).or_insert_with_key(

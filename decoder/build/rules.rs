@@ -1,10 +1,15 @@
 //! `meanings.txt` and `overrides.txt`: rules that pick instructions by mnemonic and add facts to them.
 
+use std::cell::Cell;
+
 use wildmatch::WildMatch;
 
 use crate::source::{Families, lines};
 
 pub(crate) struct Rule {
+    pub(crate) line: String,
+    /// Whether it has picked an instruction.
+    pub(crate) is_used: Cell<bool>,
     names: Vec<WildMatch>,
     excluded: Vec<WildMatch>,
     formats: Vec<WildMatch>,
@@ -35,7 +40,8 @@ pub(crate) fn parse(text: &str, families: &Families, family: &str) -> Vec<Rule> 
             return None;
         }
         let facts = facts.split_whitespace().map(str::to_owned).collect();
-        let mut rule = Rule { names: vec![], excluded: vec![], formats: vec![], facts };
+        let (names, excluded, formats, is_used) = Default::default();
+        let mut rule = Rule { line: line.to_owned(), is_used, names, excluded, formats, facts };
         for pick in picks {
             let (list, pattern) = match (pick.strip_prefix('!'), pick.strip_prefix("in=")) {
                 (Some(pattern), _) => (&mut rule.excluded, pattern),

@@ -95,10 +95,6 @@ pub enum Field {
     Scope,
     /// `th`, from gfx12.
     TemporalHint,
-    /// A buffer address includes an offset.
-    Offen,
-    /// A buffer address includes an index.
-    Idxen,
     /// The components that an image instruction transfers.
     Dmask,
     /// An MFMA's `cbsz`.
@@ -109,8 +105,6 @@ pub enum Field {
     MatrixAFormat,
     /// A WMMA's `matrix_b_fmt`.
     MatrixBFormat,
-    /// An image's descriptor has 128 bits.
-    R128,
     /// Where an export goes.
     ExportTarget,
     /// The 16-bit immediate of a SOPP or SOPK instruction.
@@ -127,4 +121,6 @@ pub enum Field {
     D16,
     /// An image instruction returns a fault status too.
     Tfe,
+    /// An image instruction returns a level-of-detail warning too.
+    Lwe,
 }

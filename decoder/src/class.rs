@@ -217,20 +217,14 @@ pub enum Operation {
     Absolute,
     /// `src0 & src1`.
     And,
-    /// `src0 | src1`.
-    Or,
-    /// `src0 ^ src1`.
-    Xor,
-    /// `src0 & !src1`.
-    AndNot2,
-    /// `src0 | !src1`.
-    OrNot2,
     /// `!src0`.
     Not,
     /// `src0 << src1`.
     ShiftLeft,
     /// `src1 << src0`.
     ShiftLeftReversed,
+    /// `v_lshrrev_b32`: the second source shifted right by the first.
+    ShiftRightReversed,
     /// The low half of an integer product.
     Multiply,
     /// `s_cselect_*` and `v_cndmask_b32`.
@@ -239,10 +233,6 @@ pub enum Operation {
     CompareEqual,
     /// Compares integers for inequality, without writing EXEC.
     CompareNotEqual,
-    /// `s_and_saveexec_*`.
-    AndSaveExec,
-    /// `s_or_saveexec_*`.
-    OrSaveExec,
     /// `s_setvskip`.
     SetVskip,
     /// `s_set_gpr_idx_on`.
@@ -251,8 +241,6 @@ pub enum Operation {
     IndexingOff,
     /// `s_set_gpr_idx_mode`.
     IndexingMode,
-    /// `s_set_gpr_idx_idx`.
-    IndexingIndex,
     /// `s_set_vgpr_msb`.
     SetVgprMsb,
     /// `s_clause`.
@@ -275,16 +263,12 @@ pub enum Operation {
     BarrierSignalIsFirst,
     /// `s_barrier_wait`.
     BarrierWait,
-    /// `s_barrier_leave`.
-    BarrierLeave,
     /// `buffer_invl2`, and `buffer_inv` on gfx942 and gfx950.
     InvalidateL2,
     /// `ds_nop`.
     DsNop,
     /// `ds_atomic_async_barrier_arrive_b64`.
     AsyncBarrierArrive,
-    /// `v_lshrrev_b32`: the second source shifted right by the first.
-    ShiftRightReversed,
 }
 
 impl Operation {

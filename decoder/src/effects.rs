@@ -114,6 +114,10 @@ impl Effects {
             return;
         }
         let Content::Registers(registers, half) = instruction.content(place) else { return };
+        let is_result = matches!(place.extent, Extent::ImageData { .. }) && place.read.is_none();
+        if is_result && instruction.has_unnamed_status() {
+            return self.add(place, Registers::new(registers.first(), registers.count() + 1), half);
+        }
         if place.half != Half::Whole {
             let other = if half == Half::Low { Half::High } else { Half::Low };
             let [written, kept] =
@@ -158,7 +162,7 @@ impl Effects {
 
     /// The memory counters that it raises, without [`Counter::X`] and the dependency counters.
     ///
-    /// A cache invalidation is taken to raise the load counter.
+    /// A cache invalidation has the load counter, though only gfx12 documents that it raises it.
     #[inline]
     pub fn counters(&self) -> Counters {
         if self.class.intersects(Class::VALU) { Counters::EMPTY } else { self.memory_counters() }

@@ -26,6 +26,11 @@ impl Instruction {
         components.div_ceil(if is_packed { 2 } else { 1 }) + u16::from(self.has_flag(Field::Tfe))
     }
 
+    /// With `lwe` alone, the text leaves out the status register that follows the result.
+    pub(crate) fn has_unnamed_status(&self) -> bool {
+        self.has_flag(Field::Lwe) && !self.has_flag(Field::Tfe)
+    }
+
     /// How many registers the whole address has.
     pub(crate) fn image_address_count(&self, address: &ImageAddress) -> u16 {
         if !address.ray.is_empty() {
@@ -50,7 +55,7 @@ impl Instruction {
     }
 
     /// Whether assembly text may give the place more registers than the instruction is known to read.
-    pub(crate) fn has_open_ended(&self, place: &Place) -> bool {
+    pub(crate) fn is_open_ended(&self, place: &Place) -> bool {
         self.class().contains(Class::IMAGE)
             && place.read == Some(Role::Address)
             && !self.lists_addresses()

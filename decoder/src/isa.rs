@@ -29,7 +29,7 @@ pub struct Isa {
     processor: Processor,
     wave_size: WaveSize,
     pub(crate) family: Family,
-    place_in_family: u8,
+    index_in_family: u8,
 }
 
 /// Why some bytes are not an instruction.
@@ -49,7 +49,7 @@ impl Isa {
     pub fn new(processor: Processor, wave_size: WaveSize) -> Isa {
         let family = processor.family();
         let wave_size = if family < Family::Gfx101 { WaveSize::Wave64 } else { wave_size };
-        Isa { processor, wave_size, family, place_in_family: processor.place_in_family() }
+        Isa { processor, wave_size, family, index_in_family: processor.index_in_family() }
     }
 
     /// The processor.
@@ -125,7 +125,7 @@ impl Isa {
 
     #[inline]
     pub(crate) fn has(self, row: Row) -> bool {
-        row.is_on(self.place_in_family)
+        row.is_on(self.index_in_family)
     }
 
     /// The processor's rows with this mnemonic.

@@ -41,10 +41,6 @@ impl Registers {
     pub const EXECZ: Registers = Registers::new(252, 1);
     /// `src_lds_direct`, when named as a source.
     pub const LDS_DIRECT: Registers = Registers::new(254, 1);
-    /// `src_shared_base`.
-    pub const SHARED_BASE: Registers = Registers::new(235, 1);
-    /// `src_private_base`.
-    pub const PRIVATE_BASE: Registers = Registers::new(237, 1);
     /// `src_flat_scratch_base_lo` and `src_flat_scratch_base_hi`.
     pub const SCRATCH_BASE: Registers = Registers::new(230, 2);
     /// The scalar file, VCC, M0 and EXEC included.

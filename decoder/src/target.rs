@@ -133,7 +133,7 @@ impl Processor {
         self.description().unpacked_d16
     }
 
-    pub(crate) fn place_in_family(self) -> u8 {
+    pub(crate) fn index_in_family(self) -> u8 {
         self.description().place
     }
 

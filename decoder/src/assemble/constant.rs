@@ -16,7 +16,7 @@ enum Wrapper {
 
 impl Draft<'_> {
     /// Returns the constant's source code.
-    pub(super) fn constant(&mut self, constants: Constants) -> Parsed<u16> {
+    pub(super) fn constant(&mut self, constants: Constants, is_signed: bool) -> Parsed<u16> {
         let start = self.cursor.at;
         let (number, wrapper) = self.wrapped_number()?;
         let inline = inline_code(number, constants, self.isa.family);
@@ -35,11 +35,16 @@ impl Draft<'_> {
             self.cursor.at = start;
             return self.fixed_literal(constants).map(|()| LITERAL64);
         }
-        Ok(if self.set_literal(number, constants, wrapper, start)? == 2 {
-            LITERAL64
-        } else {
-            LITERAL
-        })
+        if self.set_literal(number, constants, wrapper, start)? == 2 {
+            return Ok(LITERAL64);
+        }
+        let is_negative = matches!(number, Number::Integer(-0x8000_0000..0));
+        if is_negative && constants.is_64_bit() && !(is_signed && constants == Constants::I64) {
+            let text = self.cursor.since(start);
+            let cause = format!("{text} would change: this operand does not sign-extend a literal");
+            return self.cursor.fault_at(start, cause);
+        }
+        Ok(LITERAL)
     }
 
     pub(super) fn fixed_literal(&mut self, constants: Constants) -> Parsed<()> {
@@ -86,7 +91,9 @@ impl Draft<'_> {
         let is_ambiguous =
             constants == Constants::I64 && short.is_some_and(|(literal, _)| literal >> 31 != 0);
         let literal = match wrapper {
-            Wrapper::Lit64 => long.filter(|_| has_long),
+            Wrapper::Lit64 => {
+                long.filter(|_| has_long && (constants.is_64_bit() || short.is_some()))
+            }
             Wrapper::None
                 if has_long && constants.is_64_bit() && (short.is_none() || is_ambiguous) =>
             {

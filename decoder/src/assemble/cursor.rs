@@ -136,7 +136,9 @@ impl<'a> Cursor<'a> {
             _ if word.starts_with('0') => (8, word),
             _ => (10, word),
         };
-        let Ok(magnitude) = u64::from_str_radix(radix_and_digits.1, radix_and_digits.0) else {
+        let magnitude = u64::from_str_radix(radix_and_digits.1, radix_and_digits.0).ok();
+        let Some(magnitude) = magnitude.filter(|&it| !is_negative || it <= i64::MIN.unsigned_abs())
+        else {
             return self.expected("a number");
         };
         after.advance(word.len());

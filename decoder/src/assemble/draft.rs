@@ -12,6 +12,8 @@ pub(super) struct Draft<'a> {
     pub(super) words: Words,
     /// The literal, and its length in words.
     pub(super) literal: Option<(u64, u8)>,
+    /// The name of the temporal hint and its place, to be checked once the scope is known.
+    pub(super) hint: Option<(&'a str, usize)>,
     /// The register operands, which are checked once the modifiers are known.
     pub(super) named: Vec<Named<'a>>,
 }
@@ -27,7 +29,7 @@ impl<'a> Draft<'a> {
                 _ => value.bits.set(&mut words, value.default),
             }
         }
-        Draft { isa, row, cursor, words, literal: None, named: Vec::new() }
+        Draft { isa, row, cursor, words, literal: None, hint: None, named: Vec::new() }
     }
 
     pub(super) fn class(&self) -> Class {
@@ -74,6 +76,9 @@ impl<'a> Draft<'a> {
                 self.cursor.word();
                 return Ok(());
             }
+        }
+        if self.cursor.rest().starts_with(['+', '-']) {
+            return self.cursor.fault_at(self.cursor.at, "an operand cannot be an expression");
         }
         self.cursor.attempt(|cursor| (cursor.eat(",") && !cursor.is_at_end()).then_some(()));
         Ok(())

@@ -37,7 +37,7 @@ impl Named<'_> {
         };
         let needed: u16 = runs.iter().map(|run| run.count()).sum();
         // Before gfx10 the length of an image address is not encoded, and later it may be rounded up.
-        let is_longer_address = instruction.has_open_ended(self.place)
+        let is_longer_address = instruction.is_open_ended(self.place)
             && total > needed
             && self.runs.len() == runs.len();
         match needed {
@@ -163,7 +163,9 @@ impl Draft<'_> {
             let is_constant =
                 self.cursor.is_at_number() || matches!(self.cursor.peek_word(), "lit" | "lit64");
             return match place.constants.filter(|_| is_constant) {
-                Some(constants) => self.constant(constants).map(|code| self.set_code(place, code)),
+                Some(constants) => {
+                    self.constant(constants, place.is_signed).map(|code| self.set_code(place, code))
+                }
                 None => self.cursor.expected(describe(place)),
             };
         };
@@ -210,6 +212,9 @@ impl Draft<'_> {
             _ if !is_of_right_file => format!("cannot be used here: expected {}", describe(place)),
             _ if half != Half::Whole && (place.high.is_none() || first < V0) => {
                 "is a half, but this operand is whole".to_owned()
+            }
+            NULL if count == 0 && codes::swap_m0(self.isa.family, NULL) % alignment != 0 => {
+                "cannot be encoded in this operand".to_owned()
             }
             ..ZERO if count > 0 && first % alignment != 0 => {
                 format!("must start at a multiple of {alignment}")

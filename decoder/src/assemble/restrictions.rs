@@ -3,15 +3,28 @@
 use super::cursor::Parsed;
 use super::draft::Draft;
 use crate::table::{Extent, Item, Place, Style};
-use crate::{Class, Family, Field, Instruction, Operand, Registers, Role};
+use crate::{Class, Family, Field, Instruction, Operand, Registers, Role, syntax};
 
 impl Draft<'_> {
     pub(super) fn check_restrictions(&self, instruction: &Instruction, start: usize) -> Parsed<()> {
         self.check_alignment(instruction)?;
+        self.check_hint(instruction)?;
         let checks = [constant_bus, dual_banks, lds_direct, matrix_overlap, image_mask, wide_dpp];
         match checks.iter().find_map(|check| check(instruction)) {
             Some(cause) => self.cursor.fault_at(start, cause),
             None => Ok(()),
+        }
+    }
+
+    /// A hint's number means another hint in another scope.
+    fn check_hint(&self, instruction: &Instruction) -> Parsed<()> {
+        let Some((word, at)) = self.hint else { return Ok(()) };
+        let [scope, hint] =
+            [Field::Scope, Field::TemporalHint].map(|it| instruction.field(it).unwrap_or(0));
+        match syntax::hint_name(self.class(), scope, hint).is_some_and(|name| name.concat() == word)
+        {
+            true => Ok(()),
+            false => self.cursor.fault_at(at, format!("{word} does not go with this scope")),
         }
     }
 

@@ -2,10 +2,10 @@
 
 use super::cursor::{Cursor, Parsed};
 use super::draft::Draft;
-use crate::Family;
 use crate::image::DIMENSIONS;
 use crate::syntax::{self, DELAY_FIELDS, INDEX_MODES, VERSION_FLAGS};
 use crate::table::{Style, Symbols, Value, Vocabulary};
+use crate::{Family, Role};
 
 impl Draft<'_> {
     pub(super) fn is_at_modifier(&self, value: &Value) -> bool {
@@ -54,8 +54,10 @@ impl Draft<'_> {
             _ if cursor.is_at_number()
                 && (value.style != Style::Version || !cursor.rest().contains('|')) =>
             {
-                // A 16-bit immediate, such as a branch's, may be written signed or unsigned.
-                let least = if value.is_operand && value.bits.count() == 16 {
+                // A 16-bit immediate, such as a branch's, may be written signed or unsigned, unless
+                // it is compared as unsigned.
+                let is_unsigned = value.role == Some(Role::Src1) && !value.is_signed;
+                let least = if value.is_operand && value.bits.count() == 16 && !is_unsigned {
                     i16::MIN.into()
                 } else {
                     *value.range().start()
@@ -65,7 +67,7 @@ impl Draft<'_> {
                 cursor.integer(least, most)? as u32
             }
             Style::Waitcnt | Style::Depctr => return self.wait_limits(value.style),
-            Style::Swizzle => swizzle(cursor)?,
+            Style::Swizzle => swizzle(cursor, family)?,
             Style::Hint => {
                 let word = cursor.peek_word();
                 let is_it = |hint, scope| {
@@ -73,6 +75,7 @@ impl Draft<'_> {
                 };
                 let hint = (0..=value.bits.all_ones())
                     .find(|&hint| (0..4).any(|scope| is_it(hint, scope)));
+                self.hint = hint.map(|_| (word, cursor.at));
                 let hint = hint.or((word == "TH_DEFAULT").then_some(0));
                 hint.map_or_else(|| cursor.expected("a temporal hint for this kind of access"), Ok)
                     .inspect(|_| _ = cursor.word())?
@@ -177,11 +180,12 @@ fn attribute(cursor: &mut Cursor) -> Parsed<u32> {
     Ok(number | cursor.one_of(&syntax::CHANNELS)? << 6)
 }
 
-fn swizzle(cursor: &mut Cursor) -> Parsed<u32> {
+fn swizzle(cursor: &mut Cursor, family: Family) -> Parsed<u32> {
     cursor.require("swizzle")?;
     cursor.require("(")?;
-    let modes = ["QUAD_PERM", "SWAP", "REVERSE", "BROADCAST", "FFT", "ROTATE", "BITMASK_PERM"];
-    let mode = modes[cursor.one_of(&modes)? as usize];
+    let modes = ["QUAD_PERM", "SWAP", "REVERSE", "BROADCAST", "BITMASK_PERM", "FFT", "ROTATE"];
+    let modes = if family >= Family::Gfx9 { &modes[..] } else { &modes[..5] };
+    let mode = modes[cursor.one_of(modes)? as usize];
     let next = |cursor: &mut Cursor, most| cursor.require(",").and_then(|()| cursor.up_to(most));
     let group = |cursor: &mut Cursor, sizes: &[&str]| {
         cursor.require(",").and_then(|()| cursor.one_of(sizes))
@@ -236,14 +240,15 @@ fn buffer_format(cursor: &mut Cursor, symbols: &Symbols) -> Parsed<u32> {
 }
 
 fn delay(cursor: &mut Cursor) -> Parsed<u32> {
-    let mut raw = 0;
+    let (mut raw, mut open) = (0, DELAY_FIELDS.map(|(label, ..)| label));
     loop {
-        let (_, shift, _, names) =
-            DELAY_FIELDS[cursor.one_of(&DELAY_FIELDS.map(|(label, ..)| label))? as usize];
+        let field = cursor.one_of(&open)? as usize;
+        let (_, shift, _, names) = DELAY_FIELDS[field];
+        open[field] = "";
         cursor.require("(")?;
         raw |= cursor.one_of(names)? << shift;
         cursor.require(")")?;
-        if !cursor.eat("|") {
+        if open == [""; 3] || !cursor.eat("|") {
             return Ok(raw);
         }
     }

@@ -108,10 +108,10 @@ impl Row {
         &TRAITS[usize::from(u16::from_le_bytes(self.bytes::<22, 2>()))]
     }
 
-    /// Whether the processor at this place in its family has the instruction.
+    /// Whether the processor with this index in its family has the instruction.
     #[inline]
-    pub(crate) fn is_on(self, place: u8) -> bool {
-        u16::from_le_bytes(self.bytes::<24, 2>()) >> place & 1 != 0
+    pub(crate) fn is_on(self, index: u8) -> bool {
+        u16::from_le_bytes(self.bytes::<24, 2>()) >> index & 1 != 0
     }
 
     /// Whether the first two words select it, and it has its usual length unless a source asks for a literal.

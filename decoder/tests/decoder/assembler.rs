@@ -52,6 +52,7 @@ fn takes_the_usual_shorthands() {
             "s_getreg_b32 s0, hwreg(HW_REG_MODE)",
             "s_getreg_b32 s0, hwreg(HW_REG_WAVE_MODE)",
         ),
+        ("gfx900", "s_ashr_i64 s[0:1], -100, 1", "s_ashr_i64 s[0:1], 0xffffff9c, 1"),
         ("gfx1250", "s_mov_b64 s[0:1], -17", "s_mov_b64 s[0:1], 0xffffffffffffffef"),
     ];
     for (processor, line, printed) in cases {
@@ -124,6 +125,58 @@ fn says_where_and_why_it_refuses() {
             "v_dual_mov_b32 v0, v4 :: v_dual_mov_b32 v1, v8",
             16,
             "v4 and v8 are in the same VGPR bank",
+        ),
+        // Each of these could be encoded, as something that it does not say.
+        (
+            "gfx1200",
+            "global_load_b32 v0, v[0:1], off th:TH_LOAD_BYPASS",
+            36,
+            "TH_LOAD_BYPASS does not go with this scope",
+        ),
+        (
+            "gfx1200",
+            "global_load_b32 v0, v[0:1], off th:TH_LOAD_LU scope:SCOPE_SYS",
+            36,
+            "TH_LOAD_LU does not go with this scope",
+        ),
+        (
+            "gfx906",
+            "s_mov_b64 s[0:1], -100",
+            19,
+            "-100 would change: this operand does not sign-extend a literal",
+        ),
+        (
+            "gfx906",
+            "v_rcp_f64 v[0:1], -100",
+            19,
+            "-100 would change: this operand does not sign-extend a literal",
+        ),
+        ("gfx906", "v_add3_u32 v0, v1, 4+8", 21, "an operand cannot be an expression"),
+        (
+            "gfx803",
+            "ds_swizzle_b32 v0, v1 offset:swizzle(FFT,5)",
+            38,
+            "expected one of QUAD_PERM, SWAP, REVERSE, BROADCAST, BITMASK_PERM, found `FFT,5)`",
+        ),
+        ("gfx1030", "s_load_dword s0, null, 0", 18, "null cannot be encoded in this operand"),
+        (
+            "gfx1250",
+            "v_mov_b32 v0, lit64(0x123456789)",
+            15,
+            "lit64(0x123456789) does not fit this operand",
+        ),
+        ("gfx900", "s_cmpk_eq_u32 s0, -1", 19, "-1 is not a whole number from 0 to 65535"),
+        (
+            "gfx1100",
+            "s_delay_alu instid0(VALU_DEP_1) | instid0(VALU_DEP_2)",
+            35,
+            "expected one of instskip, instid1, found `instid0(VALU_DEP_2)`",
+        ),
+        (
+            "gfx900",
+            "s_mov_b32 s0, -0xffffffffffffffff",
+            15,
+            "expected a number, found `-0xffffffffffffffff`",
         ),
     ];
     for (processor, line, column, cause) in cases {

@@ -107,6 +107,10 @@ fn is_overridden(
         |register| instruction.effects().writes().any(|write| write.registers == register);
     match (is_ours, is_write) {
         (true, true) if mnemonic.starts_with("s_subvector_loop") => true,
+        (true, true) if instruction.field(Field::Lwe) == Some(1) => instruction
+            .effects()
+            .writes()
+            .any(|write| write.registers.indices().last() == Some(number)),
         (false, true) if class.contains(Class::IMAGE | Class::ATOMIC) => {
             !asks_for_result(instruction)
         }
