@@ -11,7 +11,7 @@ use crate::edits::Edits;
 use crate::lift::{Extent, Function, Program, Step};
 use crate::map::Map;
 use crate::names::NameFilter;
-use crate::repair::{self, Draft, OlderFaults, Recompute, Recomputer, Saved, registers};
+use crate::repair::{self, CallGuard, Draft, OlderFaults, Recompute, Recomputer, Saved, registers};
 use crate::revision::Revision;
 use crate::rules::{Fault, Rule, Rules, Severity};
 use crate::{sizes, verify};
@@ -229,19 +229,30 @@ impl<'a, 'o> Rewrite<'a, 'o> {
     }
 
     fn recompute(&mut self) -> Result<(), RewriteError> {
-        let mut saved = Saved::default();
-        self.edit(|this, program| {
-            let recomputer =
-                Recomputer::new(program, this.options.recompute, this.options.assume_no_fences);
-            let survey = this.change_all(program, |extent, function| {
+        let object = CodeObject::parse(self.revision.bytes())?;
+        let program = Program::new(&object);
+        let recomputer =
+            Recomputer::new(&program, self.options.recompute, self.options.assume_no_fences);
+        let mut guard = CallGuard::new(&program);
+        let (next, saved) = loop {
+            let Survey { edits, saved, .. } = self.change_all(&program, |extent, function| {
                 let mut draft = Draft::new(function);
-                let saved = recomputer.recompute(&mut draft);
-                Survey { edits: draft.into_edits(extent), saved, ..Survey::default() }
+                let saved = (!guard.spares(extent)).then(|| recomputer.recompute(&mut draft));
+                let (edits, saved) = (draft.into_edits(extent), saved.unwrap_or_default());
+                Survey { edits, saved, ..Survey::default() }
             });
-            saved = survey.saved;
-            Ok(survey.edits)
-        })?;
-        self.saved += saved;
+            if edits.is_empty() {
+                return Ok(());
+            }
+            let next = self.revision.apply(&program, &edits)?;
+            if guard.accepts(&Program::new(&CodeObject::parse(next.bytes())?)) {
+                break (next, saved);
+            }
+        };
+        drop((recomputer, guard));
+        drop(program);
+        drop(object);
+        (self.revision, self.saved) = (next, saved);
         Ok(())
     }
 
@@ -279,32 +290,30 @@ impl<'a, 'o> Rewrite<'a, 'o> {
     ) -> Survey {
         let describer = Describer::new(program, extent, function);
         let mut survey = Survey { unanalysed: describer.unanalysed(), ..Survey::default() };
-        let faults = rules.check(function);
+        let mut faults = rules.check(function);
         let old_address = |address| self.revision.original_address(address);
-        let older =
-            self.older.filter(|_| !faults.is_empty()).map(|all| all.of(function, &old_address));
-        let is_older = |function: &Function, fault: &Fault| {
-            let identity = || repair::identify(program, function, fault, &old_address);
-            older.as_ref().is_some_and(|older| identity().is_some_and(|it| older.contains(&it)))
-        };
-        for fault in faults {
-            let list = match is_older(function, &fault) {
-                true => &mut survey.older,
-                false if fault.is_repairable() && function.can_be_resized() => &mut survey.repaired,
+        let older = self.older.filter(|_| !faults.is_empty());
+        let older = older.map(|all| all.of(program, function, &old_address));
+        let is_older =
+            |it: &Function, fault: &Fault| older.as_ref().is_some_and(|of| of(it, fault));
+        let stays = |fault: &Fault| is_older(function, fault);
+        survey.older =
+            faults.iter().filter(|it| stays(it)).map(|it| describer.finding(it)).collect();
+        if !survey.older.is_empty() {
+            faults = rules.check_leaving(function, &stays);
+        }
+        for fault in faults.iter().filter(|it| !stays(it)) {
+            let list = match fault.is_repairable() && function.can_be_resized() {
+                true => &mut survey.repaired,
                 false => &mut survey.remaining,
             };
-            list.push(describer.finding(&fault));
+            list.push(describer.finding(fault));
         }
         if !survey.repaired.is_empty() {
             let mut draft = Draft::new(function);
             let is_users =
                 |step: &Step| self.older.is_some() && old_address(step.address).is_none();
-            repair::repair(
-                &mut draft,
-                rules,
-                |function, fault| !is_older(function, fault),
-                is_users,
-            );
+            repair::repair(&mut draft, rules, is_older, is_users);
             survey.edits = draft.into_edits(extent);
         }
         if survey.edits.is_empty() {

@@ -12,7 +12,7 @@ mod remedies;
 
 pub(crate) use self::draft::Draft;
 pub(crate) use self::force::{force_nops, force_waits};
-pub(crate) use self::older::{OlderFaults, identify};
-pub(crate) use self::recompute::Recomputer;
+pub(crate) use self::older::OlderFaults;
+pub(crate) use self::recompute::{CallGuard, Recomputer};
 pub use self::recompute::{Recompute, Saved};
 pub(crate) use self::remedies::repair;

@@ -9,20 +9,21 @@ use crate::rules::{Fault, Remedy, Rules};
 /// Each round mends every fault that it sees, so real code takes three or four.
 const MOST_ROUNDS: usize = 64;
 
-/// Repairs the faults that `is_wanted`. A step that `is_frozen` is not tightened or lengthened.
+/// Repairs every fault but one that `stays`. A step that `is_frozen` is not tightened or lengthened.
 pub(crate) fn repair(
     draft: &mut Draft<'_>,
     rules: &Rules<'_>,
-    is_wanted: impl Fn(&Function, &Fault) -> bool,
+    stays: impl Fn(&Function, &Fault) -> bool,
     is_frozen: impl Fn(&Step) -> bool,
 ) {
     for _ in 0..MOST_ROUNDS {
         // A wait is also a wait state, and so is a `v_nop`: plain padding goes last.
-        let is_open = |fault: &Fault| is_wanted(&draft.function, fault) && can_apply(draft, fault);
-        let mut faults = rules.check_counters(&draft.function);
+        let stays = |fault: &Fault| stays(&draft.function, fault);
+        let is_open = |fault: &Fault| !stays(fault) && can_apply(draft, fault);
+        let mut faults = rules.check_counters(&draft.function, &stays);
         faults.retain(is_open);
         if faults.is_empty() {
-            faults = rules.check_hazards(&draft.function);
+            faults = rules.check_hazards(&draft.function, &stays);
             faults.retain(is_open);
         }
         let Some(first_turn) = faults.iter().map(turn).min() else { return };

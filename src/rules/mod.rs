@@ -3,9 +3,10 @@
 pub(crate) mod counters;
 mod fault;
 mod hazards;
+mod known;
+mod query;
 mod registry;
 mod rule;
-mod scope;
 mod severity;
 mod targets;
 mod wave_cases;
@@ -15,8 +16,10 @@ use std::sync::OnceLock;
 pub use self::fault::Distance;
 pub(crate) use self::fault::{Fault, Place, Remedy};
 use self::hazards::Hazards;
+pub(crate) use self::known::Known;
+use self::query::Query;
+pub(crate) use self::query::Stays;
 pub use self::rule::{Manual, Rule};
-use self::scope::Scope;
 pub use self::severity::{Severity, UnknownSeverity};
 use crate::code_object::Kernel;
 use crate::lift::{Function, Program};
@@ -24,7 +27,8 @@ use crate::lift::{Function, Program};
 /// The rules that apply to one code object.
 pub(crate) struct Rules<'a> {
     program: &'a Program<'a>,
-    scope: Scope,
+    level: Severity,
+    allowed: Vec<&'static Rule>,
     hazards: Hazards,
     /// Read from the metadata when first needed.
     kernels: OnceLock<Vec<Kernel>>,
@@ -37,14 +41,18 @@ impl<'a> Rules<'a> {
         level: Severity,
         allowed: &[&'static Rule],
     ) -> Self {
-        let scope = Scope::new(program.object().target(), level, allowed);
-        Self { program, hazards: Hazards::new(&scope), scope, kernels: OnceLock::new() }
+        let hazards = Hazards::new(&Query::new(program.object().target(), level, allowed));
+        Self { program, level, allowed: allowed.to_vec(), hazards, kernels: OnceLock::new() }
     }
 
     /// Every fault, in the order of the steps.
     pub(crate) fn check(&self, function: &Function) -> Vec<Fault> {
-        let mut faults = self.check_counters(function);
-        faults.extend(self.check_hazards(function));
+        self.check_leaving(function, &|_| false)
+    }
+
+    pub(crate) fn check_leaving(&self, function: &Function, stays: Stays<'_>) -> Vec<Fault> {
+        let mut faults = self.check_counters(function, stays);
+        faults.extend(self.check_hazards(function, stays));
         faults.sort_by_key(|fault| fault.step);
         faults
     }
@@ -59,17 +67,21 @@ impl<'a> Rules<'a> {
         let is_breach = |fault: &Fault| {
             [registry::CALLEE_ENTRY_WAIT, registry::RETURN_WAIT].contains(&fault.rule)
         };
-        !self.check_counters(callee).iter().any(is_breach)
+        !self.check_counters(callee, &|_| false).iter().any(is_breach)
     }
 
-    pub(crate) fn check_counters(&self, function: &Function) -> Vec<Fault> {
-        self.on_possible_paths(function, |function| counters::check(function, &self.scope))
+    pub(crate) fn check_counters(&self, function: &Function, stays: Stays<'_>) -> Vec<Fault> {
+        let query = self.query().leaving(stays);
+        self.on_possible_paths(function, |function| counters::check(function, &query))
     }
 
-    pub(crate) fn check_hazards(&self, function: &Function) -> Vec<Fault> {
-        self.on_possible_paths(function, |function| {
-            self.hazards.check(self.program, function, &self.scope)
-        })
+    pub(crate) fn check_hazards(&self, function: &Function, stays: Stays<'_>) -> Vec<Fault> {
+        let query = self.query().leaving(stays);
+        self.on_possible_paths(function, |it| self.hazards.check(self.program, it, &query))
+    }
+
+    fn query(&self) -> Query<'_> {
+        Query::new(self.program.object().target(), self.level, &self.allowed)
     }
 
     fn on_possible_paths(
@@ -86,7 +98,7 @@ impl<'a> Rules<'a> {
             sizes.reduce(|a, b| Some(a?.max(b?)))?
         };
         let mut faults = wave_cases::check(function, workgroup_size, check);
-        faults.retain(|fault| fault.severity >= self.scope.level);
+        faults.retain(|fault| fault.severity >= self.level);
         faults
     }
 }

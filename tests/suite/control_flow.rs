@@ -101,6 +101,57 @@ fn a_hazard_across_a_call_or_a_return_is_a_warning() {
     let expected = ["warning valu-sgpr-lane-select v_readlane_b32"];
     assert_eq!(verdicts_on(target, &(call(write, "s_nop 0") + &callee(read))), expected);
     assert_eq!(verdicts_on(target, &(call("s_nop 0", read) + &callee(write))), expected);
+    let earlier_block = format!("{write}; s_cbranch_scc1 0");
+    assert_eq!(verdicts_on(target, &(call(&earlier_block, "s_nop 0") + &callee(read))), expected);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_repair_is_no_evidence_of_where_a_flat_access_goes() {
+    let body = "flat_load_dword v1, v[2:3]; s_load_dword s0, s[4:5], 0; s_not_b32 s1, s0; v_not_b32 v0, v1; s_endpgm";
+    let expected = ["error load-raw s_not_b32", "error load-raw v_not_b32_e32"];
+    assert_eq!(verdicts("gfx900 -xnack", body), expected);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_load_to_lds_waits_for_a_valu_that_wrote_m0() {
+    // LLVM's assembler refuses `v_readfirstlane_b32 m0, v0`.
+    let body =
+        |nop| format!(".long 0x7ef80500; s_nop {nop}; global_load_dword v[2:3], off lds; s_endpgm");
+    assert_eq!(verdicts("gfx90a", &body(3)), ["error valu-sgpr-vmem global_load_dword"]);
+    assert_eq!(verdicts("gfx90a", &body(4)), NOTHING);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn an_image_load_with_lwe_writes_one_more_register() {
+    let body = |flag| {
+        format!("image_load v0, v2, s[0:7] dmask:1 dim:1D {flag}; v_not_b32 v3, v1; s_endpgm")
+    };
+    assert_eq!(verdicts("gfx1030", &body("lwe")), ["error load-raw v_not_b32_e32"]);
+    assert_eq!(verdicts("gfx1030", &body("glc")), NOTHING);
+}
+
+/// The rules of what `fix` has to leave, at the level of warnings.
+fn beyond_repair(target: &str, source: &str) -> Vec<&'static str> {
+    let bytes = assemble(target, &lines(source));
+    let left = crate::support::snippets::repair(&bytes, Severity::Warning).remaining;
+    left.iter().map(|it| it.rule.id()).collect()
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn what_has_no_safe_repair_is_reported_and_left() {
+    let permute =
+        "s_set_vgpr_msb 1; v_cmpx_eq_u32 0, v0; v_permlane16_b32 v0, v1, s0, s1; s_endpgm";
+    assert_eq!(beyond_repair("gfx1250", &kernel("gfx1250", "k", permute)), ["cmpx-permlane"]);
+
+    let shift = |more| {
+        function("f", &format!("{DRAIN}; v_lshlrev_b64 v[0:1], v63, v[0:1]; {more}; {RETURN}"))
+    };
+    assert_eq!(beyond_repair("gfx90a", &shift("v_not_b32 v62, v0")), ["shift64-last-vgpr"]);
+    assert_eq!(beyond_repair("gfx90a", &shift("v_not_b32 v64, v0")), NOTHING);
 }
 
 #[test]

@@ -109,6 +109,24 @@ fn a_caller_keeps_its_wait_for_a_callee_that_has_none() {
     let callee = function("f", "v_not_b32 v0, v0\ns_setpc_b64 s[30:31]");
     let code = "ds_read_b32 v0, v0; s_waitcnt lgkmcnt(0); s_call_b64 s[30:31], f; s_endpgm";
     assert_changes("gfx900", &options, |body| callee.clone() + &kernel("gfx900", "k", body), code);
+
+    // This one waits, but only after something that can tell.
+    let callee = function("f", "s_sleep 1\ns_waitcnt 0\ns_setpc_b64 s[30:31]");
+    let code = "ds_write_b32 v0, v0; s_waitcnt lgkmcnt(0); s_call_b64 s[30:31], f; s_endpgm";
+    assert_changes("gfx900", &options, |body| callee.clone() + &kernel("gfx900", "k", body), code);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_callee_keeps_a_wait_that_its_caller_needs_as_a_wait_state() {
+    let check = |reader: &str, wait: &str| {
+        let caller =
+            kernel("gfx900", "k", &format!("s_call_b64 s[30:31], f\ns_nop 1\n{reader}\ns_endpgm"));
+        let code = format!("s_waitcnt 0; v_readfirstlane_b32 s4, v0; {wait}; s_setpc_b64 s[30:31]");
+        assert_changes("gfx900", &options(false), |body| function("f", body) + &caller, &code);
+    };
+    check("v_readlane_b32 s6, v1, s4", "s_waitcnt 0");
+    check("v_readlane_b32 s6, v1, s5", "-s_waitcnt 0");
 }
 
 #[test]
@@ -126,6 +144,12 @@ fn nops_go_only_on_request_and_only_as_far_as_the_rules_allow() {
         "gfx900",
         &options(false),
         &format!("s_nop 3; v_not_b32 v1, v0; s_nop 7; {dpp}; s_endpgm"),
+    );
+    // It is a warning already, and must not get worse.
+    assert_kernel_changes(
+        "gfx900",
+        &nops,
+        "v_cmpx_eq_u32 vcc, 0, v0; s_nop 3; flat_load_dword v1, v[2:3]; s_endpgm",
     );
     assert_kernel_changes(
         "gfx900",

@@ -4,6 +4,7 @@
 //! barriers and time. All of them are made at once, and then those that a rule misses are put back.
 
 mod bounds;
+mod calls;
 mod nops;
 mod observers;
 mod trial;
@@ -14,6 +15,7 @@ use std::sync::{Mutex, PoisonError};
 use wavemend_decoder::{Class, Counter, Wait};
 
 use self::bounds::Bounds;
+pub(crate) use self::calls::CallGuard;
 use self::observers::Observers;
 use self::trial::{Proposal, Trial};
 use super::Draft;
@@ -129,6 +131,7 @@ impl<'a> Recomputer<'a> {
             };
             callee.unanalysed.is_empty()
                 && self.rules.keeps_convention(callee)
+                && observers::drains_unobserved(callee)
                 && callee.order.iter().all(hands_over_well)
         });
         known().insert((address, depth), answer);

@@ -6,7 +6,7 @@ use super::bounds::Bounds;
 use super::removable_wait;
 use super::trial::Proposal;
 use crate::lift::{Exit, Function, Step, union};
-use crate::rules::counters::ACROSS_CALLS;
+use crate::rules::counters::{ACROSS_CALLS, across_calls};
 
 /// The instructions that can tell whether an operation is done.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -100,6 +100,17 @@ impl<Trusted: Fn(Option<u64>) -> bool> Analysis<'_, Trusted> {
         }
         std::mem::replace(&mut self.promises[block], promise) != promise
     }
+}
+
+/// Whether a callee retires what its caller left in flight before anything can tell. Those that it
+/// jumps to are taken to.
+pub(super) fn drains_unobserved(function: &Function) -> bool {
+    let promises = vec![Wait::NONE; function.blocks.len()];
+    let mut analysis =
+        Analysis { function, observers: Observers::All, is_trusted: &|_| true, promises };
+    function.order.iter().rev().for_each(|&block| _ = analysis.run(block, |_, _| {}));
+    let mut counters = across_calls(function.isa.processor()).iter();
+    counters.all(|it| function.entries.iter().all(|&at| analysis.promises[at].limit(it) == Some(0)))
 }
 
 /// `bounds` has an entry for each wait that can run, in order.

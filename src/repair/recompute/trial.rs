@@ -6,7 +6,7 @@ use wavemend_decoder::{Class, Counter, Instruction, Wait};
 
 use crate::lift::{Function, Step};
 use crate::repair::remedies::with_wait;
-use crate::rules::{Fault, Remedy, Rules, Severity};
+use crate::rules::{Fault, Known, Place, Remedy, Rules, Severity};
 
 /// After this many rounds of taking back, the whole attempt is.
 const MOST_ROUNDS: usize = 48;
@@ -38,20 +38,21 @@ pub(super) struct Trial<'a> {
     function: &'a mut Function,
     rules: &'a Rules<'a>,
     /// The function's own warnings and notes.
-    accepted: HashSet<(&'static str, Severity, usize)>,
+    accepted: Known<(Place, Option<Place>)>,
 }
 
-fn identity(fault: &Fault) -> (&'static str, Severity, usize) {
-    (fault.rule.id(), fault.severity, fault.step)
+fn site(fault: &Fault) -> (Place, Option<Place>) {
+    (fault.consumer(), fault.producer)
 }
 
 impl<'a> Trial<'a> {
     /// `None` if the function has errors or gaps, behind which a new fault could hide.
     pub(super) fn new(function: &'a mut Function, rules: &'a Rules<'a>) -> Option<Self> {
-        let faults = rules.check(function);
+        let faults = rules.check_leaving(function, &|_| true);
         let is_sound = function.unanalysed.is_empty()
             && faults.iter().all(|fault| fault.severity < Severity::Error);
-        is_sound.then(|| Self { function, rules, accepted: faults.iter().map(identity).collect() })
+        let accepted = Known::new(faults.iter().map(|fault| (site(fault), fault)));
+        is_sound.then_some(Self { function, rules, accepted })
     }
 
     pub(super) fn function(&self) -> &Function {
@@ -100,12 +101,17 @@ impl<'a> Trial<'a> {
 
     /// Hazards are left until the waits are back, which are wait states too.
     fn new_faults(&self) -> Vec<Fault> {
+        let stays = |fault: &Fault| self.accepted.covers(site(fault), fault);
         let new = |mut faults: Vec<Fault>| {
-            faults.retain(|fault| !self.accepted.contains(&identity(fault)));
+            faults.retain(|fault| !stays(fault));
             faults
         };
-        let faults = new(self.rules.check_counters(self.function));
-        if faults.is_empty() { new(self.rules.check_hazards(self.function)) } else { faults }
+        let faults = new(self.rules.check_counters(self.function, &stays));
+        if faults.is_empty() {
+            new(self.rules.check_hazards(self.function, &stays))
+        } else {
+            faults
+        }
     }
 
     /// Gives back the nearest change that helps with `remedy`, on each path from the producer to

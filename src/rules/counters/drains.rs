@@ -24,7 +24,7 @@ pub(crate) const ACROSS_CALLS: Counters = {
     Counters::of(&[Vm, Lgkm, Exp, Sample, Bvh, Km])
 };
 
-pub(super) fn across_calls(processor: Processor) -> Counters {
+pub(crate) fn across_calls(processor: Processor) -> Counters {
     let present = ACROSS_CALLS.iter().filter(|&counter| processor.counter_max(counter).is_some());
     present.collect()
 }

@@ -221,6 +221,13 @@ impl InFlight {
         }
     }
 
+    /// Goes on as if a repair had put `wait` here. Unlike the code's own waits, that says nothing
+    /// about where a flat access goes, so what it does not retire is in no new doubt.
+    pub(super) fn assume(&mut self, wait: &Wait, queues: Queues) {
+        self.inherited = without_drained(self.inherited, wait);
+        self.entries.retain(|entry| !entry.is_retired_by(wait, queues));
+    }
+
     /// On gfx9, LLVM trusts only a wait for 0 while a flat access is in flight.
     fn distrust_counts_beside_flat(&mut self, wait: &Wait, queues: Queues) {
         if !self.entries.iter().any(|entry| entry.key.load_type == LoadType::Flat) {

@@ -9,7 +9,7 @@ use super::Need;
 use super::addresses::{Evaluator, Origin, Value};
 use super::in_flight::{Hold, InFlight};
 use crate::lift::{Function, Step};
-use crate::rules::{Rule, Scope, Severity, registry::*};
+use crate::rules::{Query, Rule, Severity, registry::*};
 
 /// More accesses than the counters can hold are in flight only on different paths. Following them
 /// all would make the state grow with the function.
@@ -106,11 +106,11 @@ pub(super) struct Memory<'a> {
 }
 
 impl<'a> Memory<'a> {
-    pub(super) fn new(function: &'a Function, scope: &Scope) -> Self {
+    pub(super) fn new(function: &'a Function, query: &Query<'_>) -> Self {
         let applies = |(rule, first, second): &&Row| {
             first.may_be_among(function.classes)
                 && second.may_be_among(function.classes)
-                && scope.wants(rule, Severity::Warning)
+                && query.wants(rule, Severity::Warning)
         };
         let rows: Vec<&Row> = ROWS.iter().filter(applies).collect();
         let mut evaluator = Evaluator::new(function);

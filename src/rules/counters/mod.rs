@@ -14,31 +14,31 @@ use std::cmp::Reverse;
 
 use wavemend_decoder::{Class, Counter, Counters, Family, Operation, Registers, Role, Wait};
 
-pub(crate) use self::drains::ACROSS_CALLS;
+pub(crate) use self::drains::{ACROSS_CALLS, across_calls};
 use self::drains::{DRAINS, Drain};
 use self::in_flight::{Entry, Hold, InFlight};
 use self::memory::Memory;
 pub(crate) use self::queues::{Queues, Retirement};
 use super::registry::{CALLEE_ENTRY_WAIT, LOAD_RAW};
-use super::{Fault, Remedy, Rule, Scope, Severity};
+use super::{Fault, Query, Remedy, Rule, Severity};
 use crate::lift::{Block, Exit, Footprint, Function, Kind, Step, dataflow, union};
 
-pub(super) fn check(function: &Function, scope: &Scope) -> Vec<Fault> {
+pub(super) fn check(function: &Function, query: &Query<'_>) -> Vec<Fault> {
     let queues = Queues::of(function);
     let mut entry = InFlight::default();
-    if matches!(function.kind, Kind::Callee) && scope.wants(CALLEE_ENTRY_WAIT, Severity::Error) {
-        entry.inherited = drains::across_calls(queues.processor);
+    if matches!(function.kind, Kind::Callee) && query.wants(CALLEE_ENTRY_WAIT, Severity::Error) {
+        entry.inherited = across_calls(queues.processor);
     }
-    let drains: Vec<_> = DRAINS.iter().filter(|it| scope.wants(it.rule, it.severity)).collect();
+    let drains: Vec<_> = DRAINS.iter().filter(|it| query.wants(it.rule, it.severity)).collect();
     let mut checker = Checker {
         function,
-        scope,
+        query,
         queues,
         watches_vccz: queues.family < Family::Gfx101
             && function.operations.has_any(&vccz::BRANCHES),
         drained_before: drains.iter().fold(Class::empty(), |all, drain| all | drain.classes),
         drains,
-        memory: Memory::new(function, scope),
+        memory: Memory::new(function, query),
         held: Footprint::default(),
         needs: Vec::new(),
         faults: Vec::new(),
@@ -57,6 +57,17 @@ struct Need {
     registers: Option<Registers>,
 }
 
+impl Need {
+    fn fault(&self, consumer: usize, wait: Wait) -> Fault {
+        let fault = Fault::new(self.rule, self.severity, consumer, Remedy::Wait(wait));
+        Fault {
+            registers: self.registers,
+            retirement: Some(Retirement(self.entry.key.queue)),
+            ..fault.after(self.entry.producer as usize)
+        }
+    }
+}
+
 /// With none of these flags and no counter, an instruction can only use a register that is held.
 const EVENTFUL: Class = union(&[
     Class::WAIT,
@@ -72,9 +83,20 @@ const EVENTFUL: Class = union(&[
     Class::VMEM,
 ]);
 
+/// These need the caller's operations done even if they name no register.
+const ORDERED_WITH_MEMORY: Class = union(&[
+    Class::LOAD,
+    Class::STORE,
+    Class::BARRIER,
+    Class::MESSAGE,
+    Class::INVALIDATE,
+    Class::WRITEBACK,
+    Class::SCALAR_WRITEBACK,
+]);
+
 struct Checker<'a> {
     function: &'a Function,
-    scope: &'a Scope,
+    query: &'a Query<'a>,
     queues: Queues,
     watches_vccz: bool,
     drains: Vec<&'static Drain>,
@@ -108,8 +130,8 @@ impl Checker<'_> {
             state.entries.retain(|entry| outlasts_call(entry.key.queue));
             state.stale_vccz = None;
         }
-        if self.scope.level > Severity::Note {
-            let matters = |entry: &Entry| entry.severity(self.queues.family) >= self.scope.level;
+        if self.query.level > Severity::Note {
+            let matters = |entry: &Entry| entry.severity(self.queues.family) >= self.query.level;
             state.entries.retain(|entry| entry.key.hold == Hold::Place || matters(entry));
         }
     }
@@ -127,7 +149,8 @@ impl Checker<'_> {
     fn step(&mut self, index: usize, exit: Exit, state: &mut InFlight) {
         let step = &self.function.steps[index];
         if let Some(wait) = &step.wait {
-            self.wait(wait, state);
+            state.wait(wait, self.queues);
+            self.after_wait(wait, state);
         }
         if self.queues.family == Family::Gfx125 {
             translation::drain_before(state, self.function, step, self.queues);
@@ -148,7 +171,7 @@ impl Checker<'_> {
             self.report(index, state);
         }
         if self.watches_vccz
-            && let Some(fault) = vccz::advance(state, self.function, index, self.queues, self.scope)
+            && let Some(fault) = vccz::advance(state, self.function, index, self.queues, self.query)
         {
             self.faults.push(fault);
         }
@@ -165,8 +188,8 @@ impl Checker<'_> {
         }
     }
 
-    fn wait(&mut self, wait: &Wait, state: &mut InFlight) {
-        state.wait(wait, self.queues);
+    /// What follows from a wait, once `state` has retired what it names.
+    fn after_wait(&mut self, wait: &Wait, state: &mut InFlight) {
         if self.queues.family == Family::Gfx125 {
             translation::drain_implied(state, wait);
         }
@@ -186,12 +209,15 @@ impl Checker<'_> {
 
     fn check_entry(&mut self, index: usize, state: &mut InFlight) {
         let step = &self.function.steps[index];
-        if self.function.accesses(step).is_empty() && !step.is(Class::LOAD | Class::STORE) {
+        if self.function.accesses(step).is_empty() && !step.is(ORDERED_WITH_MEMORY) {
             return;
         }
-        let inherited = std::mem::replace(&mut state.inherited, Counters::EMPTY);
-        let wait = Wait::draining(inherited.iter());
-        self.faults.push(Fault::new(CALLEE_ENTRY_WAIT, Severity::Error, index, Remedy::Wait(wait)));
+        let remedy = Remedy::Wait(Wait::draining(state.inherited.iter()));
+        let fault = Fault::new(CALLEE_ENTRY_WAIT, Severity::Error, index, remedy);
+        if !(self.query.stays)(&fault) {
+            state.inherited = Counters::EMPTY;
+        }
+        self.faults.push(fault);
     }
 
     fn check_registers(&mut self, step: &Step, state: &InFlight) {
@@ -238,7 +264,13 @@ impl Checker<'_> {
     fn report(&mut self, index: usize, state: &mut InFlight) {
         let mut needs = std::mem::take(&mut self.needs);
         needs.retain(|need| {
-            Some(need.severity) > need.entry.reported && self.scope.wants(need.rule, need.severity)
+            Some(need.severity) > need.entry.reported && self.query.wants(need.rule, need.severity)
+        });
+        needs.retain(|need| {
+            let fault = need.fault(index, state.wait_for(&need.entry, self.queues));
+            let stays = (self.query.stays)(&fault);
+            self.faults.extend(stays.then_some(fault));
+            !stays
         });
         // The youngest operation is the one that sets the wait, and a read says more than a write.
         needs.sort_by_key(|need| {
@@ -251,14 +283,12 @@ impl Checker<'_> {
             let waits =
                 needs.iter().filter(is_open).map(|need| state.wait_for(&need.entry, self.queues));
             let wait = waits.fold(Wait::NONE, Wait::and);
-            self.faults.push(Fault {
-                registers: first.registers,
-                retirement: Some(Retirement(first.entry.key.queue)),
-                ..Fault::new(first.rule, first.severity, index, Remedy::Wait(wait))
-                    .after(first.entry.producer as usize)
-            });
+            self.faults.push(first.fault(index, wait));
             match first.severity {
-                Severity::Error => self.wait(&wait, state),
+                Severity::Error => {
+                    state.assume(&wait, self.queues);
+                    self.after_wait(&wait, state);
+                }
                 lesser => state.mark_reported(&wait, lesser, self.queues),
             }
             assumed = assumed.and(wait);

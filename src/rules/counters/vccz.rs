@@ -6,7 +6,7 @@ use super::in_flight::{InFlight, StaleVccz};
 use super::queues::{Queue, Queues};
 use crate::lift::Function;
 use crate::rules::registry::{VCCZ_PARTIAL_WRITE, VCCZ_SMEM};
-use crate::rules::{Fault, Remedy, Scope, Severity};
+use crate::rules::{Fault, Query, Remedy, Severity};
 
 pub(super) const BRANCHES: [Operation; 2] = [Operation::BranchVccz, Operation::BranchVccnz];
 
@@ -32,7 +32,7 @@ pub(super) fn advance(
     function: &Function,
     index: usize,
     queues: Queues,
-    scope: &Scope,
+    query: &Query<'_>,
 ) -> Option<Fault> {
     let step = &function.steps[index];
     let loads_spoil_it = loads_spoil_it(queues);
@@ -46,20 +46,21 @@ pub(super) fn advance(
         return None;
     }
 
-    let (rule, producer) = match state.stale_vccz.take()? {
+    let (rule, producer) = match state.stale_vccz? {
         StaleVccz::ScalarLoad(producer) => (VCCZ_SMEM, producer),
         StaleVccz::PartialWrite(producer) => (VCCZ_PARTIAL_WRITE, producer),
     };
-    if !scope.wants(rule, Severity::Error) {
+    if !query.wants(rule, Severity::Error) {
         return None;
     }
     let is_loading = loads_spoil_it && state.has(Queue::Scalar);
     let wait = if is_loading { Wait::NONE.with(Counter::Lgkm, 0) } else { Wait::NONE };
-    state.wait(&wait, queues);
     let remedy = Remedy::Insert(wait, vec![function.isa.rewrite_vcc()]);
-    Some(
-        Fault::new(rule, Severity::Error, index, remedy)
-            .after(producer as usize)
-            .through(Registers::VCC),
-    )
+    let fault = Fault::new(rule, Severity::Error, index, remedy);
+    let fault = fault.after(producer as usize).through(Registers::VCC);
+    if !(query.stays)(&fault) {
+        state.stale_vccz = None;
+        state.assume(&wait, queues);
+    }
+    Some(fault)
 }

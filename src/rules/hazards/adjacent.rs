@@ -6,7 +6,7 @@ use crate::lift::hardware_register::{self, Bits, MODE, RegisterWrite, VGPR_BANKS
 use crate::lift::{Function, Step};
 use crate::rules::Severity::{self, Error, Note, Warning};
 use crate::rules::fault::Place;
-use crate::rules::{Fault, Remedy, Rule, Scope, registry::*};
+use crate::rules::{Fault, Query, Remedy, Rule, registry::*};
 
 /// A step and its surroundings.
 struct Site<'a> {
@@ -39,6 +39,7 @@ impl Site<'_> {
 type Row = (&'static Rule, Severity, Class, fn(&Site<'_>) -> Option<Remedy>);
 
 const MESSAGE_DEALLOC_VGPRS: u16 = 3;
+const VGPR_BLOCK: u16 = 8;
 const SOURCES_READ: Wait = Wait::NONE.with(Counter::VmVsrc, 0);
 
 static ROWS: &[Row] = &[
@@ -47,11 +48,18 @@ static ROWS: &[Row] = &[
         (!is_awaited).then(|| site.append(Wait::NONE.with(Counter::Lgkm, 0)))
     }),
     (SHIFT64_LAST_VGPR, Error, Class::SHIFT64, |site| {
-        let amount =
-            site.function.registers(site.step, Role::Src0)?.intersection(Registers::VGPRS)?;
         let allocated = site.function.descriptor()?.allocated_vgprs();
-        let is_last = amount.first() - Registers::VGPRS.first() + 1 == allocated;
-        is_last.then_some(Remedy::Allocate(allocated + 1))
+        (vgprs_up_to_amount(site)? == allocated).then_some(Remedy::Allocate(allocated + 1))
+    }),
+    // The kernel that calls it may or may not allocate more.
+    (SHIFT64_LAST_VGPR, Warning, Class::SHIFT64, |site| {
+        let used = vgprs_up_to_amount(site).filter(|it| it.is_multiple_of(VGPR_BLOCK))?;
+        let higher = Registers::vector(used, Registers::VGPRS.count() - used);
+        let uses_higher =
+            |it| site.function.accesses(it).iter().any(|it| it.registers.overlaps(higher));
+        let is_last =
+            site.function.descriptor().is_none() && !site.function.steps.iter().any(uses_higher);
+        is_last.then_some(Remedy::None)
     }),
     (BRANCH_OFFSET_3F, Error, Class::BRANCH, |site| {
         let is_mended = site.function.is_inserted(site.index + 1);
@@ -60,11 +68,10 @@ static ROWS: &[Row] = &[
         (is_bad && !is_mended).then(|| Remedy::Append(vec![site.function.isa.nop(1)]))
     }),
     (EXPORT_PRIORITY, Warning, Class::EXPORT, |site| {
-        let goes_on =
-            |next: &Step| next.is(Class::EXPORT) || next.operation == Operation::SetPriority;
         let drop = ["s_setprio 0", "s_waitcnt_expcnt null, 0", "s_nop 0", "s_nop 0", "s_setprio 2"];
-        let is_last = !site.after().next().is_some_and(goes_on);
-        is_last.then(|| site.assemble(&drop).map_or(Remedy::None, Remedy::Append))
+        let goes_on = site.after().next().is_some_and(|next| next.is(Class::EXPORT));
+        (!goes_on && !drops_priority(site))
+            .then(|| site.assemble(&drop).map_or(Remedy::None, Remedy::Append))
     }),
     (DEALLOC_NOP, Error, Class::MESSAGE, |site| {
         let is_dealloc = site.step.is(Class::SOPP)
@@ -114,6 +121,26 @@ fn is_idle(step: &&Step) -> bool {
     step.is_idle()
 }
 
+/// How many VGPRs there are up to a shift's amount, that one included.
+fn vgprs_up_to_amount(site: &Site<'_>) -> Option<u16> {
+    let amount = site.function.registers(site.step, Role::Src0)?.intersection(Registers::VGPRS)?;
+    Some(amount.first() - Registers::VGPRS.first() + 1)
+}
+
+/// Priority 0 and two nops follow, with a wait for the exports unless the wave then ends.
+fn drops_priority(site: &Site<'_>) -> bool {
+    let is_drop =
+        |it: &Step| it.operation == Operation::SetPriority && it.instruction.immediate() == Some(0);
+    let pause = || site.after().skip(1).take_while(is_idle);
+    let states: u32 =
+        pause().filter(|it| it.is(Class::NOP)).map(|it| u32::from(it.wait_states)).sum();
+    let next = site.after().skip(1).find(|it| !it.is_idle());
+    site.after().next().is_some_and(is_drop)
+        && states >= 2
+        && (pause().any(|it| it.drains(Counter::Exp))
+            || next.is_some_and(|it| it.operation == Operation::End))
+}
+
 fn unless_idle(site: &Site<'_>, registers: &[u8]) -> Option<Remedy> {
     use Counter::*;
     let fields = [VaVdst, VmVsrc, VaSdst, VaSsrc, VaVcc, SaSdst, Hold];
@@ -138,8 +165,8 @@ fn vector_nops(site: &Site<'_>) -> Option<Remedy> {
     (Bits::is_named(site.step, MODE) && found < 2).then_some(Remedy::VectorNops(2 - found as u8))
 }
 
-pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
-    let applies = |row: &&Row| function.classes.intersects(row.2) && scope.wants(row.0, row.1);
+pub(super) fn check(function: &Function, query: &Query<'_>, faults: &mut Vec<Fault>) {
+    let applies = |row: &&Row| function.classes.intersects(row.2) && query.wants(row.0, row.1);
     let rows: Vec<&Row> = ROWS.iter().filter(applies).collect();
     let classes = rows.iter().fold(Class::empty(), |all, row| all | row.2);
     if !classes.is_empty() {
@@ -150,12 +177,12 @@ pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>)
             }
         }
     }
-    if function.classes.intersects(Class::NSA) && scope.wants(NSA_CLAUSE, Error) {
+    if function.classes.intersects(Class::NSA) && query.wants(NSA_CLAUSE, Error) {
         faults.extend(
             function.live_steps().filter_map(|(index, step)| nsa_in_clause(function, index, step)),
         );
     }
-    if function.descriptor().is_some() && scope.wants(ENTRY_VMEM, Note) {
+    if function.descriptor().is_some() && query.wants(ENTRY_VMEM, Note) {
         faults.extend(bare_entry(function));
     }
 }

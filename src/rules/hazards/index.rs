@@ -5,7 +5,7 @@ use wavemend_decoder::Class;
 use super::row::{Clock, Row, Side};
 use super::tables;
 use crate::lift::{Step, Touches};
-use crate::rules::Scope;
+use crate::rules::Query;
 
 /// One bit for each row of an [`Index`].
 pub(super) type Rows = u64;
@@ -44,9 +44,9 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub(super) fn new(scope: &Scope) -> Self {
+    pub(super) fn new(query: &Query<'_>) -> Self {
         let is_wanted =
-            |row: &&Row| row.targets.meets(scope.targets) && scope.wants(row.rule, row.severity);
+            |row: &&Row| row.targets.meets(query.targets) && query.wants(row.rule, row.severity);
         let rows: Vec<&Row> = tables::all().filter(is_wanted).collect();
         assert!(rows.len() <= Rows::BITS as usize, "a target has more rows than a mask has bits");
 
@@ -154,7 +154,7 @@ mod tests {
     fn every_target_fits_in_a_mask() {
         for processor in Processor::all() {
             let target = Target::new(processor, Feature::Any, Feature::Any);
-            assert!(!Index::new(&Scope::new(target, Severity::Note, &[])).rows.is_empty());
+            assert!(!Index::new(&Query::new(target, Severity::Note, &[])).rows.is_empty());
         }
     }
 }

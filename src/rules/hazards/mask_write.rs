@@ -7,7 +7,7 @@ use crate::lift::dataflow::{self, Lattice};
 use crate::lift::{Exit, Function};
 use crate::rules::fault::Place;
 use crate::rules::registry::MASK_WRITE;
-use crate::rules::{Fault, Remedy, Scope, Severity};
+use crate::rules::{Fault, Query, Remedy, Severity};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Masks {
@@ -32,11 +32,11 @@ impl Lattice for Masks {
     }
 }
 
-pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
-    if function.isa.wave_size() == WaveSize::Wave64 && scope.wants(MASK_WRITE, Severity::Error) {
+pub(super) fn check(function: &Function, query: &Query<'_>, faults: &mut Vec<Fault>) {
+    if function.isa.wave_size() == WaveSize::Wave64 && query.wants(MASK_WRITE, Severity::Error) {
         faults.extend(dataflow::collect(function, &Masks::default(), |block, masks, faults| {
             for index in function.blocks[block].steps.clone() {
-                masks.advance(function, scope, index, faults);
+                masks.advance(function, query, index, faults);
             }
             if matches!(function.blocks[block].exit, Exit::Call(_)) {
                 *masks = Masks::default();
@@ -49,7 +49,7 @@ impl Masks {
     fn advance(
         &mut self,
         function: &Function,
-        scope: &Scope,
+        query: &Query<'_>,
         index: usize,
         faults: &mut Vec<Fault>,
     ) {
@@ -62,7 +62,7 @@ impl Masks {
         }
         let [read, written] = scalars::used_by(function, step);
         if step.is(Class::SALU | Class::VALU) && self.unsettled.all() & read != 0 {
-            self.report(function, scope, index, read, faults);
+            self.report(function, query, index, read, faults);
         }
         self.certain &= self.unsettled.by_salu;
 
@@ -88,7 +88,7 @@ impl Masks {
     fn report(
         &mut self,
         function: &Function,
-        scope: &Scope,
+        query: &Query<'_>,
         index: usize,
         read: Scalars,
         faults: &mut Vec<Fault>,
@@ -99,12 +99,17 @@ impl Masks {
         };
         let severity =
             if needed.by_salu & self.certain != 0 { Severity::Error } else { Severity::Warning };
-        if scope.wants(MASK_WRITE, severity) {
+        if query.wants(MASK_WRITE, severity) {
             let writer =
                 scalars::nearest_writer(function, index, Class::SALU | Class::VALU, needed.all());
             let fault = Fault::new(MASK_WRITE, severity, index, Remedy::Wait(needed.remedy()));
             let producer = writer.map(|(writer, _)| Place::here(writer));
-            faults.push(Fault { producer, ..fault.through(scalars::first_run(needed.all())) });
+            let fault = Fault { producer, ..fault.through(scalars::first_run(needed.all())) };
+            let stays = (query.stays)(&fault);
+            faults.push(fault);
+            if stays {
+                return;
+            }
         }
         // A warning may stay unrepaired, and so must not hide an error.
         let kept = if severity == Severity::Error { 0 } else { self.certain };

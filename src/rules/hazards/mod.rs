@@ -22,7 +22,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use self::index::{Ends, Index, Rows};
 use self::walk::{Code, Open, Progress, Walker};
 use super::fault::Place;
-use super::{Fault, Scope, Severity};
+use super::{Fault, Query, Severity};
 use crate::lift::{Exit, Function, Program};
 
 type Returned = Arc<[(Open, Progress)]>;
@@ -35,8 +35,8 @@ pub(super) struct Hazards {
 }
 
 impl Hazards {
-    pub(super) fn new(scope: &Scope) -> Self {
-        Self { index: Index::new(scope), returned: Mutex::default() }
+    pub(super) fn new(query: &Query<'_>) -> Self {
+        Self { index: Index::new(query), returned: Mutex::default() }
     }
 
     pub(super) fn reach(&self) -> usize {
@@ -47,13 +47,13 @@ impl Hazards {
         &self,
         program: &Program<'_>,
         function: &Function,
-        scope: &Scope,
+        query: &Query<'_>,
     ) -> Vec<Fault> {
         let ends = self.index.ends_of_all(&function.steps);
         let code = Code { function, ends: &ends, called: None };
-        let mut walker = Walker::new(program, &self.index, scope);
+        let mut walker = Walker::new(program, &self.index, query);
         self.walk_all(&mut walker, code);
-        if scope.level <= Severity::Warning {
+        if query.level <= Severity::Warning {
             self.walk_from_returns(&mut walker, code);
         }
 
@@ -65,9 +65,12 @@ impl Hazards {
             partial_forward::check,
             scalar_marks::check,
         ] {
-            check(function, scope, &mut faults);
+            check(function, query, &mut faults);
         }
-        overlap::remove_overlap(function, faults)
+        let staying: Vec<Fault> = faults.extract_if(.., |fault| (query.stays)(fault)).collect();
+        let mut faults = overlap::remove_overlap(function, faults);
+        faults.extend(staying);
+        faults
     }
 
     /// For each block, those of the rows `produced` that may find a consumer after it.
@@ -151,7 +154,8 @@ impl Hazards {
             return returned.clone();
         }
         let ends = self.index.ends_of_all(&function.steps);
-        let mut walker = Walker::new(caller.program, &self.index, caller.scope);
+        let query = caller.query.leaving(&|_| false);
+        let mut walker = Walker::new(caller.program, &self.index, &query);
         self.walk_all(&mut walker, Code { function, ends: &ends, called: None });
         known().entry(address).or_insert(walker.returned.into()).clone()
     }

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 
 use wavemend_decoder::{Class, Counter, Registers, Role, WaveSize};
 
-use super::row::drain;
+use super::row::{KEEPING_LANES, drain};
 use crate::lift::{Function, Step};
 use crate::rules::registry::PARTIAL_FORWARD;
-use crate::rules::{Fault, Scope, Severity};
+use crate::rules::{Fault, Query, Severity};
 
 /// The most VALUs between the two writes, and between the second and the reader.
 const BETWEEN_WRITES: u8 = 2;
@@ -31,9 +31,9 @@ struct Search {
     met: u8,
 }
 
-pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
+pub(super) fn check(function: &Function, query: &Query<'_>, faults: &mut Vec<Fault>) {
     if function.isa.wave_size() != WaveSize::Wave64
-        || !scope.wants(PARTIAL_FORWARD, Severity::Error)
+        || !query.wants(PARTIAL_FORWARD, Severity::Error)
     {
         return;
     }
@@ -59,7 +59,8 @@ fn writes_exec(step: &Step) -> bool {
 }
 
 fn search(function: &Function, reader: usize) -> Option<Fault> {
-    let reads = function.reads(&function.steps[reader]).filter(|read| read.role != Role::Kept);
+    let step = &function.steps[reader];
+    let reads = function.reads(step).filter(|it| it.role != Role::Kept || step.is(KEEPING_LANES));
     let mut sources: Vec<Registers> =
         reads.filter_map(|read| read.registers.intersection(Registers::VGPRS)).collect();
     sources.sort_unstable_by_key(|source| source.first());

@@ -13,6 +13,9 @@ use crate::rules::{Remedy, Rule, Severity};
 pub(super) const VECTORS: Registers =
     Registers::new(Registers::VGPRS.first(), Registers::VGPRS.count() + Registers::AGPRS.count());
 
+/// These leave some lanes of their destination as they are, and so read it.
+pub(super) const KEEPING_LANES: Class = union(&[Class::WRITELANE, Class::PERMLANE, Class::DPP]);
+
 /// One end of a hazard: a kind of instruction, and perhaps some of its operands.
 #[derive(Clone, Copy)]
 pub(super) struct Side {

@@ -7,7 +7,7 @@ use crate::lift::dataflow::{self, Lattice};
 use crate::lift::{Exit, Function, Step};
 use crate::rules::fault::Place;
 use crate::rules::registry::{SGPR_SALU_WRITE, SGPR_VALU_WRITE};
-use crate::rules::{Fault, Remedy, Scope, Severity};
+use crate::rules::{Fault, Query, Remedy, Severity};
 
 const EVEN: Scalars = Scalars::MAX / 3;
 /// ACO takes an SALU's write for done after this many others, and one more for a VALU reader.
@@ -45,8 +45,8 @@ struct Marks {
 }
 
 /// A read of a marked register can also settle a write, so the marks are found first.
-pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
-    if ![SGPR_SALU_WRITE, SGPR_VALU_WRITE].iter().any(|rule| scope.wants(rule, Severity::Error)) {
+pub(super) fn check(function: &Function, query: &Query<'_>, faults: &mut Vec<Fault>) {
+    if ![SGPR_SALU_WRITE, SGPR_VALU_WRITE].iter().any(|rule| query.wants(rule, Severity::Error)) {
         return;
     }
     let entry = Marked(if function.descriptor().is_some() { 0 } else { Scalars::MAX });
@@ -63,7 +63,7 @@ pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>)
             let mut marks =
                 Marks { marked: marked[block].unwrap_or_default(), unsettled: *unsettled };
             for (index, exit) in function.steps_of(block) {
-                marks.advance(function, scope, index, exit, faults);
+                marks.advance(function, query, index, exit, faults);
             }
             *unsettled = marks.unsettled;
         },
@@ -74,7 +74,7 @@ impl Marks {
     fn advance(
         &mut self,
         function: &Function,
-        scope: &Scope,
+        query: &Query<'_>,
         index: usize,
         exit: Exit,
         faults: &mut Vec<Fault>,
@@ -91,7 +91,7 @@ impl Marks {
             // The next function knows nothing of our writes.
             let needed = if exit == Exit::Local { self.read(step, read) } else { self.unsettled };
             if needed.all() != 0 {
-                self.report(function, scope, index, needed, faults);
+                self.report(function, query, index, needed, faults);
             }
         }
         self.marked.advance(function, index, exit, read);
@@ -121,7 +121,7 @@ impl Marks {
     fn report(
         &mut self,
         function: &Function,
-        scope: &Scope,
+        query: &Query<'_>,
         index: usize,
         needed: Unsettled,
         faults: &mut Vec<Fault>,
@@ -136,12 +136,17 @@ impl Marks {
             let is_disputed =
                 unit == Class::SALU && writer.is_some_and(|(_, between)| between >= settling);
             let severity = if is_disputed { Severity::Warning } else { Severity::Error };
-            if scope.wants(rule, severity) {
+            if query.wants(rule, severity) {
                 let fault = Fault::new(rule, severity, index, Remedy::Wait(part.remedy()));
                 let producer = writer.map(|(writer, _)| Place::here(writer));
-                faults.push(Fault { producer, ..fault.through(scalars::first_run(part.all())) });
+                let fault = Fault { producer, ..fault.through(scalars::first_run(part.all())) };
+                let stays = (query.stays)(&fault);
+                faults.push(fault);
+                if stays {
+                    continue;
+                }
             }
-            if severity == Severity::Error && scope.wants(rule, severity) {
+            if severity == Severity::Error && query.wants(rule, severity) {
                 self.unsettled.wait(&part.remedy());
             } else {
                 self.unsettled.by_salu &= !part.by_salu;

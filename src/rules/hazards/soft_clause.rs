@@ -5,20 +5,26 @@ use wavemend_decoder::{Access, Class, Registers, Role};
 use super::register_set::RegisterSet;
 use crate::lift::{Function, Step};
 use crate::rules::registry::{SMEM_SOFT_CLAUSE, VMEM_SOFT_CLAUSE};
-use crate::rules::{Fault, Remedy, Rule, Scope, Severity};
+use crate::rules::{Fault, Query, Remedy, Rule, Severity};
 
-pub(super) fn check(function: &Function, scope: &Scope, faults: &mut Vec<Fault>) {
+pub(super) fn check(function: &Function, query: &Query<'_>, faults: &mut Vec<Fault>) {
     for (rule, class) in [(SMEM_SOFT_CLAUSE, Class::SMEM), (VMEM_SOFT_CLAUSE, Class::VMEM)] {
-        if scope.may_replay
-            && scope.wants(rule, Severity::Error)
+        if query.may_replay
+            && query.wants(rule, Severity::Error)
             && function.classes.intersects(class)
         {
-            check_runs(function, rule, class, faults);
+            check_runs(function, query, rule, class, faults);
         }
     }
 }
 
-fn check_runs(function: &Function, rule: &'static Rule, class: Class, faults: &mut Vec<Fault>) {
+fn check_runs(
+    function: &Function,
+    query: &Query<'_>,
+    rule: &'static Rule,
+    class: Class,
+    faults: &mut Vec<Fault>,
+) {
     let mut run = Run::default();
     let mut expected = 0;
     for block in function.live_blocks() {
@@ -36,12 +42,13 @@ fn check_runs(function: &Function, rule: &'static Rule, class: Class, faults: &m
                 continue;
             }
             if let Some((producer, registers)) = run.add(function, index) {
-                faults.push(Fault {
-                    registers,
-                    ..Fault::new(rule, Severity::Error, index, Remedy::Nops(1)).after(producer)
-                });
-                run.clear();
-                run.add(function, index);
+                let fault = Fault::new(rule, Severity::Error, index, Remedy::Nops(1));
+                let fault = Fault { registers, ..fault.after(producer) };
+                if !(query.stays)(&fault) {
+                    run.clear();
+                    run.add(function, index);
+                }
+                faults.push(fault);
             }
         }
     }

@@ -1,14 +1,14 @@
 //! Walks forward from a producer along every path, until its hazard has passed.
 
 use rustc_hash::FxHashMap;
-use wavemend_decoder::{Access, Half, Registers};
+use wavemend_decoder::{Access, Counters, Half, Registers};
 
 use super::index::{Ends, Index};
 use super::row::{Clock, Pair, Row, Side, exactly};
 use crate::lift::{Exit, Function, Program, Step};
 use crate::rules::fault::Place;
 use crate::rules::targets::Targets;
-use crate::rules::{Distance, Fault, Remedy, Scope, Severity};
+use crate::rules::{Distance, Fault, Query, Remedy, Severity};
 
 /// A hazard that one producer has opened.
 #[derive(Clone, Copy)]
@@ -42,25 +42,40 @@ pub(super) struct Code<'a> {
     pub called: Option<(u64, usize)>,
 }
 
-/// What a walk knew at the start of a block. Hazards that never pass share theirs, since it makes
-/// no difference which producer opened them.
-type Visit = (usize, Option<(u64, usize)>, usize, Option<Registers>, bool, u64);
+/// What a walk knew at the start of a block.
+#[derive(PartialEq, Eq, Hash)]
+struct Visit {
+    row: usize,
+    called: Option<(u64, usize)>,
+    block: usize,
+    registers: Option<Registers>,
+    /// The producer's, since a wait for them may end the hazard.
+    counters: Counters,
+    is_marked: bool,
+    own: u64,
+}
+
+/// The least distance at which each visit was made.
+type Visits = FxHashMap<Visit, u8>;
 
 pub(super) struct Walker<'a> {
     pub program: &'a Program<'a>,
     pub index: &'a Index,
-    pub scope: &'a Scope,
+    pub query: &'a Query<'a>,
     pub faults: Vec<Fault>,
     /// Hazards still open at a return.
     pub returned: Vec<(Open, Progress)>,
-    visits: [FxHashMap<Visit, u8>; 2],
+    /// Those of the walk in hand.
+    visits: Visits,
+    /// Hazards that never pass share theirs: a like producer would find the same consumers.
+    endless_visits: Visits,
     pending: Vec<(Code<'a>, usize, Progress)>,
 }
 
 impl<'a> Walker<'a> {
-    pub(super) fn new(program: &'a Program<'a>, index: &'a Index, scope: &'a Scope) -> Self {
-        let (faults, returned, pending) = Default::default();
-        Self { program, index, scope, faults, returned, visits: Default::default(), pending }
+    pub(super) fn new(program: &'a Program<'a>, index: &'a Index, query: &'a Query<'a>) -> Self {
+        let (faults, returned, visits, endless_visits, pending) = Default::default();
+        Self { program, index, query, faults, returned, visits, endless_visits, pending }
     }
 
     /// Opens each of `row`'s hazards that step `producer` has, and follows it.
@@ -101,13 +116,18 @@ impl<'a> Walker<'a> {
         ) else {
             return;
         };
-        let is_endless = usize::from(row.clock == Clock::Stopped);
-        self.visits[0].clear();
+        self.visits.clear();
         self.leave(open, code, block, progress);
         while let Some((code, block, progress)) = self.pending.pop() {
             let registers = open.operand.filter(|_| row.is_linked).map(|operand| operand.registers);
-            let visit = (open.row, code.called, block, registers, progress.is_marked, progress.own);
-            let earliest = self.visits[is_endless].entry(visit).or_insert(u8::MAX);
+            let Progress { is_marked, own, .. } = progress;
+            let (called, counters) = (code.called, producer.counters);
+            let visit = Visit { row: open.row, called, block, registers, counters, is_marked, own };
+            let visits = match row.clock {
+                Clock::Stopped => &mut self.endless_visits,
+                _ => &mut self.visits,
+            };
+            let earliest = visits.entry(visit).or_insert(u8::MAX);
             if progress.elapsed >= *earliest {
                 continue;
             }
@@ -133,7 +153,7 @@ impl<'a> Walker<'a> {
                 .extend(code.function.successors(block).iter().map(|&next| (code, next, progress)));
         }
         match ending.exit {
-            _ if code.called.is_some() || self.scope.level > Severity::Warning => {}
+            _ if code.called.is_some() || self.query.level > Severity::Warning => {}
             Exit::Call(Some(address)) | Exit::TailCall(Some(address)) => {
                 let Some(function) = self.program.callee(address) else { return };
                 let callee =
@@ -159,7 +179,7 @@ impl<'a> Walker<'a> {
         for position in steps {
             let step = &code.function.steps[position];
             let ends = code.ends.get(position).copied().unwrap_or_else(|| self.index.ends(step));
-            let pair = pair(producer, step, progress, self.scope.targets);
+            let pair = pair(producer, step, progress, self.query.targets);
             if ends.consumes >> open.row & 1 != 0
                 && self.consume(open, code, position, &pair, progress)
             {
@@ -169,7 +189,7 @@ impl<'a> Walker<'a> {
                 return None;
             }
             if ends.produces >> open.row & 1 != 0 {
-                progress.own &= !taken_over(row, open, code.function, step);
+                progress.own &= !taken_over(row, open, code.function, &pair);
             }
             progress.is_marked |= row.marker.is_some_and(|marker| marker(step));
             progress.elapsed = progress.elapsed.saturating_add(row.clock.ticks(step));
@@ -227,7 +247,7 @@ impl<'a> Walker<'a> {
         let is_certain =
             pair.found < needed.least && code.called.is_none() && open.producer.callee.is_none();
         let severity = if is_certain { row.severity } else { row.severity.min(Severity::Warning) };
-        if pair.found >= needed.most || severity < self.scope.level {
+        if pair.found >= needed.most || severity < self.query.level {
             return false;
         }
         let remedy = match (row.remedy, row.clock) {
@@ -241,7 +261,7 @@ impl<'a> Walker<'a> {
             unit: row.clock.unit(),
         };
         let shared = pair.operands.and_then(|(a, b)| a.registers.intersection(b.registers));
-        self.faults.push(Fault {
+        let fault = Fault {
             consumer: code
                 .called
                 .map(|(address, _)| Place { callee: Some(address), step: position }),
@@ -249,8 +269,10 @@ impl<'a> Walker<'a> {
             registers: shared.or(open.operand.map(|operand| operand.registers)),
             distance: (row.clock != Clock::Stopped).then_some(distance),
             ..Fault::new(row.rule, severity, code.called.map_or(position, |(_, call)| call), remedy)
-        });
-        severity == row.severity
+        };
+        let will_end = severity == row.severity && !(self.query.stays)(&fault);
+        self.faults.push(fault);
+        will_end
     }
 }
 
@@ -277,18 +299,21 @@ fn bits_of(part: Registers, whole: Registers) -> u64 {
     })
 }
 
-/// The registers whose hazard `step`, another producer, answers for from here on. An MFMA that
-/// overwrites a result decides when it is ready. And one walk is enough for an endless hazard.
-fn taken_over(row: &Row, open: &Open, function: &Function, step: &Step) -> u64 {
+/// The registers whose hazard the pair's consumer, another producer, answers for from here on. An
+/// MFMA that overwrites a result decides when it is ready, but a WMMA goes on running beside the
+/// next. And one walk is enough for an endless hazard.
+fn taken_over(row: &Row, open: &Open, function: &Function, pair: &Pair<'_>) -> u64 {
+    let step = pair.consumer;
     let Side { when, operands, .. } = row.producer;
-    let is_endless = row.clock == Clock::Stopped && row.marker.is_none();
+    let is_endless = row.clock == Clock::Stopped
+        && row.marker.is_none()
+        && step.counters == pair.producer.counters;
+    let is_overwritten = row.is_linked && row.clock == Clock::WaitStates && row.marker.is_none();
     if when.is_some_and(|when| !when(step)) {
         return 0;
     }
     match (operands, open.operand) {
-        (Some(wanted), Some(produced))
-            if is_endless || row.is_linked && wanted.are_results() && row.marker.is_none() =>
-        {
+        (Some(wanted), Some(produced)) if is_endless || is_overwritten && wanted.are_results() => {
             let same = |access: &&Access| {
                 wanted.includes(access)
                     && (access.half == Half::Whole || access.half == produced.half)

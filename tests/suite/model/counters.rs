@@ -41,7 +41,9 @@ fn entry(function: &Function, breaches: &mut Breaches) {
     let counters = queues::memory_counters(function.processor).filter(|_| !function.is_kernel);
     for counter in counters.filter(|&it| !crosses_calls(it) && it != Counter::X) {
         function.walk(&[0], (), |_, step, ()| {
-            let is_work = !step.accesses.is_empty() || !queues::completion(step).is_empty();
+            let is_work = !step.accesses.is_empty()
+                || !queues::completion(step).is_empty()
+                || step.is(Class::BARRIER | Class::INVALIDATE);
             if is_work && !step.is(Class::WAIT) {
                 // A function that only jumps away leaves the wait to its target or to nobody.
                 let grade = if step.is(Class::BRANCH) { Grade::Moot } else { Grade::Certain };

@@ -88,6 +88,8 @@ fn gcn(p: &Step, c: &Step, needs: &mut Needs) {
         needs
             .add("valu-sgpr-vmem", Gfx6..=Gfx950, 5, c.is(Class::VMEM) && feeds(SCALARS))
             .disputed_if(is_old);
+        let through_m0 = c.is(Class::LDS_DMA) && p.writes(Registers::M0);
+        needs.add("valu-sgpr-vmem", Gfx8..=Gfx950, 5, through_m0);
         needs
             .add(
                 "valu-sgpr-vmem",

@@ -107,7 +107,9 @@ fn lds_branch_vmem(function: &Function, first: &Step, breaches: &mut Breaches) {
                 if is_plain(first) && is_plain(step) { Grade::Certain } else { Grade::Moot };
             breaches.add("lds-branch-vmem", step, grade);
         }
-        let is_over = step.is(MEMORY) || step.drains(Counter::Store) || step.is_call();
+        let is_passed = has_branched && first.is(Class::DS) && step.is(Class::FLAT);
+        let is_over =
+            step.is(MEMORY) && !is_passed || step.drains(Counter::Store) || step.is_call();
         (!is_over).then_some(has_branched || step.is(Class::BRANCH))
     });
 }

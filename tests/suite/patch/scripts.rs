@@ -67,6 +67,36 @@ fn older_faults_are_reported_and_left() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
+fn an_older_fault_hides_none_that_the_patch_brings() {
+    let loads = "global_load_dword v2, v[6:7], off; global_load_dword v1, v[6:7], off; v_not_b32_e32 v3, v1";
+    assert_eq!(
+        patched(
+            &format!("{loads}; s_endpgm"),
+            "match = 's_endpgm'\ninsert_before = 'v_not_b32 v4, v2'"
+        ),
+        format!("{loads}; s_waitcnt vmcnt(1); v_not_b32_e32 v4, v2; s_endpgm")
+    );
+
+    let (write, read) = ("v_readfirstlane_b32 s4, v0", "v_readlane_b32 s6, v1, s4");
+    assert_eq!(
+        patched(
+            &format!("{write}; {read}; s_endpgm"),
+            &format!("match = 's_endpgm'\ninsert_before = '{read}'")
+        ),
+        format!("{write}; {read}; s_nop 2; {read}; s_endpgm")
+    );
+    // A distance that was too short, and that the patch makes shorter.
+    assert_eq!(
+        patched(
+            &format!("{write}; s_sleep 1; {read}; s_endpgm"),
+            "match = 's_sleep*'\ndelete = true"
+        ),
+        format!("{write}; s_nop 3; {read}; s_endpgm")
+    );
+}
+
+#[test]
 fn however_it_is_saved_or_spelt_a_script_gives_the_same() {
     let scratch = with_samples();
     let script = "[[edit]]\nfunction = 'saxpy'\nmatch = 'global_load_b32 v2, v3*'\n\

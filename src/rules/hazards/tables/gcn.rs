@@ -30,6 +30,8 @@ pub(super) static ROWS: &[Row] = &[
     row(VALU_SGPR_VMEM, VALU.writing(SCALARS), VMEM.reading(SCALARS).explicitly(), 5).on(GFX8.to(GFX9)),
     // Only ACO has it here, and LLVM breaks it routinely.
     row(VALU_SGPR_VMEM, VALU.writing(SCALARS), VMEM.reading(SCALARS).explicitly(), 5).on(GFX6.to(GFX7)).note(),
+    // A load to LDS reads M0 without naming it.
+    row(VALU_SGPR_VMEM, VALU.writing(Registers::M0), VMEM.reading(Registers::M0).as_one_of(&[Implicit]), 5).on(GFX8.to(GFX9)),
     row(VALU_SGPR_VMEM, VALU.writing(EXEC), VMEM.reading(EXEC), 5).on(GFX8.to(GFX9)).warning(),
     row(VALU_VCC_DIV_FMAS, VALU.writing(VCC), any(Class::DIV_FMAS).reading(VCC), 4),
     row(VALU_SGPR_LANE_SELECT, VALU.writing(SCALARS),

@@ -5,6 +5,7 @@ use wavemend_decoder::{Counter, Operand, Wait};
 use super::terms::*;
 use crate::lift::hardware_register::{Bits, MODE, SCRATCH_BASE, STATE_PRIV, STATUS};
 use crate::rules::Remedy;
+use crate::rules::hazards::row::KEEPING_LANES;
 
 const SCALAR_UNIT: Side = any_of(&[Class::SALU, Class::SMEM]);
 const ALU: Side = any_of(&[Class::SALU, Class::VALU]);
@@ -17,15 +18,13 @@ const TENSOR: Side = any(Class::TENSOR);
 const GETREG: Side = any(Class::GETREG);
 const LDS_SIDE: Side = any_of(&[Class::DS, Class::LDS_DMA]);
 const VMEM_SIDE: Side = VMEM.but_not(Class::FLAT.union(Class::LDS_DMA));
+const FLAT: Side = any(Class::FLAT);
 const S102: Registers = Registers::scalar(102, 1);
 const S103: Registers = Registers::scalar(103, 1);
 const SCRATCH_BASE_LOW: Registers = Registers::new(Registers::SCRATCH_BASE.first(), 1);
 const SCRATCH_BASE_HIGH: Registers = Registers::new(Registers::SCRATCH_BASE.first() + 1, 1);
 const DEEPEST_TENSOR_QUEUE: u8 = 10;
-
-/// These leave some lanes of their destination as they are, and so read it.
-const KEEPS_LANES: Side =
-    any_of(&[Class::WRITELANE, Class::PERMLANE, Class::DPP]).reading(VGPRS).as_one_of(&[Kept]);
+const KEEPS_LANES: Side = any(KEEPING_LANES).reading(VGPRS).as_one_of(&[Kept]);
 
 #[rustfmt::skip]
 pub(super) static ROWS: &[Row] = &[
@@ -39,8 +38,12 @@ pub(super) static ROWS: &[Row] = &[
     exec_read(SCALAR_UNIT.but_not(Class::BRANCH)),
     // LLVM counts implicit reads too.
     exec_read(any_of(&[Class::BRANCH, Class::VMEM, Class::DS, Class::EXPORT])).warning(),
-    across_branch(LDS_SIDE, VMEM_SIDE),
+    // LLVM waits before a flat access that follows the branch, and ACO looks past it.
+    across_branch(LDS_SIDE, VMEM_SIDE)
+        .ended_by(|pair| separates_memories(pair) && !(pair.is_marked && pair.consumer.is(Class::FLAT))),
     across_branch(VMEM_SIDE, LDS_SIDE),
+    across_branch(LDS_SIDE, FLAT).warning(),
+    across_branch(FLAT, LDS_SIDE).warning(),
     row(NSA_BUFFER, NSA.when(|step| step.instruction.size() >= 16),
         any(Class::BUFFER).when(|step| step.instruction.memory_offset().is_some_and(|offset| offset & 6 != 0)), 1),
     row(WRITELANE_NSA, any(Class::WRITELANE), NSA, 1).warning(),
@@ -49,9 +52,10 @@ pub(super) static ROWS: &[Row] = &[
         .ended_by(|pair| pair.consumer.is(Class::VALU | Class::WAIT)),
 
     // From gfx11 the manual and ACO accept `v_nop`, and LLVM does not.
-    until(CMPX_PERMLANE, CMPX, PERMLANE, is_working_valu).repaired_by(copy_source).on(GFX101),
-    until(CMPX_PERMLANE, CMPX, PERMLANE, is_working_valu).repaired_by(copy_source).on(GFX11.to(GFX125)).warning(),
-    until(CMPX_PERMLANE, CMPX, PERMLANE, |pair| pair.consumer.is(Class::VALU)).repaired_by(copy_source).on(GFX11.to(GFX125)),
+    STRICT_CMPX_PERMLANE.on(GFX101),
+    STRICT_CMPX_PERMLANE.on(GFX11.to(GFX125)).warning(),
+    until(CMPX_PERMLANE, CMPX, PERMLANE, |pair| pair.consumer.is(Class::VALU)).on(GFX11.to(GFX125))
+        .repaired_by(|pair| copy_source(pair).unwrap_or(Remedy::VectorNops(1))),
 
     row(LDSDIR_VALU, VALU.using(VGPRS), LDS_DIRECT, 15).counting(Clock::Valus)
         .marked_by(|step| step.is(Class::TRANS))
@@ -65,14 +69,8 @@ pub(super) static ROWS: &[Row] = &[
     until(LDSDIR_VMEM, VMEM_OR_DS.using(VGPRS), LDS_DIRECT.when(|step| !step.drains(Counter::VmVsrc)),
         |pair| has_read_sources(pair) || pair.consumer.is(Class::EXPORT))
         .repaired_by(|_| drain(Counter::VmVsrc)),
-    row(TRANS_USE, TRANS.writing(VGPRS), VALU.reading(VGPRS).as_one_of(&[Src0, Src1, Src2]), 6).counting(Clock::Valus)
-        .marked_by(|step| step.is(Class::TRANS))
-        .ended_by(|pair| has_valu_results(pair) || pair.is_marked && pair.consumer.is(Class::TRANS))
-        .repaired_by(|_| drain(Counter::VaVdst)),
-    row(TRANS_USE, TRANS.writing(VGPRS), KEEPS_LANES, 6).counting(Clock::Valus)
-        .marked_by(|step| step.is(Class::TRANS))
-        .ended_by(|pair| has_valu_results(pair) || pair.is_marked && pair.consumer.is(Class::TRANS))
-        .repaired_by(|_| drain(Counter::VaVdst)),
+    trans_use(VALU.reading(VGPRS).as_one_of(&[Src0, Src1, Src2])),
+    trans_use(KEEPS_LANES),
 
     row(TRANS_COEXEC, TRANS.writing(Registers::ALL).explicitly(),
         VALU.but_not(Class::TRANS).reading(Registers::ALL).as_one_of(&[Src0, Src1, Src2, Mask, Index]), 1).counting(Clock::Valus),
@@ -91,6 +89,17 @@ pub(super) static ROWS: &[Row] = &[
         .repaired_by(|_| Remedy::Wait(Wait::NONE.with(Counter::Tensor, DEEPEST_TENSOR_QUEUE))).warning(),
 ];
 
+const STRICT_CMPX_PERMLANE: Row = until(CMPX_PERMLANE, CMPX, PERMLANE, is_working_valu)
+    .repaired_by(|pair| copy_source(pair).unwrap_or(Remedy::None));
+
+const fn trans_use(reader: Side) -> Row {
+    row(TRANS_USE, TRANS.writing(VGPRS), reader, 6)
+        .counting(Clock::Valus)
+        .marked_by(|step| step.is(Class::TRANS))
+        .ended_by(|pair| has_valu_results(pair) || pair.is_marked && pair.consumer.is(Class::TRANS))
+        .repaired_by(|_| drain(Counter::VaVdst))
+}
+
 const fn source_read(writer: Side, ended_by: fn(&Pair<'_>) -> bool) -> Row {
     until(VMEM_SGPR_WAR, VMEM_OR_DS.reading(SCALARS), writer, ended_by)
         .repaired_by(|_| drain(Counter::VmVsrc))
@@ -106,10 +115,7 @@ const fn exec_read(reader: Side) -> Row {
 }
 
 const fn across_branch(first: Side, second: Side) -> Row {
-    let ended_by = |pair: &Pair<'_>| {
-        pair.consumer.drains(Counter::Store) || pair.consumer.is(Class::VMEM | Class::DS)
-    };
-    until(LDS_BRANCH_VMEM, first, second, ended_by)
+    until(LDS_BRANCH_VMEM, first, second, separates_memories)
         .marked_by(|step| {
             step.instruction.branch_offset().is_some() && step.operation != Operation::Call
         })
@@ -125,6 +131,10 @@ const fn scratch_base(written: Registers, reader: Side) -> Row {
             pair.consumer.drains(Counter::SaSdst) && pair.consumer.drains(Counter::VaSdst)
         })
         .repaired_by(|_| Remedy::Wait(Wait::NONE.with(Counter::SaSdst, 0).with(Counter::VaSdst, 0)))
+}
+
+fn separates_memories(pair: &Pair<'_>) -> bool {
+    pair.consumer.drains(Counter::Store) || pair.consumer.is(Class::VMEM | Class::DS)
 }
 
 fn own_limit(pair: &Pair<'_>, counter: Counter) -> Option<u8> {
@@ -168,14 +178,10 @@ fn is_working_valu(pair: &Pair<'_>) -> bool {
 }
 
 /// Copies the permute's source to itself. With two VGPR banks in force that would be a real copy.
-fn copy_source(pair: &Pair<'_>) -> Remedy {
-    let step = pair.consumer;
-    let banks = step.mode.vgpr_banks;
-    match step.instruction.operand(Src0) {
-        Some(Operand::Registers(source)) if source.overlaps(VGPRS) && banks & 3 == banks >> 6 => {
-            Remedy::Insert(Wait::NONE, vec![step.isa().vector_move(source.first() - VGPRS.first())])
-        }
-        _ if pair.found == 0 && !pair.targets.meets(GFX101) => Remedy::VectorNops(1),
-        _ => Remedy::None,
-    }
+fn copy_source(pair: &Pair<'_>) -> Option<Remedy> {
+    let (step, banks) = (pair.consumer, pair.consumer.mode.vgpr_banks);
+    let Operand::Registers(source) = step.instruction.operand(Src0)? else { return None };
+    (source.overlaps(VGPRS) && banks & 3 == banks >> 6).then(|| {
+        Remedy::Insert(Wait::NONE, vec![step.isa().vector_move(source.first() - VGPRS.first())])
+    })
 }
