@@ -203,6 +203,10 @@ pub enum Operation {
     PrefetchPcRelative,
     /// A copy, to or from an accumulation register too.
     Move,
+    /// `s_movrels` and `v_movrels`, whose source alone is relative to M0.
+    MoveFromRelative,
+    /// `s_movreld` and `v_movreld`, whose destination alone is relative to M0.
+    MoveToRelative,
     /// An integer addition without carry-in.
     Add,
     /// An integer addition with carry-in.

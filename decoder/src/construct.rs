@@ -1,7 +1,9 @@
-//! The few instructions that repairs insert.
+//! The few instructions that repairs insert, and the changes that layout makes to a constant.
 
-use crate::codes::{self, NULL, V0, VCC, ZERO};
-use crate::{Instruction, Isa, WaveSize};
+use crate::codes::{self, LITERAL, NULL, V0, VCC, ZERO};
+use crate::place::Content;
+use crate::table::Constants;
+use crate::{Class, Instruction, Isa, WaveSize};
 
 impl Isa {
     /// The instruction with these source codes in its register operands, and zero elsewhere.
@@ -58,5 +60,28 @@ impl Isa {
     /// `s_dcache_wb`, on processors that have it.
     pub fn scalar_writeback(self) -> Option<Instruction> {
         self.compose("s_dcache_wb", &[])
+    }
+}
+
+impl Instruction {
+    /// A scalar ALU instruction with this integer in the place of its first inline constant, if
+    /// that too can be inline.
+    pub fn with_inline_constant(&self, value: i64) -> Option<Instruction> {
+        let code = Constants::I64.inline_code(value, self.isa.family);
+        self.with_constant_code(code.filter(|&code| code < codes::FIRST_FLOAT)?)
+    }
+
+    /// A scalar ALU instruction with a literal of 0 in the place of its first inline constant.
+    pub fn with_room_for_literal(&self) -> Option<Instruction> {
+        self.with_constant_code(LITERAL)
+    }
+
+    fn with_constant_code(&self, code: u16) -> Option<Instruction> {
+        (self.class().contains(Class::SALU) && self.literal().is_none()).then_some(())?;
+        let place =
+            self.form().places().find(|it| matches!(self.content(it), Content::Constant(_)))?;
+        let mut words = self.words;
+        words.set(place.field, code.into());
+        self.isa.decode_words(words)
     }
 }

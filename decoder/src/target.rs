@@ -119,6 +119,12 @@ impl Processor {
         crate::codes::sgpr_count(self.family())
     }
 
+    /// The SGPRs that hold `flat_scratch`, on gfx7 to gfx9. Flat and scratch accesses read them.
+    pub fn flat_scratch(self) -> Option<crate::Registers> {
+        let pair = crate::codes::specials(self.family()).find(|it| it.name == "flat_scratch")?;
+        Some(crate::Registers::new(pair.code, 2))
+    }
+
     /// Whether it can replay memory accesses after a page fault.
     pub fn supports_xnack(self) -> bool {
         self.description().xnack

@@ -52,6 +52,7 @@ fn takes_the_usual_shorthands() {
             "s_getreg_b32 s0, hwreg(HW_REG_MODE)",
             "s_getreg_b32 s0, hwreg(HW_REG_WAVE_MODE)",
         ),
+        ("gfx900", "v_cmp_lt_i64 vcc, -100, v[0:1]", "v_cmp_lt_i64_e32 vcc, 0xffffff9c, v[0:1]"),
         ("gfx900", "s_ashr_i64 s[0:1], -100, 1", "s_ashr_i64 s[0:1], 0xffffff9c, 1"),
         ("gfx1250", "s_mov_b64 s[0:1], -17", "s_mov_b64 s[0:1], 0xffffffffffffffef"),
     ];

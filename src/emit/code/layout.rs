@@ -12,12 +12,10 @@ use crate::RewriteError;
 use crate::code_object::{CodeObject, CodeSection};
 use crate::edits::{Label, Part, Place};
 use crate::map::Detour;
+use crate::rules::BAD_BRANCH_OFFSET;
 
 /// Each round only adds code, and few branches are disturbed twice.
 const MOST_ROUNDS: usize = 256;
-
-/// gfx10.1 mishandles a branch with this offset.
-const BAD_OFFSET: i64 = 0x3f;
 
 /// The addresses here are those that the code would have if its section did not move.
 pub(in crate::emit) struct Layout<'a> {
@@ -230,10 +228,11 @@ impl<'a> Layout<'a> {
         if self.isa.processor().family() != Family::Gfx101 {
             return false;
         }
-        let mut additions = Additions::new();
-        for (at, item) in self.items().filter(|it| self.branch_offset(it.1) == Some(BAD_OFFSET)) {
+        let (mut additions, bad) = (Additions::new(), Some(BAD_BRANCH_OFFSET.into()));
+        for (at, item) in self.items().filter(|it| self.branch_offset(it.1) == bad) {
             let Some(branch) = item.instruction() else { continue };
-            let was_bad = item.old().is_some() && branch.immediate() == Some(BAD_OFFSET as u16);
+            let was_bad =
+                item.old().is_some() && branch.immediate() == Some(BAD_BRANCH_OFFSET as u16);
             if !was_bad && branch.operation() != Operation::Call {
                 let origin = match item.origin() {
                     Some(Origin::Detour(_)) => Origin::Detour(Detour::Island),

@@ -13,14 +13,20 @@ const LONGEST_COPY: u64 = 1024;
 #[inline]
 pub(super) fn push_plain(items: &mut Vec<Item>, code: &[Placed], limit: u64) -> usize {
     let start = code[0].address;
-    let (limit, mut end) = (limit.min(start + LONGEST_COPY), start);
-    let is_plain = |placed: &&Placed| {
+    let mut end = start;
+    let mut count = 0;
+    for placed in code {
         let is_special = matches!(placed.operation, Operation::Clause | Operation::End);
-        let is_plain = placed.address == end && end < limit && !placed.is_branch && !is_special;
-        end = if is_plain { placed.end() } else { end };
-        is_plain
-    };
-    let count = code.iter().take_while(is_plain).count();
+        if placed.address != end || end >= limit || placed.is_branch || is_special {
+            break;
+        }
+        (end, count) = (placed.end(), count + 1);
+        if end - start >= LONGEST_COPY
+            && site_after(placed.operation, false, placed.is_setreg).is_some()
+        {
+            break;
+        }
+    }
     if let Some(last) = code[..count].last() {
         let site = site_after(last.operation, false, last.is_setreg);
         items.push(Item { anchor: last.address, site, ..Item::copy(start..end) });

@@ -76,4 +76,9 @@ fn a_raise_excuses_nothing_else_in_the_note() {
     wrong[owner] = b'X';
     assert!(wavemend::verify(&old, &raised.bytes, Some(&raised.map)).is_ok());
     assert!(wavemend::verify(&old, &wrong, Some(&raised.map)).is_err());
+
+    // A size past the section's end, so that the note is lost.
+    let mut wrong = raised.bytes.to_vec();
+    wrong[owner - 6] = 0x7f;
+    assert!(wavemend::verify(&old, &wrong, Some(&raised.map)).is_err());
 }
