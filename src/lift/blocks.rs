@@ -53,7 +53,8 @@ pub(super) fn connect(program: &Program<'_>, extent: &Extent<'_>, function: &mut
         function.references = traced.references;
         builder.may_jump_inside = !traced.escapes.is_empty() || builder.has_taken_address(function);
         obstacles = builder.build(function, Stage::Final);
-        if !builder.may_jump_inside && may_have_jump_table(function) {
+        if !builder.may_jump_inside && (may_have_jump_table(function) || has_lost_return(function))
+        {
             builder.may_jump_inside = true;
             obstacles = builder.build(function, Stage::Final);
         }
@@ -242,7 +243,9 @@ impl Builder<'_> {
 
     /// A function with no instructions has a symbol but no extent. Calling it is not our problem.
     fn is_empty_function(&self, address: u64) -> bool {
+        let is_another = |extent: &Extent<'_>| extent.symbol == address && extent.is_sized;
         self.program.object().function_symbols_at(address).iter().any(|it| it.size == 0)
+            && self.program.extent_at(address).is_none_or(is_another)
     }
 
     /// Control passes to another function, at one of `addresses`.
@@ -262,7 +265,10 @@ impl Builder<'_> {
             self.contains(address) || address == self.extent.end && !self.is_callee(address)
         };
         if !addresses.iter().any(is_local) {
-            return self.leave_for(addresses, Exit::TailCall);
+            let flow = self.leave_for(addresses, Exit::TailCall);
+            // With an address inside this function for a return address, it is a call after all.
+            let may_return = self.may_jump_inside.then_some(Reason::ComputedJump);
+            return Flow { problem: flow.problem.or(may_return), ..flow };
         }
         targets.extend(addresses);
         Flow::leave(Exit::Local)
@@ -367,6 +373,17 @@ fn may_have_jump_table(function: &Function) -> bool {
     function.order.iter().any(|&block| function.blocks[block].exit == Exit::ReturnOrTailCall)
         && function.live_steps().map(|(_, step)| step).filter(is_work).count()
             < function.steps.iter().filter(is_work).count()
+}
+
+/// Whether a local subroutine is called, and nothing is seen to return from it.
+fn has_lost_return(function: &Function) -> bool {
+    let live = function.live_blocks();
+    live.iter().any(|&block| {
+        let Block { steps, exit, .. } = &function.blocks[block];
+        matches!(function.steps[steps.end - 1].operation, Operation::Call | Operation::SwapPc)
+            && *exit == Exit::Local
+            && live.binary_search(&(block + 1)).is_err()
+    })
 }
 
 /// The steps that start a block wherever indirect jumps may lead, in order.

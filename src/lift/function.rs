@@ -60,6 +60,20 @@ pub(crate) enum Exit {
     Lost,
 }
 
+impl Exit {
+    /// The function that it calls or jumps to, if that is known.
+    pub(crate) fn callee(self) -> Option<u64> {
+        match self {
+            Self::Call(address) | Self::TailCall(address) => address,
+            _ => None,
+        }
+    }
+
+    pub(crate) fn tail_callee(self) -> Option<u64> {
+        self.callee().filter(|_| matches!(self, Self::TailCall(_)))
+    }
+}
+
 impl Function {
     /// Decodes the extent from its first word to its last. The blocks are left to the caller.
     pub(super) fn decode(object: &CodeObject<'_>, extent: &Extent<'_>, isa: Isa) -> Self {
@@ -186,9 +200,9 @@ impl Function {
 
     /// The blocks that can run, by address.
     pub(crate) fn live_blocks(&self) -> Vec<usize> {
-        let mut blocks = self.order.clone();
-        blocks.sort_unstable();
-        blocks
+        let mut is_live = vec![false; self.blocks.len()];
+        self.order.iter().for_each(|&block| is_live[block] = true);
+        (0..self.blocks.len()).filter(|&block| is_live[block]).collect()
     }
 
     /// A block's steps, each with how control leaves it: only the last can leave the function.
@@ -200,8 +214,8 @@ impl Function {
 
     /// The steps that can run, with their indices, in no particular order.
     pub(crate) fn live_steps(&self) -> impl Iterator<Item = (usize, &Step)> {
-        let indices = self.order.iter().flat_map(|&block| self.blocks[block].steps.clone());
-        indices.map(|index| (index, &self.steps[index]))
+        let ranges = self.order.iter().map(|&block| &self.blocks[block].steps);
+        ranges.flat_map(|range| range.clone().zip(&self.steps[range.clone()]))
     }
 
     /// The steps that may run just before step `index`, with no call in between.

@@ -78,7 +78,13 @@ impl RegisterWrite {
         Some((written & field.mask()) >> field.offset)
     }
 
-    /// The VGPR banks that a write of a constant to MODE loads on gfx12.5, whichever field it
+    /// The bits of the VGPR banks that it names, and their values, in the order of `s_set_vgpr_msb`.
+    pub(crate) fn written_banks(self) -> (u8, Option<u8>) {
+        let reordered = |bits: u64| (bits as u8).rotate_right(2);
+        (reordered(self.bits.mask() >> VGPR_BANKS.offset), self.value_of(VGPR_BANKS).map(reordered))
+    }
+
+    /// The VGPR banks that a write of a constant to MODE loads on gfx1250, whichever field it
     /// names, in the order of `s_set_vgpr_msb`. MODE has the destination first, not last.
     pub(crate) fn loaded_banks(self) -> Option<u8> {
         Some(((self.value? >> VGPR_BANKS.offset) as u8).rotate_right(2))

@@ -16,7 +16,7 @@ mod wave_size;
 
 use std::sync::{Mutex, OnceLock};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use wavemend_decoder::{Isa, WaveSize};
 
 pub(crate) use self::extents::{Extent, Kind};
@@ -34,6 +34,8 @@ use crate::names::NameFilter;
 pub(crate) struct Program<'a> {
     object: &'a CodeObject<'a>,
     extents: Vec<Extent<'a>>,
+    /// Nothing in the object says whether its lane masks have 32 bits or 64.
+    pub is_wave_size_assumed: bool,
     /// By extent: functions that a caller's analysis has looked into.
     callees: Vec<OnceLock<Box<Function>>>,
     /// By address: functions that were lifted to find edits, and have yet to be laid out.
@@ -43,7 +45,13 @@ pub(crate) struct Program<'a> {
 impl<'a> Program<'a> {
     pub(crate) fn new(object: &'a CodeObject<'a>) -> Self {
         let extents = extents::from_symbols(object);
-        let mut program = Self { object, extents, callees: vec![], outlines: Mutex::default() };
+        let mut program = Self {
+            object,
+            extents,
+            is_wave_size_assumed: false,
+            callees: vec![],
+            outlines: Mutex::default(),
+        };
         program.extents = extents::split_orphans(&program);
         wave_size::assign(&mut program);
         program.callees.resize_with(program.extents.len(), OnceLock::new);
@@ -81,6 +89,21 @@ impl<'a> Program<'a> {
     pub(crate) fn callee(&self, address: u64) -> Option<&Function> {
         let position = self.position_of(address).filter(|&at| self.extents[at].start == address)?;
         Some(self.callees[position].get_or_init(|| Box::new(self.lift(&self.extents[position]))))
+    }
+
+    /// The functions at `roots`, and all that they reach through the exits that `follow` takes.
+    pub(crate) fn callees_from(
+        &self,
+        roots: impl IntoIterator<Item = u64>,
+        follow: fn(Exit) -> Option<u64>,
+    ) -> impl Iterator<Item = (u64, &Function)> {
+        let (mut pending, mut seen) = (Vec::from_iter(roots), FxHashSet::default());
+        std::iter::from_fn(move || {
+            let mut unseen = std::iter::from_fn(|| pending.pop()).filter(|&it| seen.insert(it));
+            let (address, function) = unseen.find_map(|it| Some((it, self.callee(it)?)))?;
+            pending.extend(function.blocks.iter().filter_map(|block| follow(block.exit)));
+            Some((address, function))
+        })
     }
 
     pub(crate) fn lift(&self, extent: &Extent<'_>) -> Function {

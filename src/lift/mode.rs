@@ -1,6 +1,6 @@
 //! Finds the modes in force at each instruction. They change what its operands and waits mean.
 
-use wavemend_decoder::{Class, Family, Operation, Registers, Role};
+use wavemend_decoder::{Class, Family, Operation, Processor, Registers, Role};
 
 use super::dataflow::{self, Lattice};
 use super::hardware_register::{self, RegisterWrite};
@@ -21,6 +21,8 @@ pub(crate) struct Mode {
     pub may_skip: bool,
 }
 
+/// Where any write of a constant to MODE loads the VGPR banks.
+const CLOBBERS_BANKS: &str = "gfx1250";
 const ALL_OPERANDS: u8 = 0xf;
 
 impl Mode {
@@ -39,7 +41,7 @@ impl Mode {
         self.indexed & bit != 0
     }
 
-    fn advance(&mut self, step: &Step, family: Family) {
+    fn advance(&mut self, step: &Step) {
         let constant = |role| step.constant(role);
         let immediate = || step.instruction.immediate().map(|value| value as u8);
         match step.operation {
@@ -59,7 +61,7 @@ impl Mode {
             }
             _ => {
                 if let Some(write) = RegisterWrite::of(step) {
-                    self.write_register(write, family);
+                    self.write_register(write, step.isa().processor());
                 }
             }
         }
@@ -70,11 +72,16 @@ impl Mode {
         self.unknown_banks = if banks.is_some() { 0 } else { u8::MAX };
     }
 
-    fn write_register(&mut self, write: RegisterWrite, family: Family) {
+    fn write_register(&mut self, write: RegisterWrite, processor: Processor) {
         use hardware_register::{EXPERT_MODE, VGPR_BANKS, VSKIP};
+        let family = processor.family();
         if family == Family::Gfx125 && write.register == VGPR_BANKS.register {
-            if write.value.is_some() || write.covers(VGPR_BANKS) {
+            if write.value.is_some() && processor.members().any(|it| it.name() == CLOBBERS_BANKS) {
                 self.set_banks(write.loaded_banks());
+            } else if write.covers(VGPR_BANKS) {
+                let (written, banks) = write.written_banks();
+                self.vgpr_banks = self.vgpr_banks & !written | banks.unwrap_or(0);
+                self.unknown_banks = self.unknown_banks & !written | banks.map_or(written, |_| 0);
             }
         } else if family >= Family::Gfx120 && write.covers(EXPERT_MODE) {
             self.is_expert = write.value_of(EXPERT_MODE) != Some(0);
@@ -115,10 +122,9 @@ pub(super) fn resolve(function: &mut Function) {
     if !has_modes(function) {
         return;
     }
-    let family = function.isa.processor().family();
     let states = dataflow::solve(function, &Mode::default(), |block, mode| {
         let steps = &function.steps[function.blocks[block].steps.clone()];
-        steps.iter().filter(|step| sets_mode(step)).for_each(|step| mode.advance(step, family));
+        steps.iter().filter(|step| sets_mode(step)).for_each(|step| mode.advance(step));
     });
 
     for (block, state) in states.into_iter().enumerate() {
@@ -136,7 +142,7 @@ pub(super) fn resolve(function: &mut Function) {
                 is_reported = true;
             }
             if sets_mode(&step) {
-                mode.advance(&step, family);
+                mode.advance(&step);
             }
         }
     }
@@ -156,7 +162,11 @@ impl Step {
     /// Whether the register number of an operand is only a base, to which M0 is added.
     pub(crate) fn is_relative(&self, role: Role, registers: Registers) -> bool {
         if self.is(Class::MOVREL) {
-            return role != Role::Implicit;
+            return match self.operation {
+                Operation::MoveFromRelative => role == Role::Src0,
+                Operation::MoveToRelative => matches!(role, Role::Dst | Role::Kept),
+                _ => role != Role::Implicit,
+            };
         }
         self.is(Class::VALU) && self.mode.is_indexed(role) && registers.overlaps(Registers::VGPRS)
     }

@@ -15,6 +15,7 @@ use std::sync::OnceLock;
 
 pub use self::fault::Distance;
 pub(crate) use self::fault::{Fault, Place, Remedy};
+pub(crate) use self::hazards::BAD_BRANCH_OFFSET;
 use self::hazards::Hazards;
 pub(crate) use self::known::Known;
 use self::query::Query;

@@ -101,6 +101,11 @@ fn a_hazard_across_a_call_or_a_return_is_a_warning() {
     let expected = ["warning valu-sgpr-lane-select v_readlane_b32"];
     assert_eq!(verdicts_on(target, &(call(write, "s_nop 0") + &callee(read))), expected);
     assert_eq!(verdicts_on(target, &(call("s_nop 0", read) + &callee(write))), expected);
+    let through = call(write, read) + &function("f", &format!("{DRAIN}; {RETURN}"));
+    assert_eq!(verdicts_on(target, &through), expected);
+    let handing_over = function("f", &format!("{DRAIN}; s_branch g"));
+    let tail = function("g", &format!("{DRAIN}; {write}; {RETURN}"));
+    assert_eq!(verdicts_on(target, &(call("s_nop 0", read) + &handing_over + &tail)), expected);
     let earlier_block = format!("{write}; s_cbranch_scc1 0");
     assert_eq!(verdicts_on(target, &(call(&earlier_block, "s_nop 0") + &callee(read))), expected);
 }
@@ -343,5 +348,108 @@ fn a_path_that_no_wave_takes_is_a_note() {
         [("0x3ff", "0xfff"), ("v3, 6", "v3, 5"), ("s_nop 0", "v_mov_b32 v3, v9; s_nop 0")]
     {
         assert_eq!(switch_on_wave(256, &NUMBER.replace(old, new), &all, ""), error, "{new}");
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn an_offset_from_the_address_of_code_is_not_followed() {
+    let reasons = |body: &str| obstacles("gfx900", &kernel("gfx900", "k", body));
+    let unknown = ["the program counter is used in an unknown way"];
+    assert_eq!(reasons("s_call_b64 s[4:5], 0; s_add_u32 s4, s4, 0x100; s_endpgm"), unknown);
+    let own = address_of([4, 5], "k");
+    assert_eq!(reasons(&format!("{own}; s_load_dword s6, s[4:5], 0x100; s_endpgm")), unknown);
+    let for_the_caller = function("f", &format!("{DRAIN}; s_getpc_b64 s[4:5]; {RETURN}"));
+    assert_eq!(obstacles("gfx900", &for_the_caller), unknown);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn code_that_an_unseen_return_reaches_is_not_taken_for_dead() {
+    let computed = ["jump to a computed address"];
+    let by_hand = format!("{}; s_branch f; .Lback:; s_endpgm", address_of([30, 31], ".Lback"));
+    let callee = function("f", &format!("{DRAIN}; {RETURN}"));
+    assert_eq!(obstacles("gfx900", &(kernel("gfx900", "k", &by_hand) + &callee)), computed);
+    let through_vgprs = format!(
+        "{DRAIN}; s_call_b64 s[30:31], .Llocal; s_endpgm; .Llocal:; v_readfirstlane_b32 s30, v8; {RETURN}"
+    );
+    assert_eq!(obstacles("gfx900", &function("f", &through_vgprs)), computed);
+
+    let inside =
+        function("f", &format!("{DRAIN}; {RETURN}; .type label,@function; label:; {RETURN}"));
+    let caller = kernel("gfx900", "k", "s_call_b64 s[30:31], label; s_endpgm");
+    assert!(obstacles("gfx900", &(caller + &inside))[0].starts_with("jump to 0x"));
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn without_a_kernel_the_code_shows_the_wave_size() {
+    let masked = "s_load_dword s5, s[8:9], 0; v_cndmask_b32 v0, v1, v2, s[4:5]";
+    let source = function(
+        "f",
+        &format!("{DRAIN}; s_or_b64 exec, exec, s[6:7]; {masked}; {DRAIN}; {RETURN}"),
+    );
+    let target = "gfx1030 +wavefrontsize64";
+    assert_eq!(verdicts_on(target, &source), ["error load-raw v_cndmask_b32_e64"]);
+
+    // Here it does not, so the wait stays.
+    let masked = masked.replace("; ", "; s_waitcnt lgkmcnt(0); ");
+    let bytes =
+        assemble(target, &lines(&function("f", &format!("{DRAIN}; {masked}; {DRAIN}; {RETURN}"))));
+    let mut options = FixOptions::default();
+    options.recompute.waits = true;
+    assert!(*fix(&CodeObject::parse(&bytes).unwrap(), &options).unwrap().bytes == bytes);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn only_gfx1250_loads_its_banks_from_any_write_of_mode() {
+    let body = "s_set_vgpr_msb 0x40; global_load_b32 v1, v[2:3], off; s_set_vgpr_msb 0x4001; v_nop; v_nop; \
+        s_setreg_imm32_b32 hwreg(HW_REG_MODE, 0, 4), 0; v_not_b32 v4, v1; s_endpgm";
+    assert!(verdicts("gfx1251", body).contains(&"error load-raw v_not_b32_e32".to_owned()));
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_barrier_delivers_scc_only_for_its_own_signal_on_each_path() {
+    let body = |[first, second]: [i32; 2]| {
+        format!(
+            "s_cbranch_scc1 .Lelse; s_barrier_signal_isfirst {first}; s_branch .Ljoin; .Lelse:; \
+             s_barrier_signal_isfirst {second}; .Ljoin:; s_barrier_wait -1; s_cselect_b32 s0, 1, 0; s_endpgm"
+        )
+    };
+    assert_eq!(verdicts("gfx1200", &body([-1, -1])), NOTHING);
+    for ids in [[1, -1], [-1, 1]] {
+        assert_eq!(verdicts("gfx1200", &body(ids)), ["error barrier-scc s_cselect_b32"]);
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn operands_that_are_unlisted_or_beside_a_relative_one_need_their_waits() {
+    let load = "global_load_dword v1, v[2:3], off";
+    for (target, body) in [
+        ("gfx1030", format!("{load}; v_movreld_b32 v10, v1")),
+        ("gfx1030", format!("{load}; v_movrels_b32 v1, v10")),
+        ("gfx900", "s_load_dwordx2 flat_scratch, s[0:1], 0; scratch_load_dword v1, v0, off".into()),
+        ("gfx803", "s_load_dwordx2 flat_scratch, s[0:1], 0; flat_load_dword v1, v[2:3]".into()),
+    ] {
+        let found = verdicts(target, &format!("{body}; s_endpgm"));
+        assert!(found.len() == 1 && found[0].starts_with("error load-"), "{body}: {found:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_copy_or_an_invalidation_shows_no_translation_to_be_done() {
+    for body in [
+        "global_load_b32 v1, v[2:3], off; global_load_async_to_lds_b32 v5, v[6:7], off; s_wait_loadcnt 1; v_mov_b32 v2, 0",
+        "s_load_b32 s4, s[0:1], 0; global_inv; s_mov_b32 s0, 0",
+    ] {
+        let found = verdicts("gfx1250", &format!("{body}; s_endpgm"));
+        assert!(
+            found.iter().any(|it| it.starts_with("error xcnt-source-war")),
+            "{body}: {found:?}"
+        );
     }
 }

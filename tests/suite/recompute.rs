@@ -127,6 +127,12 @@ fn a_callee_keeps_a_wait_that_its_caller_needs_as_a_wait_state() {
     };
     check("v_readlane_b32 s6, v1, s4", "s_waitcnt 0");
     check("v_readlane_b32 s6, v1, s5", "-s_waitcnt 0");
+
+    // The hazard returns from another function than the one that opens it.
+    let others = function("g", "s_waitcnt 0\ns_setpc_b64 s[30:31]")
+        + &kernel("gfx900", "k", "s_call_b64 s[30:31], f\nv_readlane_b32 s6, v1, s8\ns_endpgm");
+    let code = "s_waitcnt 0; v_readfirstlane_b32 s8, v0; s_waitcnt 0; s_branch g";
+    assert_changes("gfx900", &options(false), |body| function("f", body) + &others, code);
 }
 
 #[test]

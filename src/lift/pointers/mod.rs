@@ -7,6 +7,7 @@
 mod transfer;
 mod value;
 
+use rustc_hash::FxHashSet;
 use wavemend_decoder::{Operation, Registers};
 
 use self::transfer::Tracer;
@@ -120,5 +121,19 @@ pub(super) fn trace(object: &CodeObject<'_>, function: &Function) -> Traced {
         all.jumps.extend(found.jumps);
         all.escapes.extend(found.escapes);
     }
+    let reads_pc = function.operations.has_any(&[Operation::GetPc]);
+    if reads_pc && function.descriptor().is_none() && all.escapes.is_empty() {
+        all.escapes = unused_reads(function, &all);
+    }
     all
+}
+
+/// The reads of the program counter that lead to nothing here, and so may be for the caller.
+fn unused_reads(function: &Function, traced: &Traced) -> Vec<u64> {
+    let bases = traced.references.iter().map(|reference| reference.base);
+    let targets = traced.jumps.values().flat_map(Destination::addresses).copied();
+    let used: FxHashSet<u64> = bases.chain(targets).collect();
+    let is_unused =
+        |step: &&Step| step.operation == Operation::GetPc && !used.contains(&step.end());
+    function.live_steps().map(|(_, step)| step).filter(is_unused).map(|step| step.address).collect()
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use wavemend_decoder::{Class, Operation, Registers, Role};
+use wavemend_decoder::{Access, Class, Operation, Registers, Role};
 
 use super::value::{Location, Offset, Sum, Value, Values, Word};
 use super::{Addend, Destination, LITERAL_OFFSET, RETURN_PAIR, Reference, Traced, involves_pc};
@@ -59,11 +59,10 @@ impl Tracer<'_> {
         let mut carry = None;
         let words = self.evaluate(index, step, &mut carry);
         let mut reads = self.function.reads(step);
-        if words.is_none()
-            && reads.any(|read| {
-                read.registers != Registers::SCC && self.values.has_unfinished(read.registers)
-            })
-        {
+        let is_unfinished = |it: &Access| {
+            it.registers != Registers::SCC && self.values.has_unfinished(it.registers)
+        };
+        if words.is_none() && (reads.any(is_unfinished) || self.offsets_code_address(step)) {
             self.found.escapes.push(step.address);
         }
         for write in self.function.writes(step) {
@@ -77,6 +76,29 @@ impl Tracer<'_> {
         if carry.is_some() {
             self.values.set(Location::of(Registers::SCC.first()), carry);
         }
+    }
+
+    /// Whether it adds to the address of a function or a return. What that leads to may move apart.
+    fn offsets_code_address(&self, step: &Step) -> bool {
+        let roles: &[Role] = match step.operation {
+            Operation::Add | Operation::Subtract => &[Role::Src0, Role::Src1, Role::Src2],
+            _ if step.is(Class::PREFETCH) || !step.is(Class::LOAD) => &[],
+            _ if step.instruction.memory_offset() == Some(0)
+                && self.function.registers(step, Role::Offset).is_none() =>
+            {
+                &[]
+            }
+            _ => &[Role::Base],
+        };
+        let is_entered = |&target: &u64| {
+            let call =
+                self.function.step_at(target.wrapping_sub(4)).map(|it| &self.function.steps[it]);
+            call.is_some_and(|it| matches!(it.operation, Operation::Call | Operation::SwapPc))
+                || !self.object.function_symbols_at(target).is_empty()
+        };
+        roles.iter().any(|&role| {
+            matches!(&self.source(step, role)[0], Some(Value::Address { targets, .. }) if targets.iter().any(is_entered))
+        })
     }
 
     /// `None` if the instruction is no part of a known idiom.

@@ -7,6 +7,9 @@ use wavemend_decoder::Registers;
 use crate::lift::Footprint;
 use crate::lift::dataflow::Lattice;
 
+/// Following a value takes time that grows with the square of the addresses that it may be.
+const MOST_TARGETS: usize = 2048;
+
 /// A register, or one lane of a VGPR, which is where compilers spill scalars.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Location {
@@ -47,7 +50,7 @@ pub(super) enum Value {
     /// What the caller passed in the return-address pair.
     ReturnAddress(Word),
     Offset(Offset),
-    /// A bare PC on one path and something else on another.
+    /// A bare PC on one path and something else on another, or one of too many addresses.
     Clouded,
 }
 
@@ -138,7 +141,12 @@ pub(super) fn join(a: Option<&Value>, b: Option<&Value>) -> Option<Value> {
             let mut all: Vec<u64> = targets.iter().chain(more.iter()).copied().collect();
             all.sort_unstable();
             all.dedup();
-            Some(Address { targets: all.into(), word: *word })
+            let is_followed = all.len() <= MOST_TARGETS;
+            Some(if is_followed {
+                Address { targets: all.into(), word: *word }
+            } else {
+                Value::Clouded
+            })
         }
         _ => a.into_iter().chain(b).any(Value::is_unfinished).then_some(Value::Clouded),
     }

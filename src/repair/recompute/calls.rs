@@ -1,21 +1,18 @@
 //! Keeps a removal in a callee from opening a hazard across a call or a return.
 //!
 //! Only the caller's check sees such a hazard, and functions are recomputed apart. So the result is
-//! checked as a whole, and a callee that made things worse is left as it was.
+//! checked as a whole, and what a caller that got worse can reach is left as it was.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use rayon::prelude::*;
 
-use crate::lift::{Extent, Kind, Program};
+use crate::lift::{Exit, Extent, Function, Kind, Program};
 use crate::rules::{Fault, Rules, Severity};
-
-/// By a callee's position, the distance that is missing on the way into it and out of it.
-type Shortfalls = BTreeMap<usize, u32>;
 
 pub(crate) struct CallGuard<'a> {
     program: &'a Program<'a>,
-    before: Shortfalls,
+    before: Vec<u64>,
     /// By address.
     spared: HashSet<u64>,
 }
@@ -29,32 +26,36 @@ impl<'a> CallGuard<'a> {
         self.spared.contains(&extent.start)
     }
 
-    /// If it does not, it spares more callees from then on.
+    /// If it does not, it spares more functions from then on, and in the end all.
     pub(crate) fn accepts(&mut self, recomputed: &Program<'_>) -> bool {
+        let (program, after) = (self.program, shortfalls(recomputed));
+        let totals = program.extents().iter().zip(self.before.iter().zip(&after));
+        let worse: Vec<_> = totals.filter(|(_, (before, after))| after > before).collect();
+        let roots = worse.iter().flat_map(|(extent, _)| callees(&program.lift(extent)));
         let count = self.spared.len();
-        let is_worse =
-            |(callee, now): &(usize, u32)| self.before.get(callee).is_none_or(|it| it < now);
-        let worse = shortfalls(recomputed).into_iter().filter(is_worse);
-        let extents = self.program.extents();
-        self.spared.extend(worse.filter_map(|(callee, _)| Some(extents.get(callee)?.start)));
-        self.spared.len() == count
+        self.spared.extend(program.callees_from(roots, Exit::callee).map(|(address, _)| address));
+        if !worse.is_empty() && self.spared.len() == count {
+            self.spared.extend(program.extents().iter().map(|extent| extent.start));
+        }
+        worse.is_empty()
     }
 }
 
-fn shortfalls(program: &Program<'_>) -> Shortfalls {
-    let mut totals = Shortfalls::new();
+fn callees(function: &Function) -> Vec<u64> {
+    function.blocks.iter().filter_map(|block| block.exit.callee()).collect()
+}
+
+/// For each function that calls another, the distance that its hazards lack in all.
+fn shortfalls(program: &Program<'_>) -> Vec<u64> {
     if !program.extents().iter().any(|extent| matches!(extent.kind, Kind::Callee)) {
-        return totals;
+        return Vec::new();
     }
     let rules = Rules::new(program, Severity::Note, &[]);
-    let shortfall = |fault: Fault| {
-        let callee = fault.consumer().callee.or(fault.producer?.callee)?;
-        let missing = fault.distance.and_then(|it| it.needed?.checked_sub(it.found));
-        Some((program.position_of(callee)?, missing.unwrap_or(1)))
+    let missing = |fault: &Fault| fault.distance.and_then(|it| it.needed?.checked_sub(it.found));
+    let total = |extent| {
+        let caller = Some(program.lift(extent)).filter(|it| !callees(it).is_empty());
+        let faults = caller.map(|it| rules.check_hazards(&it, &|_| true)).unwrap_or_default();
+        faults.iter().map(|fault| u64::from(missing(fault).unwrap_or(1))).sum()
     };
-    let of_caller = |extent| rules.check_hazards(&program.lift(extent), &|_| true);
-    let all: Vec<_> =
-        program.extents().par_iter().flat_map_iter(of_caller).filter_map(shortfall).collect();
-    all.into_iter().for_each(|(callee, missing)| *totals.entry(callee).or_default() += missing);
-    totals
+    program.extents().par_iter().map(total).collect()
 }

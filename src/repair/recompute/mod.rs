@@ -12,7 +12,7 @@ mod trial;
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-use wavemend_decoder::{Class, Counter, Wait};
+use wavemend_decoder::{Class, Counter, Role, Wait};
 
 use self::bounds::Bounds;
 pub(crate) use self::calls::CallGuard;
@@ -74,6 +74,9 @@ impl<'a> Recomputer<'a> {
 
     pub(crate) fn recompute(&self, draft: &mut Draft<'_>) -> Saved {
         let function = &mut draft.function;
+        if self.program.is_wave_size_assumed && uses_lane_masks(function) {
+            return Saved::default();
+        }
         let before = cost(function);
         let Some(mut trial) = Trial::new(function, &self.rules) else { return Saved::default() };
         let is_trusted =
@@ -137,6 +140,14 @@ impl<'a> Recomputer<'a> {
         known().insert((address, depth), answer);
         answer
     }
+}
+
+/// Whether its registers depend on the wave size.
+fn uses_lane_masks(function: &Function) -> bool {
+    let has_mask = |step| {
+        function.accesses(step).iter().any(|it| matches!(it.role, Role::Mask | Role::CarryOut))
+    };
+    function.steps.iter().any(|step| step.is(Class::COMPARE | Class::DIV_FMAS) || has_mask(step))
 }
 
 fn cost(function: &Function) -> Saved {

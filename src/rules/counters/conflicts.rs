@@ -29,7 +29,7 @@ pub(super) fn load_type(step: &Step) -> LoadType {
 pub(super) fn judge(entry: &Entry, step: &Step, access: &Access, queues: Queues) -> Verdict {
     let (rule, severity) = match (queues.counter(entry.key.queue), entry.key.hold) {
         (Counter::VaVdst, _) => against_valu(entry, step, access),
-        (_, Hold::Result) => against_result(entry, step, access, queues),
+        (_, Hold::Result | Hold::IsFirst(_)) => against_result(entry, step, access, queues),
         (_, Hold::Source) if access.is_write => against_source(entry, step),
         _ => None,
     }?;

@@ -19,9 +19,11 @@ pub(super) const NO_REGISTERS: Registers = Registers::new(0, 0);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Hold {
     /// Nothing: it stands for the newest operation of its queue.
-    Place,
+    Newest,
     /// Registers that it has yet to write.
     Result,
+    /// SCC, which a signal to this barrier has yet to write.
+    IsFirst(Option<u16>),
     /// Registers that it has yet to read.
     Source,
     /// The memory that this step accesses.

@@ -1,6 +1,6 @@
 //! What an instruction puts in flight.
 
-use wavemend_decoder::{Access, Class, Counter, Family, Half, Registers, Role};
+use wavemend_decoder::{Access, Class, Counter, Family, Half, Operation, Registers, Role};
 
 use super::conflicts::load_type;
 use super::in_flight::{Doubt, Entry, Hold, InFlight, Key, LoadType, NO_REGISTERS};
@@ -9,7 +9,7 @@ use super::queues::{Queue, Queues};
 use crate::lift::{Footprint, Function, Step};
 
 /// What an operation in `queue` holds of one of its operands.
-fn hold(queue: Queue, access: &Access) -> Option<Hold> {
+fn hold(queue: Queue, step: &Step, access: &Access) -> Option<Hold> {
     use Queue::*;
     let is_vector = access.registers.first() >= Registers::VGPRS.first();
     let is_source = !access.is_write && access.role != Role::Kept;
@@ -23,14 +23,22 @@ fn hold(queue: Queue, access: &Access) -> Option<Hold> {
         }
         StoreSource => access.role == Role::Data,
         VectorTranslation | ScalarTranslation => true,
+        _ if step.operation == Operation::BarrierSignalIsFirst => {
+            return access.is_write.then(|| Hold::IsFirst(barrier_of(step)));
+        }
         _ => return access.is_write.then_some(Hold::Result),
     };
     (is_source && is_held_source).then_some(Hold::Source)
 }
 
+/// The barrier that a signal or a wait names, unless M0 does.
+pub(super) fn barrier_of(step: &Step) -> Option<u16> {
+    step.constant(Role::Src0).map(|id| id as u16)
+}
+
 /// Whether a rule that drains its counter cares about it. A lone `global_inv` may outlast a
 /// return, and only the first of a run of atomics waits for translations.
-fn holds_a_place(queue: Queue, step: &Step) -> bool {
+fn stands_for_its_queue(queue: Queue, step: &Step) -> bool {
     match queue {
         Queue::VectorLoad => !step.is(Class::INVALIDATE),
         Queue::VectorTranslation => !step.is(Class::ATOMIC),
@@ -73,24 +81,24 @@ pub(super) fn issue(
             counter,
             Counter::Vm | Counter::Lgkm | Counter::Store | Counter::Sample | Counter::Bvh
         );
-        let place = Key {
+        let newest = Key {
             registers: NO_REGISTERS,
             half: Half::Whole,
-            hold: Hold::Place,
+            hold: Hold::Newest,
             queue,
             load_type: if is_access { load_type(step) } else { LoadType::Plain },
             doubt: doubt(queue, step, queues.family, flat),
             owner: own_queue.filter(|&own| own != queue && !is_access),
         };
-        if holds_a_place(queue, step) {
-            state.add(Entry::new(place, index));
+        if stands_for_its_queue(queue, step) {
+            state.add(Entry::new(newest, index));
         }
         if holds_memory && own_queue == Some(queue) {
-            state.add(Entry::new(Key { hold: Hold::Memory(index as u32), ..place }, index));
+            state.add(Entry::new(Key { hold: Hold::Memory(index as u32), ..newest }, index));
         }
         for access in function.accesses(step) {
-            if let Some(hold) = hold(queue, access) {
-                let key = Key { registers: access.registers, half: access.half, hold, ..place };
+            if let Some(hold) = hold(queue, step, access) {
+                let key = Key { registers: access.registers, half: access.half, hold, ..newest };
                 state.add(Entry::new(key, index));
                 held.add(access.registers);
             }

@@ -12,7 +12,9 @@ mod vccz;
 
 use std::cmp::Reverse;
 
-use wavemend_decoder::{Class, Counter, Counters, Family, Operation, Registers, Role, Wait};
+use wavemend_decoder::{
+    Access, Class, Counter, Counters, Family, Operation, Registers, Role, Wait,
+};
 
 pub(crate) use self::drains::{ACROSS_CALLS, across_calls};
 use self::drains::{DRAINS, Drain};
@@ -36,6 +38,11 @@ pub(super) fn check(function: &Function, query: &Query<'_>) -> Vec<Fault> {
         queues,
         watches_vccz: queues.family < Family::Gfx101
             && function.operations.has_any(&vccz::BRANCHES),
+        flat_scratch: queues.processor.flat_scratch().map(|registers| {
+            let mut read = Access::default();
+            (read.registers, read.role) = (registers, Role::Implicit);
+            read
+        }),
         drained_before: drains.iter().fold(Class::empty(), |all, drain| all | drain.classes),
         drains,
         memory: Memory::new(function, query),
@@ -99,6 +106,8 @@ struct Checker<'a> {
     query: &'a Query<'a>,
     queues: Queues,
     watches_vccz: bool,
+    /// The read that effects leave out of a flat or scratch access.
+    flat_scratch: Option<Access>,
     drains: Vec<&'static Drain>,
     /// The classes of all of `drains`.
     drained_before: Class,
@@ -132,7 +141,7 @@ impl Checker<'_> {
         }
         if self.query.level > Severity::Note {
             let matters = |entry: &Entry| entry.severity(self.queues.family) >= self.query.level;
-            state.entries.retain(|entry| entry.key.hold == Hold::Place || matters(entry));
+            state.entries.retain(|entry| entry.key.hold == Hold::Newest || matters(entry));
         }
     }
 
@@ -198,13 +207,8 @@ impl Checker<'_> {
 
     /// Once a barrier is complete, the signal to it has delivered SCC.
     fn deliver_scc(&mut self, wait: &Step, state: &mut InFlight) {
-        let barrier = |step: &Step| step.constant(Role::Src0).map(|id| id as u16);
-        state.entries.retain(|entry| {
-            let producer = &self.function.steps[entry.producer as usize];
-            entry.key.hold != Hold::Result
-                || producer.operation != Operation::BarrierSignalIsFirst
-                || barrier(producer).is_some_and(|id| Some(id) != barrier(wait))
-        });
+        let is_delivered = |id: Option<u16>| id.is_none() || id == issue::barrier_of(wait);
+        state.entries.retain(|it| !matches!(it.key.hold, Hold::IsFirst(id) if is_delivered(id)));
     }
 
     fn check_entry(&mut self, index: usize, state: &mut InFlight) {
@@ -222,10 +226,11 @@ impl Checker<'_> {
 
     fn check_registers(&mut self, step: &Step, state: &InFlight) {
         let may_be_relative = step.may_be_relative();
-        if !may_be_relative && !step.footprint.meets(self.held) {
+        let unlisted = self.flat_scratch.as_ref().filter(|_| step.is(Class::FLAT | Class::SCRATCH));
+        if !may_be_relative && !step.footprint.meets(self.held) && unlisted.is_none() {
             return;
         }
-        for access in self.function.accesses(step) {
+        for access in self.function.accesses(step).iter().chain(unlisted) {
             let is_relative = may_be_relative && step.is_relative(access.role, access.registers);
             if !is_relative && !self.held.meets(Footprint::from_iter([access.registers])) {
                 continue;
@@ -247,7 +252,7 @@ impl Checker<'_> {
 
     fn check_drains(&mut self, step: &Step, exit: Exit, state: &InFlight) {
         for drain in self.drains.iter().filter(|it| it.is_before(step, exit, self.queues.family)) {
-            for entry in state.entries.iter().filter(|entry| entry.key.hold == Hold::Place) {
+            for entry in state.entries.iter().filter(|entry| entry.key.hold == Hold::Newest) {
                 let queue = entry.key.queue;
                 if drain.counters.contains(self.queues.counter(queue))
                     && drain.only.is_none_or(|only| only == queue)

@@ -18,7 +18,8 @@ pub(super) fn drain_before(state: &mut InFlight, function: &Function, step: &Ste
         state.doubt(Counter::X, Doubt::Unenforced, queues);
         return;
     }
-    if !step.is(Class::SMEM | Class::VMEM) {
+    // A vector cache operation has no address to translate.
+    if !(step.is(Class::SMEM) || step.is(Class::VMEM) && step.is(Class::LOAD | Class::STORE)) {
         return;
     }
     // Going from one kind of memory instruction to the other drains the first.
@@ -38,6 +39,10 @@ pub(super) fn drain_before(state: &mut InFlight, function: &Function, step: &Ste
 
 /// An access that is done was translated, and so were those before it.
 pub(super) fn drain_implied(state: &mut InFlight, wait: &Wait) {
+    // These are translated in line with the others, but on neither counter.
+    if state.has(Queue::AsyncLoad) || state.has(Queue::AsyncStore) {
+        return;
+    }
     let unless = |counter, other| wait.limit(counter).filter(|_| !state.has(other));
     let limits =
         [unless(Counter::Vm, Queue::VectorStore), unless(Counter::Store, Queue::VectorLoad)];

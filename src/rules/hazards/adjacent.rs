@@ -1,5 +1,7 @@
 //! Instructions that need particular neighbours, or have a forbidden form.
 
+use std::cell::OnceCell;
+
 use wavemend_decoder::{Class, Counter, Instruction, Operation, Registers, Role, Wait};
 
 use crate::lift::hardware_register::{self, Bits, MODE, RegisterWrite, VGPR_BANKS};
@@ -13,6 +15,8 @@ struct Site<'a> {
     function: &'a Function,
     index: usize,
     step: &'a Step,
+    /// The function's highest VGPR plus one, once a row has asked.
+    used_vgprs: &'a OnceCell<u16>,
 }
 
 impl Site<'_> {
@@ -26,8 +30,12 @@ impl Site<'_> {
         self.function.steps[self.index + 1..].iter().filter(|step| !step.is_removed())
     }
 
-    fn assemble(&self, lines: &[&str]) -> Option<Vec<Instruction>> {
-        lines.iter().map(|line| self.function.isa.assemble(line).ok()).collect()
+    fn used_vgprs(&self) -> u16 {
+        *self.used_vgprs.get_or_init(|| {
+            let accesses = self.function.steps.iter().flat_map(|it| self.function.accesses(it));
+            let used = accesses.filter_map(|it| it.registers.intersection(Registers::VGPRS));
+            used.map(|it| it.first() + it.count() - Registers::VGPRS.first()).max().unwrap_or(0)
+        })
     }
 
     fn append(&self, wait: Wait) -> Remedy {
@@ -38,6 +46,8 @@ impl Site<'_> {
 /// The rule, its severity, the classes of which the step has one, and the remedy if it is broken.
 type Row = (&'static Rule, Severity, Class, fn(&Site<'_>) -> Option<Remedy>);
 
+/// In words. gfx10.1 mishandles a branch with this offset.
+pub(crate) const BAD_BRANCH_OFFSET: i32 = 0x3f;
 const MESSAGE_DEALLOC_VGPRS: u16 = 3;
 const VGPR_BLOCK: u16 = 8;
 const SOURCES_READ: Wait = Wait::NONE.with(Counter::VmVsrc, 0);
@@ -54,24 +64,19 @@ static ROWS: &[Row] = &[
     // The kernel that calls it may or may not allocate more.
     (SHIFT64_LAST_VGPR, Warning, Class::SHIFT64, |site| {
         let used = vgprs_up_to_amount(site).filter(|it| it.is_multiple_of(VGPR_BLOCK))?;
-        let higher = Registers::vector(used, Registers::VGPRS.count() - used);
-        let uses_higher =
-            |it| site.function.accesses(it).iter().any(|it| it.registers.overlaps(higher));
-        let is_last =
-            site.function.descriptor().is_none() && !site.function.steps.iter().any(uses_higher);
-        is_last.then_some(Remedy::None)
+        (site.function.descriptor().is_none() && used == site.used_vgprs()).then_some(Remedy::None)
     }),
     (BRANCH_OFFSET_3F, Error, Class::BRANCH, |site| {
         let is_mended = site.function.is_inserted(site.index + 1);
         let is_bad = site.step.operation != Operation::Call
-            && site.step.instruction.branch_offset()? == 4 * 0x3f;
+            && site.step.instruction.branch_offset()? == 4 * BAD_BRANCH_OFFSET;
         (is_bad && !is_mended).then(|| Remedy::Append(vec![site.function.isa.nop(1)]))
     }),
     (EXPORT_PRIORITY, Warning, Class::EXPORT, |site| {
         let drop = ["s_setprio 0", "s_waitcnt_expcnt null, 0", "s_nop 0", "s_nop 0", "s_setprio 2"];
         let goes_on = site.after().next().is_some_and(|next| next.is(Class::EXPORT));
         (!goes_on && !drops_priority(site))
-            .then(|| site.assemble(&drop).map_or(Remedy::None, Remedy::Append))
+            .then(|| assemble(site.function, &drop).map_or(Remedy::None, Remedy::Append))
     }),
     (DEALLOC_NOP, Error, Class::MESSAGE, |site| {
         let is_dealloc = site.step.is(Class::SOPP)
@@ -116,6 +121,10 @@ static ROWS: &[Row] = &[
             .then(|| Remedy::Append(vec![site.function.isa.vector_nop()]))
     }),
 ];
+
+fn assemble(function: &Function, lines: &[&str]) -> Option<Vec<Instruction>> {
+    lines.iter().map(|line| function.isa.assemble(line).ok()).collect()
+}
 
 fn is_idle(step: &&Step) -> bool {
     step.is_idle()
@@ -170,12 +179,13 @@ pub(super) fn check(function: &Function, query: &Query<'_>, faults: &mut Vec<Fau
     let rows: Vec<&Row> = ROWS.iter().filter(applies).collect();
     let classes = rows.iter().fold(Class::empty(), |all, row| all | row.2);
     if !classes.is_empty() {
-        for (index, step) in function.live_steps().filter(|(_, step)| step.is(classes)) {
+        let used_vgprs = &OnceCell::new();
+        function.live_steps().filter(|(_, step)| step.is(classes)).for_each(|(index, step)| {
             for &&(rule, severity, _, test) in rows.iter().filter(|row| step.is(row.2)) {
-                let remedy = test(&Site { function, index, step });
+                let remedy = test(&Site { function, index, step, used_vgprs });
                 faults.extend(remedy.map(|remedy| Fault::new(rule, severity, index, remedy)));
             }
-        }
+        });
     }
     if function.classes.intersects(Class::NSA) && query.wants(NSA_CLAUSE, Error) {
         faults.extend(
@@ -204,9 +214,8 @@ fn bare_entry(function: &Function) -> Option<Fault> {
     let mut work = function.steps[index..].iter().filter(is_work);
     let is_prepared =
         work.next()?.is(Class::VMEM) && work.next().is_some_and(|next| next.is(Class::V_NOP));
-    let site = Site { function, index, step: &function.steps[index] };
     let remedy = || {
-        site.assemble(&["global_wb", "v_nop"])
+        assemble(function, &["global_wb", "v_nop"])
             .map_or(Remedy::None, |code| Remedy::Insert(Wait::NONE, code))
     };
     (!is_prepared).then(|| Fault::new(ENTRY_VMEM, Note, index, remedy()))

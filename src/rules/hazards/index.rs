@@ -81,6 +81,12 @@ impl Index {
         self.open_after.len()
     }
 
+    /// The rows that need no instruction between their ends, or one of `classes`.
+    pub(super) fn possible_among(&self, classes: Class) -> Rows {
+        let is_possible = |row: &Row| row.between.is_empty() || row.between.intersects(classes);
+        self.rows.iter().rev().fold(0, |rows, row| rows << 1 | Rows::from(is_possible(row)))
+    }
+
     pub(super) fn ends(&self, step: &Step) -> Ends {
         self.of_class(step.class).and(self.of_touches(step.touches))
     }

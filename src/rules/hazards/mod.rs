@@ -19,11 +19,15 @@ mod walk;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub(crate) use self::adjacent::BAD_BRANCH_OFFSET;
 use self::index::{Ends, Index, Rows};
 use self::walk::{Code, Open, Progress, Walker};
 use super::fault::Place;
 use super::{Fault, Query, Severity};
 use crate::lift::{Exit, Function, Program};
+
+/// A hazard is followed back from no more functions than this that one call may end in.
+const MOST_TAIL_CALLS: usize = 8;
 
 type Returned = Arc<[(Open, Progress)]>;
 
@@ -93,9 +97,10 @@ impl Hazards {
     fn walk_all<'a>(&self, walker: &mut Walker<'a>, code: Code<'a>) {
         let Code { function, ends, .. } = code;
         let all = ends.iter().copied().fold(Ends::default(), Ends::or);
-        // A row with no consumer here matters only if its hazard can get out.
+        // A row that cannot be broken here matters only if its hazard can get out.
         let is_closed = function.blocks.iter().all(|block| block.exit == Exit::Local);
-        let wanted = if is_closed { all.produces & all.consumes } else { all.produces };
+        let breakable = all.consumes & self.index.possible_among(function.classes);
+        let wanted = all.produces & if is_closed { breakable } else { Rows::MAX };
         if wanted == 0 {
             return;
         }
@@ -130,19 +135,22 @@ impl Hazards {
     fn walk_from_returns<'a>(&self, walker: &mut Walker<'a>, code: Code<'a>) {
         for &block in &code.function.order {
             let Exit::Call(Some(address)) = code.function.blocks[block].exit else { continue };
-            let Some(callee) = walker.program.callee(address) else { continue };
-            for &(open, progress) in self.left_open(walker, address, callee).iter() {
-                let producer = Place { callee: Some(address), ..open.producer };
-                for &next in code.function.successors(block) {
-                    let first = code.function.blocks[next].steps.start;
-                    walker.walk(
-                        Open { producer, ..open },
-                        &callee.steps[producer.step],
-                        code,
-                        next,
-                        first,
-                        progress,
-                    );
+            for (address, callee) in
+                walker.program.callees_from([address], Exit::tail_callee).take(MOST_TAIL_CALLS)
+            {
+                for &(open, progress) in self.left_open(walker, address, callee).iter() {
+                    let producer = Place { callee: Some(address), ..open.producer };
+                    for &next in code.function.successors(block) {
+                        let first = code.function.blocks[next].steps.start;
+                        walker.walk(
+                            Open { producer, ..open },
+                            &callee.steps[producer.step],
+                            code,
+                            next,
+                            first,
+                            progress,
+                        );
+                    }
                 }
             }
         }

@@ -199,6 +199,8 @@ pub(super) struct Row {
     pub needed: Option<fn(&Pair<'_>) -> Needed>,
     /// Instructions whose presence between the two matters to `needed` or `ended_by`.
     pub marker: Option<fn(&Step) -> bool>,
+    /// If not empty, the hazard needs an instruction with one of these flags between the two.
+    pub between: Class,
     /// Given each step after the producer as the pair's consumer.
     pub ended_by: Option<fn(&Pair<'_>) -> bool>,
     /// Otherwise the distance is padded.
@@ -224,6 +226,7 @@ pub(super) const fn row(
         reach: wait_states,
         needed: None,
         marker: None,
+        between: Class::empty(),
         ended_by: None,
         remedy: None,
         outlasts_calls: false,
@@ -267,6 +270,18 @@ impl Row {
 
     pub(super) const fn marked_by(self, marker: fn(&Step) -> bool) -> Self {
         Self { marker: Some(marker), ..self }
+    }
+
+    pub(super) const fn only_across(self, between: Class) -> Self {
+        Self { between, ..self }
+    }
+
+    pub(super) fn has_marker(&self) -> bool {
+        self.marker.is_some() || !self.between.is_empty()
+    }
+
+    pub(super) fn is_marked_by(&self, step: &Step) -> bool {
+        step.is(self.between) || self.marker.is_some_and(|marker| marker(step))
     }
 
     pub(super) const fn ended_by(self, test: fn(&Pair<'_>) -> bool) -> Self {

@@ -7,41 +7,33 @@ use crate::lift::{Function, Step};
 use crate::rules::registry::{SMEM_SOFT_CLAUSE, VMEM_SOFT_CLAUSE};
 use crate::rules::{Fault, Query, Remedy, Rule, Severity};
 
-pub(super) fn check(function: &Function, query: &Query<'_>, faults: &mut Vec<Fault>) {
-    for (rule, class) in [(SMEM_SOFT_CLAUSE, Class::SMEM), (VMEM_SOFT_CLAUSE, Class::VMEM)] {
-        if query.may_replay
-            && query.wants(rule, Severity::Error)
-            && function.classes.intersects(class)
-        {
-            check_runs(function, query, rule, class, faults);
-        }
-    }
-}
+const KINDS: [(&Rule, Class); 2] =
+    [(SMEM_SOFT_CLAUSE, Class::SMEM), (VMEM_SOFT_CLAUSE, Class::VMEM)];
 
-fn check_runs(
-    function: &Function,
-    query: &Query<'_>,
-    rule: &'static Rule,
-    class: Class,
-    faults: &mut Vec<Fault>,
-) {
+pub(super) fn check(function: &Function, query: &Query<'_>, faults: &mut Vec<Fault>) {
+    let wanted =
+        KINDS.iter().filter(|kind| query.may_replay && query.wants(kind.0, Severity::Error));
+    let classes = wanted.fold(Class::empty(), |all, kind| all | kind.1);
+    if !function.classes.intersects(classes) {
+        return;
+    }
     let mut run = Run::default();
     let mut expected = 0;
     for block in function.live_blocks() {
         let steps = function.blocks[block].steps.clone();
-        if steps.start != expected {
+        if steps.start != std::mem::replace(&mut expected, steps.end) {
             run.clear();
         }
-        expected = steps.end;
-        for index in steps {
-            let step = &function.steps[index];
-            if !step.is(class) {
-                if !run.steps.is_empty() && !step.is_removed() {
-                    run.clear();
-                }
-                continue;
+        for (step, index) in function.steps[steps.clone()].iter().zip(steps) {
+            let (rule, class) = KINDS[usize::from(step.is(Class::VMEM))];
+            let is_member = step.is(classes);
+            let is_other = |&first: &usize| {
+                !(is_member && function.steps[first].is(class) || step.is_removed())
+            };
+            if run.steps.first().is_some_and(is_other) {
+                run.clear();
             }
-            if let Some((producer, registers)) = run.add(function, index) {
+            if is_member && let Some((producer, registers)) = run.add(function, index) {
                 let fault = Fault::new(rule, Severity::Error, index, Remedy::Nops(1));
                 let fault = Fault { registers, ..fault.after(producer) };
                 if !(query.stays)(&fault) {

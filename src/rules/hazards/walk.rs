@@ -24,12 +24,15 @@ pub(super) struct Open {
 pub(super) struct Progress {
     elapsed: u8,
     is_marked: bool,
+    /// Whether it has been through a callee and back.
+    has_returned: bool,
     /// The operand's registers that no later producer has taken over, as bits.
     own: u64,
 }
 
 impl Progress {
-    pub(super) const START: Self = Self { elapsed: 0, is_marked: false, own: u64::MAX };
+    pub(super) const START: Self =
+        Self { elapsed: 0, is_marked: false, has_returned: false, own: u64::MAX };
 }
 
 /// A function with the rows that each of its steps may be an end of.
@@ -52,6 +55,7 @@ struct Visit {
     /// The producer's, since a wait for them may end the hazard.
     counters: Counters,
     is_marked: bool,
+    has_returned: bool,
     own: u64,
 }
 
@@ -101,28 +105,37 @@ impl<'a> Walker<'a> {
         &mut self,
         open: Open,
         producer: &Step,
-        code: Code<'a>,
+        root: Code<'a>,
         block: usize,
         first: usize,
         progress: Progress,
     ) {
-        let row = self.index.rows[open.row];
+        let (row, first_fault) = (self.index.rows[open.row], self.faults.len());
         let Some(progress) = self.scan(
             &open,
             producer,
-            code,
-            first..code.function.blocks[block].steps.end,
+            root,
+            first..root.function.blocks[block].steps.end,
             progress,
         ) else {
             return;
         };
         self.visits.clear();
-        self.leave(open, code, block, progress);
+        self.leave(open, root, root, block, progress);
         while let Some((code, block, progress)) = self.pending.pop() {
             let registers = open.operand.filter(|_| row.is_linked).map(|operand| operand.registers);
-            let Progress { is_marked, own, .. } = progress;
+            let Progress { is_marked, has_returned, own, .. } = progress;
             let (called, counters) = (code.called, producer.counters);
-            let visit = Visit { row: open.row, called, block, registers, counters, is_marked, own };
+            let visit = Visit {
+                row: open.row,
+                called,
+                block,
+                registers,
+                counters,
+                is_marked,
+                has_returned,
+                own,
+            };
             let visits = match row.clock {
                 Clock::Stopped => &mut self.endless_visits,
                 _ => &mut self.visits,
@@ -139,31 +152,56 @@ impl<'a> Walker<'a> {
                 code.function.blocks[block].steps.clone(),
                 progress,
             ) {
-                self.leave(open, code, block, progress);
+                self.leave(open, root, code, block, progress);
             }
+        }
+        // A fault that stays does not answer for another producer's.
+        if self.faults[first_fault..].iter().any(self.query.stays) {
+            self.endless_visits = Visits::default();
         }
     }
 
+    /// Follows the hazard out of a block of `code`, which is `root` or a function that that calls.
     /// Compilers pad nothing across a call, so one that we cannot resolve ends every hazard.
-    fn leave(&mut self, open: Open, code: Code<'a>, block: usize, progress: Progress) {
+    fn leave(
+        &mut self,
+        open: Open,
+        root: Code<'a>,
+        code: Code<'a>,
+        block: usize,
+        progress: Progress,
+    ) {
         let ending = &code.function.blocks[block];
         let outlasts_calls = self.index.rows[open.row].outlasts_calls;
         if ending.exit == Exit::Local || outlasts_calls {
-            self.pending
-                .extend(code.function.successors(block).iter().map(|&next| (code, next, progress)));
+            self.enter(code, code.function.successors(block), progress);
         }
-        match ending.exit {
-            _ if code.called.is_some() || self.query.level > Severity::Warning => {}
-            Exit::Call(Some(address)) | Exit::TailCall(Some(address)) => {
+        match (ending.exit, code.called) {
+            _ if self.query.level > Severity::Warning => {}
+            (Exit::Call(Some(address)), None) | (Exit::TailCall(Some(address)), _) => {
                 let Some(function) = self.program.callee(address) else { return };
-                let callee =
-                    Code { function, ends: &[], called: Some((address, ending.steps.end - 1)) };
-                self.pending
-                    .extend(function.entries.iter().map(|&entry| (callee, entry, progress)));
+                let call = code.called.map_or(ending.steps.end - 1, |(_, call)| call);
+                let callee = Code { function, ends: &[], called: Some((address, call)) };
+                self.enter(callee, &function.entries, progress);
             }
-            Exit::Return if open.producer.callee.is_none() => self.returned.push((open, progress)),
+            (Exit::Return, called) => {
+                let caller = called.map(|(_, call)| root.function.block_of(call));
+                match caller.filter(|&it| matches!(root.function.blocks[it].exit, Exit::Call(_))) {
+                    Some(_) if outlasts_calls => {}
+                    Some(caller) => {
+                        let progress = Progress { has_returned: true, ..progress };
+                        self.enter(root, root.function.successors(caller), progress);
+                    }
+                    None if open.producer.callee.is_none() => self.returned.push((open, progress)),
+                    None => {}
+                }
+            }
             _ => {}
         }
+    }
+
+    fn enter(&mut self, code: Code<'a>, blocks: &[usize], progress: Progress) {
+        self.pending.extend(blocks.iter().map(|&block| (code, block, progress)));
     }
 
     /// Returns the progress after `steps`, unless the hazard is over by then.
@@ -191,7 +229,7 @@ impl<'a> Walker<'a> {
             if ends.produces >> open.row & 1 != 0 {
                 progress.own &= !taken_over(row, open, code.function, &pair);
             }
-            progress.is_marked |= row.marker.is_some_and(|marker| marker(step));
+            progress.is_marked |= row.is_marked_by(step);
             progress.elapsed = progress.elapsed.saturating_add(row.clock.ticks(step));
             let all = open
                 .operand
@@ -213,16 +251,18 @@ impl<'a> Walker<'a> {
         progress: Progress,
     ) -> bool {
         let row = self.index.rows[open.row];
-        if row.consumer.when.is_some_and(|when| !when(pair.consumer)) {
+        if !(row.between.is_empty() || pair.is_marked)
+            || row.consumer.when.is_some_and(|when| !when(pair.consumer))
+        {
             return false;
         }
         let Some(wanted) = row.consumer.operands else {
-            return self.judge(open, code, position, pair);
+            return self.judge(open, code, position, pair, progress);
         };
         let mut operands =
             code.function.accesses(pair.consumer).iter().filter(|access| wanted.includes(access));
         let Some(produced) = open.operand.filter(|_| row.is_linked) else {
-            return operands.next().is_some() && self.judge(open, code, position, pair);
+            return operands.next().is_some() && self.judge(open, code, position, pair, progress);
         };
         let overlaps = |consumed: &&Access| {
             bits_of(consumed.registers, produced.registers) & progress.own != 0
@@ -236,16 +276,25 @@ impl<'a> Walker<'a> {
                 code,
                 position,
                 &Pair { operands: Some((produced, *consumed)), ..*pair },
+                progress,
             )
         };
         operands.filter(overlaps).map(judge).fold(false, |ended, ends| ended | ends)
     }
 
-    fn judge(&mut self, open: &Open, code: Code<'_>, position: usize, pair: &Pair<'_>) -> bool {
+    fn judge(
+        &mut self,
+        open: &Open,
+        code: Code<'_>,
+        position: usize,
+        pair: &Pair<'_>,
+        progress: Progress,
+    ) -> bool {
         let row = self.index.rows[open.row];
         let needed = row.needed.map_or(exactly(row.reach), |needed| needed(pair));
-        let is_certain =
-            pair.found < needed.least && code.called.is_none() && open.producer.callee.is_none();
+        let crosses_call =
+            code.called.is_some() || open.producer.callee.is_some() || progress.has_returned;
+        let is_certain = pair.found < needed.least && !crosses_call;
         let severity = if is_certain { row.severity } else { row.severity.min(Severity::Warning) };
         if pair.found >= needed.most || severity < self.query.level {
             return false;
@@ -305,10 +354,9 @@ fn bits_of(part: Registers, whole: Registers) -> u64 {
 fn taken_over(row: &Row, open: &Open, function: &Function, pair: &Pair<'_>) -> u64 {
     let step = pair.consumer;
     let Side { when, operands, .. } = row.producer;
-    let is_endless = row.clock == Clock::Stopped
-        && row.marker.is_none()
-        && step.counters == pair.producer.counters;
-    let is_overwritten = row.is_linked && row.clock == Clock::WaitStates && row.marker.is_none();
+    let is_endless =
+        row.clock == Clock::Stopped && !row.has_marker() && step.counters == pair.producer.counters;
+    let is_overwritten = row.is_linked && row.clock == Clock::WaitStates && !row.has_marker();
     if when.is_some_and(|when| !when(step)) {
         return 0;
     }

@@ -97,6 +97,32 @@ fn an_older_fault_hides_none_that_the_patch_brings() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
+fn an_older_hazard_on_one_path_hides_none_on_another() {
+    let (short, spaced) = ("v_cmpx_eq_u32 v0, v1", "v_cmpx_eq_u32 v0, v2\nv_not_b32 v9, v9");
+    for [first, second] in [[short, spaced], [spaced, short]] {
+        let body = format!(
+            "s_cbranch_scc1 .L1\n{first}\ns_branch .L2\n.L1: {second}\n.L2: v_permlane16_b32 v3, v4, s0, s1\ns_endpgm"
+        );
+        let object = llvm::assemble("gfx1100", &llvm::kernel("gfx1100", "k", &body));
+        let script = "[[edit]]\nfunction = 'k'\nmatch = 'v_not*'\ndelete = true";
+        assert!(
+            listing_of(&apply_script(&object, script).unwrap()).contains("v_mov_b32_e32 v4, v4")
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn an_island_finds_a_place_where_every_other_instruction_forbids_one() {
+    let body =
+        "s_cbranch_scc1 .L1\n.rept 16380\ns_set_vgpr_msb 0\nv_mov_b32 v1, v2\n.endr\n.L1: s_endpgm";
+    let object = llvm::assemble("gfx1250", &llvm::kernel("gfx1250", "k", body));
+    let script = format!("[[edit]]\nfunction = 'k'\nat = 4\ninsert_before = {:?}", ["s_nop 0"; 40]);
+    assert!(listing_of(&apply_script(&object, &script).unwrap()).contains("s_branch"));
+}
+
+#[test]
 fn however_it_is_saved_or_spelt_a_script_gives_the_same() {
     let scratch = with_samples();
     let script = "[[edit]]\nfunction = 'saxpy'\nmatch = 'global_load_b32 v2, v3*'\n\

@@ -29,15 +29,14 @@ pub(super) static ROWS: &[Row] = &[
     row(ACC_WRITE_USE, ACC_WRITE.writing(AGPRS), ACC_WRITE.writing(AGPRS), 3).warning(),
     row(ACC_READ_MEM, ACC_READ.writing(VGPRS), VMEM_OR_DS.reading(VGPRS), 2),
     row(VALU_ACC_MEM, PLAIN_VALU.but_not(ACC_MOVES).writing(VGPRS), VMEM_OR_DS.reading(VGPRS), 2)
-        .marked_by(|step| step.is(ACC_MOVES)).needing(|pair| only_if(pair.is_marked, 2)),
+        .only_across(ACC_MOVES),
 
     row(VALU_MFMA, PLAIN_VALU.writing(VGPRS), MFMA_OR_ACC_WRITE.reading(VGPRS), 2).on(GFX908),
     row(VALU_MFMA, PLAIN_VALU.but_not(Class::DOT).writing(VECTORS), MFMA.reading(VECTORS), 2).on(GFX90A.to(GFX94X)),
     row(EXEC_MFMA, VALU.writing(EXEC), MFMA_OR_ACC_WRITE, 4).on(GFX908),
     row(EXEC_MFMA, VALU.writing(EXEC), MFMA, 4).on(GFX90A.to(GFX94X)),
     row(DGEMM_FMA64, any(Class::DGEMM), any(Class::FMA_F64), 2),
-    row(VALU_DGEMM_MEM, VALU.writing(VECTORS), VMEM_OR_DS.reading(VECTORS), 2)
-        .marked_by(|step| step.is(Class::DGEMM)).needing(|pair| only_if(pair.is_marked, 2)),
+    row(VALU_DGEMM_MEM, VALU.writing(VECTORS), VMEM_OR_DS.reading(VECTORS), 2).only_across(Class::DGEMM),
 
     row(MFMA_C_SAME, RESULT, READS_C, 18).needing(accumulate_whole),
     row(MFMA_C_OVERLAP_X, RESULT, READS_C, 18).needing(|pair| accumulate_part(pair, Unit::Xdl)),
