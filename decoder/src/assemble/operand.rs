@@ -213,7 +213,9 @@ impl Draft<'_> {
             _ if half != Half::Whole && (place.high.is_none() || first < V0) => {
                 "is a half, but this operand is whole".to_owned()
             }
-            NULL if count == 0 && codes::swap_m0(self.isa.family, NULL) % alignment != 0 => {
+            NULL if count == 0
+                && !codes::swap_m0(self.isa.family, NULL).is_multiple_of(alignment) =>
+            {
                 "cannot be encoded in this operand".to_owned()
             }
             ..ZERO if count > 0 && first % alignment != 0 => {
