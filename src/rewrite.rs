@@ -90,7 +90,9 @@ pub fn fix<'a>(
     if options.recompute != Recompute::default() {
         // Only sound code can show that a wait is not needed.
         rewrite.settle()?;
-        rewrite.recompute()?;
+        if let Some(recomputed) = rewrite.recomputed()? {
+            (rewrite.revision, rewrite.saved) = recomputed;
+        }
     }
     if options.force_waits {
         rewrite.force(repair::force_waits)?;
@@ -228,13 +230,14 @@ impl<'a, 'o> Rewrite<'a, 'o> {
         })
     }
 
-    fn recompute(&mut self) -> Result<(), RewriteError> {
+    /// `None` if nothing can be removed.
+    fn recomputed(&self) -> Result<Option<(Revision<'a>, Saved)>, RewriteError> {
         let object = CodeObject::parse(self.revision.bytes())?;
         let program = Program::new(&object);
         let recomputer =
             Recomputer::new(&program, self.options.recompute, self.options.assume_no_fences);
         let mut guard = CallGuard::new(&program);
-        let (next, saved) = loop {
+        loop {
             let Survey { edits, saved, .. } = self.change_all(&program, |extent, function| {
                 let mut draft = Draft::new(function);
                 let saved = (!guard.spares(extent)).then(|| recomputer.recompute(&mut draft));
@@ -242,18 +245,13 @@ impl<'a, 'o> Rewrite<'a, 'o> {
                 Survey { edits, saved, ..Survey::default() }
             });
             if edits.is_empty() {
-                return Ok(());
+                return Ok(None);
             }
             let next = self.revision.apply(&program, &edits)?;
             if guard.accepts(&Program::new(&CodeObject::parse(next.bytes())?)) {
-                break (next, saved);
+                return Ok(Some((next, saved)));
             }
-        };
-        drop((recomputer, guard));
-        drop(program);
-        drop(object);
-        (self.revision, self.saved) = (next, saved);
-        Ok(())
+        }
     }
 
     fn force(&mut self, edits: impl Fn(&Function) -> Edits + Sync) -> Result<bool, RewriteError> {

@@ -116,6 +116,9 @@ fn a_repair_is_no_evidence_of_where_a_flat_access_goes() {
     let body = "flat_load_dword v1, v[2:3]; s_load_dword s0, s[4:5], 0; s_not_b32 s1, s0; v_not_b32 v0, v1; s_endpgm";
     let expected = ["error load-raw s_not_b32", "error load-raw v_not_b32_e32"];
     assert_eq!(verdicts("gfx900 -xnack", body), expected);
+    let own_wait = body.replace("v_not", "s_waitcnt lgkmcnt(0); v_not");
+    let expected = ["error load-raw s_not_b32", "warning flat-both-counters v_not_b32_e32"];
+    assert_eq!(verdicts("gfx900 -xnack", &own_wait), expected);
 }
 
 #[test]

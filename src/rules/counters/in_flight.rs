@@ -227,7 +227,12 @@ impl InFlight {
     /// about where a flat access goes, so what it does not retire is in no new doubt.
     pub(super) fn assume(&mut self, wait: &Wait, queues: Queues) {
         self.inherited = without_drained(self.inherited, wait);
-        self.entries.retain(|entry| !entry.is_retired_by(wait, queues));
+        self.mark_reported(wait, Severity::Error, queues);
+        // While one half of a flat access is open, the code's own wait for the other still counts.
+        let is_flat = |entry: &Entry| entry.key.load_type == LoadType::Flat;
+        let keeps_flats = queues.family >= Family::Gfx9
+            && self.entries.iter().any(|it| is_flat(it) && !it.is_retired_by(wait, queues));
+        self.entries.retain(|it| keeps_flats && is_flat(it) || !it.is_retired_by(wait, queues));
     }
 
     /// On gfx9, LLVM trusts only a wait for 0 while a flat access is in flight.

@@ -161,7 +161,7 @@ impl<'a> Walker<'a> {
         }
     }
 
-    /// Follows the hazard out of a block of `code`, which is `root` or a function that that calls.
+    /// Follows the hazard out of a block of `code`, which is `root` or a function that `root` calls.
     /// Compilers pad nothing across a call, so one that we cannot resolve ends every hazard.
     fn leave(
         &mut self,
