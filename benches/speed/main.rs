@@ -19,7 +19,8 @@ const JOBS: [(&str, &str); 4] = [
     ("verified patch", "patch --script nop.toml -o out"),
     ("verified `--force-waits`", "fix --force-waits -o out"),
 ];
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 12;
+const LIBRARY_ROUNDS: usize = 5;
 const SCRIPT: &str = "[[edit]]\nfunction = '*'\nmatch = 's_endpgm'\ninsert_before = 's_nop 0'\n";
 
 fn command(program: &str, args: &str, input: &Path) -> Command {
@@ -98,8 +99,14 @@ fn main() {
         println!("| {target} | {count} | {:.0} ms | {} |", 1e3 * baseline, cells.join(" | "));
     }
 
-    let [one, two] =
-        [1, 2].map(|jobs| seconds(2, command(WAVEMEND, &format!("audit --jobs {jobs}"), &library)));
+    let mut times = [f64::MAX; 2];
+    for _ in 0..LIBRARY_ROUNDS {
+        for (time, jobs) in times.iter_mut().zip(1..) {
+            let audit = command(WAVEMEND, &format!("audit --jobs {jobs}"), &library);
+            *time = time.min(seconds(1, audit));
+        }
+    }
+    let [one, two] = times;
     println!(
         "\naudit of the library: {one:.1} s on one thread, {two:.1} s on two ({:.2}×)",
         one / two
