@@ -13,6 +13,7 @@ mod gate;
 mod manual;
 mod model;
 mod mutation;
+mod operands;
 mod patch;
 mod quiet;
 mod recompute;
