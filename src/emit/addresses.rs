@@ -118,7 +118,7 @@ impl<'a> AddressMap<'a> {
     /// The new address for one inside a function of the first code section, as most are. It may
     /// not know.
     #[inline(always)]
-    pub(super) fn inside(&self, old: u64) -> Option<u64> {
+    fn inside(&self, old: u64) -> Option<u64> {
         Some(self.layouts.first()?.inside(old)?.wrapping_add(self.first_shift))
     }
 

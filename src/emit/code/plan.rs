@@ -242,9 +242,9 @@ impl<'p> Planner<'p, '_> {
             let mut taken = 0;
             if !needs_every_item && left_in_clause == 0 {
                 while holders.next_if(|&holder| holder < placed.address).is_some() {}
-                let limits = [changes.peek().map(|change| change.address), holders.peek().copied()];
-                let limit = limits.map(|it| it.unwrap_or(u64::MAX));
-                taken = runs::push_plain(&mut items, rest, limit[0].min(limit[1]));
+                let next_change = changes.peek().map_or(u64::MAX, |change| change.address);
+                let next_holder = holders.peek().copied().unwrap_or(u64::MAX);
+                taken = runs::push_plain(&mut items, rest, next_change.min(next_holder));
             }
             if taken == 0 {
                 let length = placed.shape.clause_length().unwrap_or(0);

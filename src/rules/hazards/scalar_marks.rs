@@ -49,11 +49,11 @@ pub(super) fn check(function: &Function, query: &Query<'_>, faults: &mut Vec<Fau
     if ![SGPR_SALU_WRITE, SGPR_VALU_WRITE].iter().any(|rule| query.wants(rule, Severity::Error)) {
         return;
     }
-    let used: Vec<_> = function.steps.iter().map(|it| scalars::used_by(function, it)).collect();
     let entry = Marked(if function.descriptor().is_some() { 0 } else { Scalars::MAX });
     let marked = dataflow::solve(function, &entry, |block, marked| {
         for (index, exit) in function.steps_of(block) {
-            marked.advance(function, index, exit, used[index][0]);
+            let [read, _] = scalars::used_by(function, &function.steps[index]);
+            marked.advance(function, index, exit, read);
         }
     });
     faults.extend(dataflow::collect(
@@ -63,7 +63,7 @@ pub(super) fn check(function: &Function, query: &Query<'_>, faults: &mut Vec<Fau
             let mut marks =
                 Marks { marked: marked[block].unwrap_or_default(), unsettled: *unsettled };
             for (index, exit) in function.steps_of(block) {
-                marks.advance(function, query, index, exit, used[index], faults);
+                marks.advance(function, query, index, exit, faults);
             }
             *unsettled = marks.unsettled;
         },
@@ -77,7 +77,6 @@ impl Marks {
         query: &Query<'_>,
         index: usize,
         exit: Exit,
-        [read, written]: [Scalars; 2],
         faults: &mut Vec<Fault>,
     ) {
         let step = &function.steps[index];
@@ -86,6 +85,7 @@ impl Marks {
         } else if let Some(wait) = step.wait {
             self.unsettled.wait(&wait);
         }
+        let [read, written] = scalars::used_by(function, step);
         let is_alu = step.is(Class::SALU | Class::VALU);
         if is_alu && self.unsettled.all() != 0 {
             // The next function knows nothing of our writes.
