@@ -41,7 +41,7 @@ pub use patch::{Matches, Patch};
 pub use repair::{Recompute, Saved};
 pub use rewrite::{FixOptions, Rewritten, apply_and_repair, fix};
 pub use rewrite_error::RewriteError;
-pub use rules::{Distance, Manual, Rule, Severity, UnknownSeverity};
+pub use rules::{Distance, Group, Manual, Rule, Severity, UnknownSeverity};
 pub use scope::Scope;
 pub use text_file::FormatError;
 pub use verify::{VerifyError, verify};

@@ -56,7 +56,7 @@ fn list(out: &mut Terminal, rules: &[&Rule]) -> io::Result<()> {
     for rule in rules {
         let (id, targets) =
             (out.palette.strong(rule.id()), out.palette.faint(format!("({})", rule.targets())));
-        writeln!(out, "{id:width$}  {} {targets}", rule.summary())?;
+        writeln!(out, "{id:width$}  {:8}  {} {targets}", rule.group().name(), rule.summary())?;
     }
     Ok(())
 }
@@ -64,6 +64,7 @@ fn list(out: &mut Terminal, rules: &[&Rule]) -> io::Result<()> {
 fn page(out: &mut Terminal, rule: &Rule) -> io::Result<()> {
     let palette = out.palette;
     writeln!(out, "{}: {}", palette.strong(rule.id()), rule.summary())?;
+    writeln!(out, "{} {}", palette.strong("Group:"), rule.group().name())?;
     writeln!(out, "{} {}", palette.strong("Targets:"), rule.targets())?;
     let Some(manual) = rule.manual() else { return Ok(()) };
     writeln!(out, "\n{}", manual.explanation.trim())?;
@@ -84,6 +85,7 @@ fn as_json(rule: &Rule) -> Value {
     let manual = rule.manual();
     json!({
         "id": rule.id(),
+        "group": rule.group().name(),
         "summary": rule.summary(),
         "targets": rule.targets(),
         "explanation": manual.map(|it| it.explanation.trim()),

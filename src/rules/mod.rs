@@ -20,7 +20,7 @@ use self::hazards::Hazards;
 pub(crate) use self::known::Known;
 use self::query::Query;
 pub(crate) use self::query::Stays;
-pub use self::rule::{Manual, Rule};
+pub use self::rule::{Group, Manual, Rule};
 pub use self::severity::{Severity, UnknownSeverity};
 use crate::code_object::Kernel;
 use crate::lift::{Function, Program};

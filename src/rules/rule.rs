@@ -20,8 +20,35 @@ use super::targets::Targets;
 #[derive(PartialEq, Eq, Debug)]
 pub struct Rule {
     pub(super) id: &'static str,
+    pub(super) group: Group,
     pub(super) targets: Targets,
     pub(super) summary: &'static str,
+}
+
+/// The kind of mistake that a rule is about.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
+#[non_exhaustive]
+pub enum Group {
+    /// A missing wait on a counter.
+    Counter,
+    /// Two instructions that are too close.
+    Hazard,
+    /// LDS accesses that nothing orders. These rules depend on addresses.
+    Race,
+    /// Code that disagrees with its kernel descriptor.
+    Resource,
+}
+
+impl Group {
+    /// The name that `wavemend explain` shows, such as `counter`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Counter => "counter",
+            Self::Hazard => "hazard",
+            Self::Race => "race",
+            Self::Resource => "resource",
+        }
+    }
 }
 
 /// What `wavemend explain` says about a rule.
@@ -48,9 +75,9 @@ pub struct Manual {
 }
 
 impl Rule {
-    /// Every rule: those on wait counters, then the hazards.
+    /// Every rule, group by group.
     pub fn all() -> &'static [&'static Rule] {
-        registry::ALL
+        &registry::ALL
     }
 
     /// The rule with this id.
@@ -61,6 +88,11 @@ impl Rule {
     /// The name in findings and in `--allow`, such as `load-raw`.
     pub fn id(&self) -> &'static str {
         self.id
+    }
+
+    /// The kind of mistake that the rule is about.
+    pub fn group(&self) -> Group {
+        self.group
     }
 
     /// What breaks the rule, in one line.
@@ -81,7 +113,12 @@ impl Rule {
     /// The rule's explanation and examples.
     pub fn manual(&self) -> Option<&'static Manual> {
         static PAGES: LazyLock<HashMap<String, Manual>> = LazyLock::new(|| {
-            toml::from_str(include_str!("manual.toml")).expect("a test parses the manual")
+            let pages = concat!(
+                include_str!("manual/counters.toml"),
+                include_str!("manual/hazards.toml"),
+                include_str!("manual/races.toml"),
+            );
+            toml::from_str(pages).expect("a test parses the manual")
         });
         PAGES.get(self.id)
     }

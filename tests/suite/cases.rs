@@ -18,11 +18,13 @@ impl Case {
         Self { name: name.to_owned(), source }
     }
 
-    fn all(suffix: &str) -> Vec<Self> {
-        let entries = fs::read_dir(repository("tests/cases")).unwrap();
+    /// `pattern` is `FOLDER/*SUFFIX`.
+    fn all(pattern: &str) -> Vec<Self> {
+        let (folder, suffix) = pattern.split_once('*').unwrap();
+        let entries = fs::read_dir(repository("tests/cases").join(folder)).unwrap();
         let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
-        let cases: Vec<Self> =
-            names.filter(|name| name.ends_with(suffix)).map(|name| Self::read(&name)).collect();
+        let names = names.filter(|name| name.ends_with(suffix));
+        let cases: Vec<Self> = names.map(|name| Self::read(&format!("{folder}{name}"))).collect();
         assert!(!cases.is_empty());
         cases
     }
@@ -103,10 +105,10 @@ fn functions(bytes: &[u8]) -> Vec<(String, u64, Vec<u8>)> {
 }
 
 /// Runs every case, so that one failure does not hide the others.
-fn check_each(suffix: &str, check: fn(&Case)) {
+fn check_each(pattern: &str, check: fn(&Case)) {
     let fails = |case: &Case| std::panic::catch_unwind(|| check(case)).is_err();
     let failed: Vec<String> =
-        Case::all(suffix).into_iter().filter(fails).map(|case| case.name).collect();
+        Case::all(pattern).into_iter().filter(fails).map(|case| case.name).collect();
     assert!(failed.is_empty(), "{failed:#?}");
 }
 
@@ -117,7 +119,7 @@ fn level_of(case: &Case) -> Severity {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn a_faulty_case_has_one_finding_at_its_mark() {
-    check_each(".bad.s", |case| {
+    check_each("*.bad.s", |case| {
         let bytes = case.build();
         let found = findings(&bytes, level_of(case));
         let offsets: Vec<u64> =
@@ -129,7 +131,7 @@ fn a_faulty_case_has_one_finding_at_its_mark() {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn a_faulty_case_gets_the_least_repair() {
-    check_each(".bad.s", |case| {
+    check_each("*.bad.s", |case| {
         let mut options = FixOptions::default();
         options.level = level_of(case);
         let repaired = fixed(&case.build(), &options);
@@ -141,7 +143,7 @@ fn a_faulty_case_gets_the_least_repair() {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn a_sound_case_has_no_error_and_keeps_its_bytes() {
-    check_each(".ok.s", |case| {
+    check_each("*.ok.s", |case| {
         let bytes = case.build();
         assert_eq!(findings(&bytes, Severity::Error), [], "{}", case.name);
         assert!(fixed(&bytes, &FixOptions::default()) == bytes, "{}", case.name);
@@ -151,7 +153,7 @@ fn a_sound_case_has_no_error_and_keeps_its_bytes() {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn a_wasteful_case_is_clean_and_recomputes_to_its_answer() {
-    check_each(".loose.s", |case| {
+    check_each("*.loose.s", |case| {
         let mut options = FixOptions::default();
         (options.recompute.waits, options.recompute.clause_breaks) = (true, true);
         let bytes = case.build();
@@ -175,4 +177,32 @@ fn an_entry_wait_grows_its_symbol_by_four_bytes_in_both_tables() {
     };
     assert_eq!(sizes(&bytes), [8, 8]);
     assert_eq!(sizes(&fixed(&bytes, &FixOptions::default())), [12, 12]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_broken_rule_is_found_at_its_mark_and_repaired() {
+    check_each("rules/*.bad.s", |case| {
+        let (bytes, level) = (case.build(), level_of(case));
+        let mark = text_address(&bytes) + case.fault_offset();
+        let found = findings(&bytes, level);
+        assert!(found.iter().any(|it| it.address == mark), "{}: {found:#?}", case.name);
+        if case.header("repair") != Some("optional") {
+            let mut options = FixOptions::default();
+            options.level = level;
+            assert_eq!(findings(&fixed(&bytes, &options), level), [], "{}", case.name);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_kept_rule_is_quiet() {
+    check_each("rules/*.ok.s", |case| {
+        let level = match case.header("tolerates") {
+            Some("warning") => Severity::Error,
+            _ => Severity::Warning,
+        };
+        assert_eq!(findings(&case.build(), level), [], "{}", case.name);
+    });
 }

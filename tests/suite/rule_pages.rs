@@ -9,7 +9,7 @@ use crate::support::repository;
 use crate::support::snippets::{self, Snippet, assert_none};
 
 fn manual(rule: &Rule) -> &'static Manual {
-    rule.manual().unwrap_or_else(|| panic!("{} has no page in manual.toml", rule.id()))
+    rule.manual().unwrap_or_else(|| panic!("{} has no page in src/rules/manual", rule.id()))
 }
 
 fn llvm_target(manual: &Manual) -> String {
@@ -54,16 +54,16 @@ fn bad_examples_break_their_rule_and_are_repaired_and_good_ones_are_clean() {
 fn reference() -> String {
     let mut page = "# Rules\n\n\
         Every rule that `audit` checks, as `wavemend explain RULE` prints it. This page is generated \
-        from\n`src/rules/registry.rs` and `src/rules/manual.toml`, and each example is a test.\n\n\
+        from\n`src/rules/registry` and `src/rules/manual`, and each example is a test.\n\n\
         A distance is a number of wait states strictly between two instructions, on the shortest \
         path. Each\ninstruction gives 1, and `s_nop k` gives k + 1. Where sources differ, a repair \
         satisfies the strictest,\nand only less than the weakest is an error. No rule was measured \
         on a GPU for this project.\n\n\
-        | Rule | Targets | What breaks it |\n|---|---|---|\n"
+        | Rule | Group | Targets | What breaks it |\n|---|---|---|---|\n"
         .to_owned();
     for rule in Rule::all() {
-        page +=
-            &format!("| [{0}](#{0}) | {1} | {2} |\n", rule.id(), rule.targets(), rule.summary());
+        let (id, group) = (rule.id(), rule.group().name());
+        page += &format!("| [{id}](#{id}) | {group} | {} | {} |\n", rule.targets(), rule.summary());
     }
     for rule in Rule::all() {
         let it = manual(rule);
@@ -89,7 +89,8 @@ fn the_reference_is_up_to_date() {
 
 #[test]
 fn every_page_is_of_a_rule_that_its_example_target_has() {
-    let text = fs::read_to_string(repository("src/rules/manual.toml")).unwrap();
+    let files = fs::read_dir(repository("src/rules/manual")).unwrap();
+    let text: String = files.map(|it| fs::read_to_string(it.unwrap().path()).unwrap()).collect();
     for id in text.parse::<toml::Table>().unwrap().keys() {
         let rule = Rule::find(id).unwrap_or_else(|| panic!("{id} is no rule"));
         let target: wavemend_decoder::Target = manual(rule).example_target.parse().unwrap();
