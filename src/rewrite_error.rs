@@ -44,6 +44,9 @@ pub enum RewriteError {
         /// The limit that it would pass.
         cause: String,
     },
+    /// Data that no header describes follows the object, and may vouch for its bytes.
+    #[error("unknown data follows the code object, and may be a signature")]
+    TrailingData,
     /// Each round of repairs called for another.
     #[error("the repairs did not settle")]
     Unsettled,

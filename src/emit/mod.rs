@@ -4,6 +4,7 @@
 //! placed, which yields the one [`AddressMap`]. Every other file here rewrites one structure from it.
 
 mod addresses;
+mod build_id;
 mod code;
 mod descriptors;
 mod dwarf;
@@ -23,6 +24,7 @@ use self::file::Contents;
 use self::placement::Placement;
 use crate::RewriteError;
 use crate::code_object::CodeObject;
+use crate::code_object::elf::{Elf, LE};
 use crate::edits::Edits;
 use crate::lift::Program;
 use crate::map::Map;
@@ -30,6 +32,9 @@ use crate::map::Map;
 /// Sections that hold code addresses in a form that we do not rewrite, by how their names begin.
 const UNSUPPORTED_SECTIONS: [&str; 5] =
     [".llvm_bb_addr_map", ".gdb_index", ".sframe", ".stack_sizes", ".zdebug_"];
+
+/// Names a debug file, which a symbolizer takes to be right if that file itself has not changed.
+const DEBUG_LINK: &str = ".gnu_debuglink";
 
 /// The edited object, and the map to it. That starts where `earlier` does, if the program is itself
 /// the result of a rewrite.
@@ -42,6 +47,7 @@ pub(crate) fn emit(
     let elf = object.elf();
     let mut contents: Contents<'_> = elf.sections.iter().map(|it| Cow::Borrowed(it.data)).collect();
 
+    check_nothing_follows(elf)?;
     let layouts = code::lay_out(program, edits)?;
     let raised = registers::plan(object, edits)?;
     registers::rewrite_notes(object, &raised, &mut contents);
@@ -58,6 +64,7 @@ pub(crate) fn emit(
     descriptors::rewrite(program, &addresses, &mut contents);
     registers::rewrite_descriptors(&raised, &addresses, &mut contents);
     dynamic::rewrite(&addresses, &mut contents);
+    build_id::rewrite(elf, &mut contents);
 
     let mut map = record::record(&addresses, edits)?;
     if let Some(earlier) = earlier {
@@ -91,6 +98,22 @@ fn place<'a>(
     Ok(AddressMap::new(elf, layouts, Placement::new(elf, sizes)?))
 }
 
+/// Refuses an object with more than padding after the last thing that its headers describe.
+fn check_nothing_follows(elf: &Elf<'_>) -> Result<(), RewriteError> {
+    let table_size = elf.sections.iter().map(|it| size_of_val(it.header) as u64).sum();
+    let tables = [
+        (elf.header.e_shoff.get(LE), table_size),
+        (elf.header.e_phoff.get(LE), size_of_val(elf.segments) as u64),
+    ];
+    let sections = elf.sections.iter().map(|it| (it.offset(), it.data.len() as u64));
+    let stored = sections.chain(tables).filter(|&(_, size)| size > 0);
+    let end = stored.map(|(offset, size)| offset.saturating_add(size)).max().unwrap_or(0);
+    match elf.bytes.get(end as usize..).unwrap_or_default().iter().all(|&byte| byte == 0) {
+        true => Ok(()),
+        false => Err(RewriteError::TrailingData),
+    }
+}
+
 /// Refuses to move anything while the object holds an address that would not follow.
 fn check_movable(addresses: &AddressMap<'_>, layouts: &[Layout<'_>]) -> Result<(), RewriteError> {
     if addresses.is_identity() {
@@ -100,6 +123,12 @@ fn check_movable(addresses: &AddressMap<'_>, layouts: &[Layout<'_>]) -> Result<(
         if let Some((address, cause)) = &stretch.pin {
             return Err(stretch.refuse(*address, cause));
         }
+    }
+    if addresses.elf().section_named(DEBUG_LINK).is_some() {
+        return Err(RewriteError::Section {
+            section: DEBUG_LINK.to_owned(),
+            cause: "it leads to a debug file that would go stale; remove it first".to_owned(),
+        });
     }
     let mut names = addresses.elf().sections.iter().map(|section| &section.name);
     match names.find(|name| UNSUPPORTED_SECTIONS.iter().any(|it| name.starts_with(it))) {

@@ -5,6 +5,7 @@ use rmpv::Value;
 use super::Files;
 use super::image::number;
 
+const BUILD_ID: u64 = 3;
 const YAML: u64 = 10;
 const MESSAGE_PACK: u64 = 32;
 
@@ -15,10 +16,11 @@ struct Note<'n> {
     contents: &'n [u8],
 }
 
-/// Whether two note sections differ in nothing but register counts that the map raises.
+/// Whether two note sections differ in nothing but the build ID, and register counts that the map raises.
 pub(super) fn is_same_metadata(files: &Files<'_>, mut old: &[u8], mut new: &[u8]) -> bool {
-    if files.map.is_none_or(|map| map.registers.is_empty()) {
-        return old == new;
+    let may_raise = files.map.is_some_and(|map| !map.registers.is_empty());
+    if !may_raise && old == new {
+        return true;
     }
     loop {
         let rest = (old, new);
@@ -27,6 +29,10 @@ pub(super) fn is_same_metadata(files: &Files<'_>, mut old: &[u8], mut new: &[u8]
         };
         let parse = |mut bytes: &[u8]| rmpv::decode::read_value_with_max_depth(&mut bytes, 64).ok();
         let is_same = match (before.kind, parse(before.contents).zip(parse(after.contents))) {
+            (BUILD_ID, _) if before.owner == b"GNU\0" => {
+                before.contents.len() == after.contents.len()
+            }
+            _ if !may_raise => before == after,
             (MESSAGE_PACK, Some((before, after))) => is_same_value(files, &before, &after),
             (YAML, _) => {
                 let is_count = |line: &&[u8]| {

@@ -119,6 +119,11 @@ impl Sections<'_> {
         let loaded = self.object.dwarf_sections()?;
         let dwarf = loaded.borrow(|section| Reader::new(section, LittleEndian));
         let units = read_units(&dwarf).map_err(|error| refuse(SectionId::DebugInfo, error))?;
+        if units.iter().any(is_skeleton_of_code) && !addresses.is_identity() {
+            let cause = "its split DWARF (.dwo) would go stale; \
+                         build without -gsplit-dwarf, or strip the debug data first";
+            return Err(refuse(SectionId::DebugInfo, cause));
+        }
         let mut links = info::Links::default();
         for (id, old) in [
             (SectionId::DebugInfo, dwarf.debug_info.reader().slice()),
@@ -172,6 +177,16 @@ impl Sections<'_> {
 
 fn read_units<'a>(dwarf: &gimli::Dwarf<Reader<'a>>) -> gimli::Result<Vec<gimli::Unit<Reader<'a>>>> {
     dwarf.units().chain(dwarf.type_units()).map(|header| dwarf.unit(header?)).collect()
+}
+
+/// Whether the unit's entries, with their lengths of code, are in a `.dwo` file. The skeleton that
+/// refers to a Clang module describes no code.
+fn is_skeleton_of_code(unit: &gimli::Unit<Reader<'_>>) -> bool {
+    let mut entries = unit.entries();
+    unit.dwo_id.is_some()
+        && entries.next_dfs().ok().flatten().is_some_and(|root| {
+            root.attr(gimli::DW_AT_low_pc).or(root.attr(gimli::DW_AT_ranges)).is_some()
+        })
 }
 
 fn line_offset_of_macros(mut header: Cursor<'_>) -> splice::Result<Option<splice::Field>> {

@@ -52,6 +52,10 @@ type Facts<'a> = Vec<Fact<'a>>;
 
 pub(super) fn check(places: &Places<'_, '_>) -> Result<()> {
     let images = [&places.files.old, &places.files.new];
+    ensure!(
+        images[1].sections.iter().all(|it| it.name != ".gnu_debuglink") || !places.has_moved(),
+        "code has moved, and .gnu_debuglink still leads to the old debug file"
+    );
     let lists = lists::Lists::load(images)?;
     let [old, new] = [0, 1].map(|side| {
         gimli::DwarfSections::load(|id| match lists.section(side, id) {
@@ -71,6 +75,10 @@ pub(super) fn check(places: &Places<'_, '_>) -> Result<()> {
     for (old, new) in old.into_iter().zip(new) {
         let units = [dwarfs[0].unit(old)?, dwarfs[1].unit(new)?];
         let units = [units[0].unit_ref(&dwarfs[0]), units[1].unit_ref(&dwarfs[1])];
+        ensure!(
+            !has_split_code(units[1])? || !places.has_moved(),
+            "code has moved, and its split DWARF has not"
+        );
         entries::check(places, units, &lists)?;
         lines::check(places, units)?;
     }
@@ -91,6 +99,10 @@ pub(super) fn check(places: &Places<'_, '_>) -> Result<()> {
         ".eh_frame_hdr does not match .eh_frame"
     );
     Ok(())
+}
+
+fn has_split_code(unit: gimli::UnitRef<'_, Reader<'_>>) -> Result<bool> {
+    Ok(unit.dwo_id.is_some() && unit.unit_ranges()?.next()?.is_some())
 }
 
 fn compare<'a>(

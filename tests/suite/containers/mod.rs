@@ -3,6 +3,7 @@
 mod build;
 mod commands;
 mod damage;
+mod debug_files;
 mod formats;
 mod host;
 mod limits;
