@@ -60,6 +60,9 @@ pub(super) fn rebuild<T: Send, E: Send + From<ContainerError>>(
         let room = part.range.as_ref().ok().filter(|_| part.is_pinned).map(|range| range.len());
         let child = Node::Part { container: Arc::clone(&container), index };
         let (new, outcome) = rebuild(&child, room, selection, work)?;
+        if new.is_some() {
+            formats::require_known(container.format).map_err(|it| container.location.error(it))?;
+        }
         let new = new.map(|new| set_aside(new, room, &held)).transpose();
         Ok::<_, E>((new.map_err(|cause| container.location_of(index).error(cause))?, outcome))
     })?;

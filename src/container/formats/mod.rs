@@ -9,6 +9,7 @@ mod host;
 mod kpack;
 mod offload_binary;
 mod search;
+mod streams;
 mod wheel;
 mod zip;
 
@@ -33,6 +34,7 @@ pub(super) fn identify(bytes: &[u8], role: Role) -> Result<Identity, Cause> {
     let not_machine_code = |what| Cause::Unsupported(format!("it holds {what}, not machine code"));
     Ok(Identity::Container(match role {
         Role::Container(format) => format,
+        Role::File if elf::is_code_object(bytes) && search::has_more_code(bytes) => Format::Opaque,
         _ if elf::is_code_object(bytes) => return Ok(Identity::CodeObject),
         _ if search::starts_sequence(bytes) => Format::Sequence,
         _ if bytes.starts_with(archive::MAGIC) => Format::Archive,
@@ -72,11 +74,20 @@ pub(super) fn parts(format: Format, bytes: &[u8]) -> Result<Vec<Part>, Cause> {
     Ok(parts)
 }
 
+/// Refuses a change to a file that was only searched. It may keep a checksum or a signature.
+pub(super) fn require_known(format: Format) -> Result<(), Cause> {
+    if format == Format::Opaque { Err(unknown_format()) } else { Ok(()) }
+}
+
+fn unknown_format() -> Cause {
+    Cause::refused("its format is unknown, and may keep a checksum or a signature; unpack it first")
+}
+
 /// The container with its parts' new contents. A format may add changes that follow from them.
 pub(super) fn rebuild(format: Format, changed: &mut Changed<'_>) -> Result<Buffer, Cause> {
     match format {
         Format::Sequence => search::rebuild_sequence(changed),
-        Format::Opaque => search::rebuild_pinned(changed),
+        Format::Opaque => Err(unknown_format()),
         Format::Host => host::rebuild(changed),
         Format::Archive => archive::rebuild(changed),
         Format::Zip => {

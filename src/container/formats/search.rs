@@ -63,6 +63,11 @@ pub(super) fn starts_sequence(bytes: &[u8]) -> bool {
         || compressed_bundle::has_version(bytes)
 }
 
+/// Whether other GPU code follows the code object that `bytes` start with.
+pub(super) fn has_more_code(bytes: &[u8]) -> bool {
+    elf::length(bytes).is_ok_and(|end| next(bytes, end, |_| true).is_some())
+}
+
 pub(super) fn sequence_parts(bytes: &[u8]) -> Result<Vec<Part>, Cause> {
     let mut search = Search::new(bytes);
     search.sequence(0..bytes.len(), 0)?;
@@ -79,7 +84,14 @@ pub(super) fn opaque_parts(bytes: &[u8]) -> Result<Vec<Part>, Cause> {
 }
 
 pub(super) fn rebuild_sequence(changed: &Changed<'_>) -> Result<Buffer, Cause> {
+    if changed.parts.iter().any(|part| part.range == Err(missing_magic())) {
+        return Err(Cause::refused("unknown data follows a bundle, and may be a signature"));
+    }
     Ok(changed.layout(alignment_of(changed.parts), Shrink::Allowed).spooled()?.finish()?)
+}
+
+fn missing_magic() -> Cause {
+    Cause::damaged("offload bundle", "its magic is missing")
 }
 
 /// The most padding that readers accept between these parts.
@@ -128,9 +140,7 @@ impl<'a> Search<'a> {
             let signature = SIGNATURES.iter().find(|it| bytes[position..].starts_with(it.magic));
             let part = match signature.filter(|it| it.magic != elf::MAGIC) {
                 Some(signature) => signature.measure(bytes, position),
-                None => {
-                    Part::unreadable("", Cause::damaged("offload bundle", "its magic is missing"))
-                }
+                None => Part::unreadable("", missing_magic()),
             };
             let next_container = |from| next(bytes, from, |it| it.magic != elf::MAGIC);
             position = match &part.range {

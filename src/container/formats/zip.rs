@@ -15,6 +15,7 @@ use crate::container::part::{Changed, Format, Part, Role, reject_overlaps};
 pub(super) const MAGIC: &[u8] = b"PK\x03\x04";
 const ENTRY_MAGIC: &[u8] = b"PK\x01\x02";
 const END_MAGIC: &[u8] = b"PK\x05\x06";
+const APK_SIGNATURE_END: &[u8] = b"APK Sig Block 42";
 /// The fixed parts of a directory entry, and of the record that ends the file.
 const ENTRY_SIZE: usize = 46;
 const END_SIZE: usize = 22;
@@ -55,6 +56,18 @@ pub(super) fn ends_in_one(bytes: &[u8]) -> bool {
         length_at(tail, start + 20).is_some_and(|comment| start + END_SIZE + comment == tail.len())
     };
     memchr::memmem::rfind_iter(tail, END_MAGIC).any(ends_the_file)
+}
+
+/// The length of the zip file that `bytes` start with, without its comment.
+pub(super) fn length(bytes: &[u8]) -> Option<usize> {
+    // The directory's size and offset add up to the place of the record that ends the file.
+    let is_its_end = |&start: &usize| {
+        let field = |offset| Some(u32::from_le_bytes(*bytes.get(start + offset..)?.first_chunk()?));
+        field(12)
+            .zip(field(16))
+            .is_some_and(|(size, offset)| size as usize + offset as usize == start)
+    };
+    memchr::memmem::find_iter(bytes, END_MAGIC).find(is_its_end).map(|start| start + END_SIZE)
 }
 
 /// One part for each entry, in the directory's order, and then one for what precedes them all.
@@ -102,6 +115,13 @@ fn entry(bytes: &[u8], archive: &mut Archive<'_>, index: usize, name: &str) -> R
     })
 }
 
+/// As JAR, NuGet and MSIX packages name theirs.
+fn is_signature(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.starts_with("meta-inf/") && name.ends_with(".sf")
+        || matches!(&*name, ".signature.p7s" | "appxsignature.p7x")
+}
+
 /// Unchanged entries are copied without being expanded.
 pub(super) fn rebuild(changed: &Changed<'_>) -> Result<Buffer, Cause> {
     let failed = |error| match error {
@@ -111,7 +131,16 @@ pub(super) fn rebuild(changed: &Changed<'_>) -> Result<Buffer, Cause> {
     if !changed.bytes.starts_with(MAGIC) {
         return Err(Cause::refused("the zip file follows other data; unpack it first"));
     }
+    if !ends_in_one(changed.bytes) {
+        return Err(Cause::refused("unknown data follows the zip file, and may be a signature"));
+    }
     let mut archive = open(changed.bytes)?;
+    let entries = changed.bytes.get(..archive.central_directory_start() as usize);
+    if entries.is_some_and(|it| it.ends_with(APK_SIGNATURE_END))
+        || changed.parts.iter().any(|part| is_signature(&part.name))
+    {
+        return Err(Cause::refused("it is signed, and a change would void the signature"));
+    }
     let mut writer = ZipWriter::new(Spool::expecting(changed.bytes.len() as u64)?);
     writer.set_raw_comment(archive.comment().into()).map_err(failed)?;
     for (index, content) in changed.contents.iter().enumerate() {

@@ -30,6 +30,21 @@ pub(super) fn object(content: &[u8]) -> Vec<u8> {
     bytes
 }
 
+/// An x86-64 object file with `data` in one section.
+pub(super) fn host(section: &str, data: &[u8]) -> Vec<u8> {
+    let names = format!("\0{section}\0");
+    let header = |name: usize, kind: usize, offset: usize, size: usize| {
+        [name | kind << 32, 0, 0, offset, size, 0, 1, 0].map(usize::to_le_bytes).concat()
+    };
+    let mut bytes = [&object(b"")[..64], data, names.as_bytes()].concat();
+    let table = bytes.len();
+    bytes[16..20].copy_from_slice(&[1, 0, 62, 0]);
+    bytes[40..48].copy_from_slice(&table.to_le_bytes());
+    bytes[60] = 3;
+    let names = header(0, 3, 64 + data.len(), names.len());
+    [bytes, vec![0; 64], names, header(1, 1, 64, data.len())].concat()
+}
+
 /// A change that adds `size` bytes to a code object, which stays valid.
 pub(super) fn grow(size: usize) -> impl Fn(&[u8]) -> Vec<u8> + Sync {
     move |bytes| [bytes, &noise(size)].concat()

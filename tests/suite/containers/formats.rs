@@ -34,6 +34,7 @@ fn embedded_code_is_found_and_rewritten_where_it_fits() {
     let bytes =
         [&text[..], &object(&noise(9)), b"x", &build::two_entries(1), text, &compressed, text]
             .concat();
+    let bytes = build::host(".rodata", &bytes);
     let (input, output) = (scratch.write("input", &bytes), scratch.path("output"));
     let expected =
         ["0#embedded".into(), format!("1#{GFX900}"), format!("1#{GFX906}"), format!("2#{GFX900}")];
@@ -41,7 +42,9 @@ fn embedded_code_is_found_and_rewritten_where_it_fits() {
 
     rewrite_file(&input, &output, |old| object(&vec![7; old.len() - object(b"").len()]));
     let new = scratch.read("output");
-    assert!(new.len() == bytes.len() && new.starts_with(text) && new.ends_with(text));
+    let last_text = memchr::memmem::rfind(&bytes, text).unwrap();
+    assert!(new.len() == bytes.len() && new[..64 + text.len()] == bytes[..64 + text.len()]);
+    assert!(new.ends_with(&bytes[last_text..]));
 
     let error = rewrite(&Input::open(&input).unwrap(), Destination::InPlace, grow(4)).unwrap_err();
     assert!(

@@ -6,6 +6,7 @@ mod damage;
 mod debug_files;
 mod formats;
 mod host;
+mod integrity;
 mod limits;
 mod output;
 mod vendor;

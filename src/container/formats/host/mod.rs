@@ -2,6 +2,7 @@
 
 mod check;
 mod file;
+mod integrity;
 mod placement;
 mod references;
 
@@ -91,6 +92,7 @@ pub(super) fn shows_signs_of_code(bytes: &[u8]) -> bool {
 /// Replaces one section at a time, each time on the result of the last.
 pub(super) fn rebuild(changed: &Changed<'_>) -> Result<Buffer, Cause> {
     let original = HostFile::parse(changed.bytes)?;
+    integrity::require_understood(&original, changed)?;
     let movable = || changed.slots().filter(|(part, _)| !part.is_pinned);
     let sections: BTreeSet<_> =
         movable().filter_map(|(part, (_, new))| new.map(|_| part.record)).collect();
