@@ -59,6 +59,7 @@ impl Audit {
             unmet: self.baseline.as_ref().map(|path| load(path, Baseline::parse)).transpose()?,
             recorded: self.write_baseline.is_some().then(Baseline::default),
         };
+        let version = self.write_baseline.as_deref().map(crate::container::Version::of);
         let earlier = self.write_baseline.as_ref().map(|it| load_or_default(it, Baseline::parse));
         let earlier = earlier.transpose()?.unwrap_or_default();
 
@@ -95,7 +96,7 @@ impl Audit {
             return Ok(status);
         };
         recorded.merge(split(earlier).1);
-        output::save_text(path, &recorded.to_string())?;
+        output::save_text(path, version, &recorded.to_string())?;
         if self.format == GateFormat::Text {
             let findings = counted(recorded.total(), "finding");
             writeln!(terminal, "Wrote {}, which accepts {findings}", output::name_of(path))?;

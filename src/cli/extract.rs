@@ -1,19 +1,19 @@
 //! `wavemend extract`.
 
 use std::collections::HashSet;
-use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
 use serde::Serialize;
 
 use super::options::{Format, ObjectFilter};
+use super::overwrite::Protected;
 use super::{Status, Terminal, inputs, output};
 use crate::Severity;
 use crate::Unanalysed;
-use crate::container::{self, Input, Location, Member};
+use crate::container::{self, Batch, Input, Location, Member};
 use crate::report::json::JsonStream;
 use crate::report::{Origin, counted};
 
@@ -50,13 +50,11 @@ struct ObjectJson<'a> {
 impl Extract {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
         let input = Input::open(&self.path)?;
-        let folder = output::name_of(&self.output);
-        ensure!(
-            !output::is_same_file(&self.path, &self.output),
-            "{folder}: the output cannot be the input"
-        );
+        let protected = Protected::new(&self.path);
+        protected.check(&self.output, "--output")?;
 
-        let (mut names, mut stream) = (FileNames::default(), JsonStream::of_objects());
+        let (mut names, mut batch) = (FileNames::default(), Batch::in_directory(&self.output));
+        let mut extracted = Vec::new();
         let progress = terminal.start_progress(std::slice::from_ref(&input));
         let copy = |member: &Member<'_>| {
             progress.reach(member);
@@ -72,8 +70,8 @@ impl Extract {
             let (file, unopened) = match bytes {
                 Ok(bytes) => {
                     let path = self.output.join(names.next(&location));
-                    fs::create_dir_all(&self.output).with_context(|| folder.clone())?;
-                    container::write_atomically(&path, &bytes)?;
+                    protected.check(&path, "an extracted object")?;
+                    batch.add(&path, bytes, None)?;
                     (Some(output::name_of(&path)), None)
                 }
                 Err(reason) => {
@@ -82,26 +80,30 @@ impl Extract {
                     (None, Some(inputs::unopened(reason)))
                 }
             };
-            let (file, unanalysed) = (file.as_deref(), unopened.as_slice());
-            match self.format {
-                Format::Json => {
-                    stream.push(terminal, &ObjectJson { origin: &origin, file, unanalysed })?
-                }
-                Format::Text => file.map_or(Ok(()), |file| writeln!(terminal, "{file}"))?,
-            }
+            extracted.push((origin, file, unopened));
             Ok(())
         };
         let tally = container::visit(&[input], &self.filter.selection(), copy, save)?.remove(0)?;
         drop(progress);
 
         self.filter.require_match(std::slice::from_ref(&self.path), tally)?;
+        batch.commit()?;
+
         match self.format {
             Format::Json => {
+                let mut stream = JsonStream::of_objects();
+                for (origin, file, unopened) in &extracted {
+                    let (file, unanalysed) = (file.as_deref(), unopened.as_slice());
+                    stream.push(terminal, &ObjectJson { origin, file, unanalysed })?;
+                }
                 let summary =
                     serde_json::json!({"objects": tally.objects, "unanalysed": tally.unreadable});
                 stream.finish_with_summary(terminal, &summary)?;
             }
             Format::Text => {
+                for file in extracted.iter().filter_map(|(_, file, _)| file.as_ref()) {
+                    writeln!(terminal, "{file}")?;
+                }
                 writeln!(terminal, "Extracted {}", counted(tally.objects, "code object"))?
             }
         }

@@ -1,12 +1,13 @@
 //! `wavemend completions` and `wavemend man`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{Args, CommandFactory};
 
 use super::{Cli, Status, Terminal};
+use crate::container::Batch;
 
 /// Print a completion script for a shell
 #[derive(Args)]
@@ -44,11 +45,20 @@ impl Man {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
         let command = Cli::command().disable_help_subcommand(true);
         match self.output {
-            Some(directory) => std::fs::create_dir_all(&directory)
-                .and_then(|()| clap_mangen::generate_to(command, &directory))
-                .with_context(|| directory.display().to_string())?,
+            Some(directory) => write_pages(command, &directory)?,
             None => clap_mangen::Man::new(command).render(terminal)?,
         }
         Ok(Status::Clean)
     }
+}
+
+fn write_pages(mut root: clap::Command, directory: &Path) -> Result<()> {
+    root.build();
+    let mut batch = Batch::in_directory(directory);
+    for command in root.get_subcommands().chain([&root]) {
+        let (page, mut text) = (clap_mangen::Man::new(command.clone()), Vec::new());
+        page.render(&mut text)?;
+        batch.add(&directory.join(page.get_filename()), text, None)?;
+    }
+    Ok(batch.commit()?)
 }

@@ -11,6 +11,7 @@ mod inputs;
 mod manuals;
 mod options;
 mod output;
+mod overwrite;
 mod pairs;
 mod patch;
 mod sizes;

@@ -8,8 +8,9 @@ use clap::Args;
 use serde::{Deserialize, Serialize};
 
 use super::options::{Format, ObjectFilter};
+use super::overwrite::{self, Protected};
 use super::{Status, Terminal, inputs};
-use crate::container::{self, Destination, Input, Member, Staged};
+use crate::container::{self, Batch, Destination, Input, Member, Staged, Version};
 use crate::names::printable;
 use crate::report::Origin;
 use crate::report::rewrite::{self, Outcome};
@@ -92,24 +93,28 @@ impl Output {
         Ok(Pending { options: self, input: path, staged })
     }
 
-    /// Refuses a map that would replace `source`, or a file in it.
-    pub(super) fn keep_map_off(&self, source: &Path) -> Result<()> {
-        let Some(map) = &self.map else { return Ok(()) };
-        let resolved = map.canonicalize().ok().zip(source.canonicalize().ok());
-        let is_inside = resolved.is_some_and(|(map, source)| map.starts_with(source));
-        ensure!(
-            !is_inside && !is_same_file(source, map),
-            "{}: --map needs a file of its own",
-            map.display()
-        );
-        Ok(())
+    /// Refuses an output or a map that would replace `source`, which the command reads.
+    pub(super) fn keep_off(&self, source: &Path) -> Result<()> {
+        let source = Protected::new(source);
+        self.output.iter().try_for_each(|path| source.check(path, "--output"))?;
+        self.map.iter().try_for_each(|path| source.check(path, "--map"))
     }
 
     fn check_destinations(&self, input: &Path) -> Result<()> {
-        [input]
-            .into_iter()
-            .chain(self.output.as_deref())
-            .try_for_each(|it| self.keep_map_off(it))?;
+        let protected = Protected::new(input);
+        // To give the input's own name is to ask for `--in-place`.
+        if let Some(output) = self.output.as_ref().filter(|it| !overwrite::is_same_name(input, it))
+        {
+            protected.check(output, "--output")?;
+        }
+        if let Some(map) = &self.map {
+            protected.check(map, "--map")?;
+            ensure!(
+                !self.output.as_ref().is_some_and(|it| overwrite::is_in_copy(map, input, it)),
+                "{}: --map needs a file of its own, and this is part of the output",
+                name_of(map)
+            );
+        }
         match self.output.iter().chain(&self.map).find(|path| is_standard_output(path)) {
             Some(path) => bail!("{}: the report goes there, and would be mixed in", path.display()),
             None => Ok(()),
@@ -152,14 +157,11 @@ impl Pending<'_> {
         let options = self.options;
         let (outcomes, maps): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.staged.results).into_iter().unzip();
-        let map_path = options.map.as_deref().filter(|_| !options.dry_run);
-        let stage_map = |path| {
+        if let Some(path) = options.map.as_deref().filter(|_| !options.dry_run) {
             let file = MapFile { schema: SCHEMA, objects: maps.into_iter().flatten().collect() };
-            anyhow::Ok(container::stage(path, (text_file::to_json(&file)? + "\n").into())?)
-        };
-        let commit_map = map_path.map(stage_map).transpose()?;
+            self.staged.batch.add(path, (text_file::to_json(&file)? + "\n").into(), None)?;
+        }
         self.staged.commit()?;
-        commit_map.map(|commit| commit()).transpose()?;
 
         let written = options.output.as_deref().unwrap_or(self.input).to_string_lossy();
         let written = (!options.dry_run).then_some(&*written);
@@ -171,12 +173,6 @@ impl Pending<'_> {
         let has_failed = outcomes.iter().any(|outcome| !outcome.remaining.is_empty());
         Ok(Status::of(has_failed, outcomes.iter().any(|outcome| !outcome.unanalysed.is_empty())))
     }
-}
-
-/// The files need not exist yet.
-pub(super) fn is_same_file(a: &Path, b: &Path) -> bool {
-    let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    resolve(a) == resolve(b)
 }
 
 /// A terminal or the null device keeps nothing, and does not count.
@@ -196,8 +192,11 @@ fn is_standard_output(_: &Path) -> bool {
     false
 }
 
-pub(super) fn save_text(path: &Path, text: &str) -> Result<()> {
-    Ok(container::write_atomically(path, text.as_bytes())?)
+/// Writes the update of a text file, unless that has changed since it was `read`.
+pub(super) fn save_text(path: &Path, read: Option<Version>, text: &str) -> Result<()> {
+    let mut batch = Batch::default();
+    batch.add(path, text.into(), read)?;
+    Ok(batch.commit()?)
 }
 
 /// A path as it may stand in a report.

@@ -49,7 +49,7 @@ impl Patch {
             (None, Some(listing)) => (listing, load(listing, crate::Patch::from_listing)?),
             (None, None) => unreachable!("clap requires one of the two"),
         };
-        self.output.keep_map_off(file)?;
+        self.output.keep_off(file)?;
         let name = || file.display().to_string();
         let scope = self.filter.scope();
         let Strictness { level, allowed } = self.strictness;

@@ -9,6 +9,7 @@ use clap::Args;
 use super::inputs::{self, Inputs};
 use super::options::{Filter, GateFormat, load, load_or_default};
 use super::{Status, Terminal, output};
+use crate::container::Version;
 use crate::report::counted;
 use crate::report::sizes::{Order, SizeReport};
 use crate::sizes::{self, Manifest, ProblemKind, SizeOptions};
@@ -43,6 +44,7 @@ pub(super) struct Sizes {
 
 impl Sizes {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
+        let version = self.write.as_deref().map(Version::of);
         let manifest = match (&self.write, &self.check) {
             (Some(path), _) => Some((path, load_or_default(path, Manifest::parse)?)),
             (_, Some(path)) => Some((path, load(path, Manifest::parse)?)),
@@ -55,7 +57,7 @@ impl Sizes {
         let mut written = None;
         match manifest {
             Some((path, manifest)) if self.write.is_some() => {
-                written = Some(record(path, &manifest, &mut report, &scope)?);
+                written = Some(record(path, version, &manifest, &mut report, &scope)?);
             }
             Some((path, manifest)) => {
                 let matched = check(path, &manifest, &mut report, &scope);
@@ -115,7 +117,13 @@ impl Sizes {
 }
 
 /// Updates the manifest, and says how. What the new one still rejects goes into the report.
-fn record(path: &Path, old: &Manifest, report: &mut SizeReport, scope: &Scope) -> Result<String> {
+fn record(
+    path: &Path,
+    version: Option<Version>,
+    old: &Manifest,
+    report: &mut SizeReport,
+    scope: &Scope,
+) -> Result<String> {
     let name = output::name_of(path);
     let update = old.update(&report.objects, scope).context(name.clone())?;
     ensure!(
@@ -125,7 +133,7 @@ fn record(path: &Path, old: &Manifest, report: &mut SizeReport, scope: &Scope) -
         report.unopened[0].0.location(),
     );
     check(path, &Manifest::parse(&update.text).context(name.clone())?, report, scope);
-    output::save_text(path, &update.text)?;
+    output::save_text(path, version, &update.text)?;
     let (added, changed, removed) = (update.added, update.changed, update.removed);
     Ok(format!("Wrote {name}: {added} added, {changed} changed, {removed} removed"))
 }

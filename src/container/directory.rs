@@ -11,6 +11,7 @@ use walkdir::WalkDir;
 
 use super::error::Cause;
 use super::limits;
+use super::version::FileId;
 
 /// How the names of unfinished outputs start. A killed run can leave one behind, and it is never
 /// input.
@@ -56,7 +57,7 @@ pub(super) fn list(root: &Path) -> Result<Vec<Entry>, Cause> {
         let size = metadata.as_ref().map_or(0, Metadata::len);
         let kind = match metadata {
             Ok(metadata) if metadata.is_file() => {
-                match *first_names.entry(identity(&path, &metadata)).or_insert(entries.len()) {
+                match *first_names.entry(FileId::new(&path, &metadata)).or_insert(entries.len()) {
                     first if first == entries.len() => EntryKind::File,
                     first => EntryKind::HardLink(first),
                 }
@@ -80,22 +81,11 @@ pub(super) fn list(root: &Path) -> Result<Vec<Entry>, Cause> {
         if entry.kind == EntryKind::Link
             && let Ok(target) = fs::metadata(&path)
             && target.is_file()
-            && let Slot::Vacant(slot) = first_names.entry(identity(&path, &target))
+            && let Slot::Vacant(slot) = first_names.entry(FileId::new(&path, &target))
         {
             slot.insert(index);
             entry.kind = EntryKind::LinkToOutside;
         }
     }
     Ok(entries)
-}
-
-#[cfg(unix)]
-fn identity(_: &Path, metadata: &Metadata) -> (u64, u64) {
-    use std::os::unix::fs::MetadataExt;
-    (metadata.dev(), metadata.ino())
-}
-
-#[cfg(not(unix))]
-fn identity(path: &Path, _: &Metadata) -> PathBuf {
-    fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())
 }

@@ -8,18 +8,17 @@ use std::os::unix::fs::symlink;
 use std::os::windows::fs::symlink_file as symlink;
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
-
 use super::buffer::Buffer;
 use super::directory::{Entry, EntryKind};
 use super::error::{ContainerError, at};
-use super::output;
+use super::output::{self, Output};
+use super::partial::{self, Partial};
 
 /// A copy of a directory, under a hidden name beside its destination.
 pub(super) struct DirectoryCopy<'a> {
     source: &'a Path,
-    pub(super) destination: PathBuf,
-    staging: TempDir,
+    destination: PathBuf,
+    staging: Partial,
 }
 
 impl<'a> DirectoryCopy<'a> {
@@ -33,8 +32,10 @@ impl<'a> DirectoryCopy<'a> {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return at(path, Err(error)),
             _ => {}
         }
-        let destination = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let staging = at(path, output::hidden().tempdir_in(output::directory_of(&destination)))?;
+        let destination = output::resolved(path);
+        let home = output::directory_of(&destination);
+        let ((), staging) = at(path, Partial::create(home, |it| fs::create_dir(it)))?;
+        let _guard = partial::uninterrupted();
         for entry in entries.iter().filter(|entry| entry.kind == EntryKind::Directory) {
             at(&path.join(&entry.path), fs::create_dir(staging.path().join(&entry.path)))?;
         }
@@ -54,7 +55,10 @@ impl<'a> DirectoryCopy<'a> {
         }
         let mut original = at(&source, File::open(&source))?;
         let mut write = || {
+            // A directory cannot be removed while it gains files.
+            let guard = partial::uninterrupted();
             let mut file = File::create_new(self.staging.path().join(&entry.path))?;
+            drop(guard);
             match &new {
                 Some(new) => io::copy(&mut &new[..], &mut file)?,
                 None => io::copy(&mut original, &mut file)?,
@@ -70,7 +74,8 @@ impl<'a> DirectoryCopy<'a> {
     }
 
     /// Adds the links, and then the modes of directories, which may forbid writing.
-    pub(super) fn finish(self, entries: &[Entry]) -> Result<TempDir, ContainerError> {
+    pub(super) fn finish(self, entries: &[Entry]) -> Result<Output, ContainerError> {
+        let _guard = partial::uninterrupted();
         let root = Entry { path: PathBuf::new(), kind: EntryKind::Directory, bytes: 0..0 };
         for entry in entries.iter().rev().chain([&root]) {
             let (source, copy) =
@@ -89,6 +94,6 @@ impl<'a> DirectoryCopy<'a> {
             };
             at(&self.destination.join(&entry.path), added)?;
         }
-        Ok(self.staging)
+        Ok(Output::directory(&self.destination, self.staging))
     }
 }

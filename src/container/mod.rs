@@ -16,6 +16,7 @@
 //! # Ok::<(), ContainerError>(())
 //! ```
 
+mod batch;
 mod buffer;
 mod compression;
 mod directory;
@@ -26,21 +27,27 @@ mod formats;
 mod input;
 mod layout;
 mod limits;
+mod lock;
 mod member;
 mod node;
 mod output;
 mod part;
+mod partial;
 mod rebuild;
 mod rewrite;
+mod version;
 mod visit;
 
+#[cfg(feature = "cli")]
+pub(crate) use batch::Batch;
+pub use batch::write_atomically;
 #[cfg(feature = "cli")]
 pub(crate) use buffer::Buffer;
 pub use error::{Cause, ContainerError};
 pub use input::Input;
 pub use member::{Location, Member, Selection, Tally};
-#[cfg(feature = "cli")]
-pub(crate) use output::stage;
-pub use output::write_atomically;
+pub use partial::discard_unfinished;
 pub use rewrite::{Destination, Staged, rewrite};
+#[cfg(feature = "cli")]
+pub(crate) use version::{FileId, Version};
 pub use visit::visit;

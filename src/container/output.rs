@@ -1,120 +1,126 @@
-//! Writes files so that they appear whole or not at all.
+//! One output, which appears whole or not at all.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::TempPath;
-
 use super::buffer::Buffer;
-use super::directory::STAGING_PREFIX;
-use super::error::{ContainerError, at};
+use super::error::{Cause, ContainerError, at};
+use super::partial::Partial;
+use super::version::Version;
 
-/// Writes `bytes` to `path`. After a kill or a failure, `path` is as it was.
-///
-/// An existing file keeps its mode, and a symbolic link to one is written through.
-pub fn write_atomically(path: impl AsRef<Path>, bytes: &[u8]) -> Result<(), ContainerError> {
-    stage(path.as_ref(), bytes.to_vec())?()
-}
-
-/// The first half of [`write_atomically`]. Returns the second, which seldom fails.
-pub(crate) fn stage(
-    path: &Path,
-    bytes: Vec<u8>,
-) -> Result<impl FnOnce() -> Result<(), ContainerError>, ContainerError> {
-    let staged = at(path, StagedOutput::new(path, bytes.into(), fs::metadata(path).ok().as_ref()))?;
-    Ok(move || at(path, staged.commit()))
-}
+/// The most outputs, and the most locks, that stay open: well within the usual limit on open files.
+pub(super) const OPEN_FILES: usize = 128;
 
 /// An output that is complete, and not yet visible. Dropping it leaves nothing.
-pub(super) enum StagedOutput {
-    File(StagedFile),
+pub(super) struct Output {
+    /// As the user knows it.
+    pub(super) path: PathBuf,
+    /// With symbolic links followed.
+    pub(super) destination: PathBuf,
+    content: Content,
+    replaces: Option<Version>,
+}
+
+enum Content {
+    /// A file in this directory, which the system reclaims however the process ends.
+    Unnamed(File, PathBuf),
+    Hidden(Partial),
+    /// Another name for this file, which has been replaced by then.
+    HardLinkTo(PathBuf),
     /// For a device or a pipe, which renaming would destroy.
-    Stream(PathBuf, Buffer),
+    Stream(Buffer),
 }
 
-impl StagedOutput {
-    pub(super) fn new(path: &Path, bytes: Buffer, like: Option<&Metadata>) -> io::Result<Self> {
+impl Output {
+    fn new(path: &Path, content: Content) -> Self {
+        Self { path: path.to_owned(), destination: resolved(path), content, replaces: None }
+    }
+
+    /// Writes a file beside its destination, or else in `home`, and flushes it to the disk. It gets
+    /// the mode and, if permitted, the owner of `like`.
+    pub(super) fn file(
+        path: &Path,
+        home: Option<&Path>,
+        bytes: Buffer,
+        like: Option<&Metadata>,
+    ) -> io::Result<Self> {
         match fs::metadata(path) {
-            Ok(existing) if existing.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
-            Ok(existing) if !existing.is_file() => Ok(Self::Stream(path.to_owned(), bytes)),
-            _ => StagedFile::new(path, &bytes, like).map(Self::File),
+            Ok(existing) if existing.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
+            Ok(other) if !other.is_file() => return Ok(Self::new(path, Content::Stream(bytes))),
+            _ => {}
         }
-    }
-
-    pub(super) fn commit(self) -> io::Result<()> {
-        match self {
-            Self::File(file) => file.commit(),
-            Self::Stream(path, bytes) => fs::write(path, &*bytes),
-        }
-    }
-}
-
-/// A file on its destination's file system, flushed to the disk.
-pub(super) struct StagedFile {
-    destination: PathBuf,
-    storage: Storage,
-}
-
-enum Storage {
-    /// The system reclaims it however the process ends.
-    Unnamed(File),
-    Hidden(TempPath),
-}
-
-impl StagedFile {
-    /// The file gets the mode and, if permitted, the owner of `like`.
-    pub(super) fn new(path: &Path, bytes: &[u8], like: Option<&Metadata>) -> io::Result<Self> {
-        let destination = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let directory = directory_of(&destination);
-        let (mut file, name) = match unnamed::create(directory) {
+        let destination = resolved(path);
+        let home = home.unwrap_or(directory_of(&destination));
+        let (mut file, name) = match unnamed::create(home) {
             Some(file) => (file, None),
             None => {
-                let (file, name) =
-                    hidden().make_in(directory, |it| File::create_new(it))?.into_parts();
+                let (file, name) = Partial::create(home, |it| File::create_new(it))?;
                 (file, Some(name))
             }
         };
-        file.write_all(bytes)?;
+        file.write_all(&bytes)?;
         like.map_or(Ok(()), |like| copy_access(&file, like))?;
         file.sync_all()?;
-        Ok(Self { destination, storage: name.map_or(Storage::Unnamed(file), Storage::Hidden) })
+        let content = name.map_or(Content::Unnamed(file, home.to_owned()), Content::Hidden);
+        Ok(Self { path: path.to_owned(), destination, content, replaces: None })
     }
 
-    /// Gives the file a hidden name, which frees its descriptor.
+    pub(super) fn directory(path: &Path, copy: Partial) -> Self {
+        Self::new(path, Content::Hidden(copy))
+    }
+
+    pub(super) fn hard_link(path: &Path, original: &Self) -> Self {
+        let content = Content::HardLinkTo(original.destination.clone());
+        Self::new(path, content).replacing(original.replaces.clone())
+    }
+
+    /// Makes it an update of that version of its destination, and of no other.
+    pub(super) fn replacing(self, replaces: Option<Version>) -> Self {
+        Self { replaces, ..self }
+    }
+
+    /// Gives a file a hidden name, which frees its descriptor.
     pub(super) fn closed(self) -> io::Result<Self> {
-        let name = self.storage.into_name(&self.destination)?;
-        Ok(Self { storage: Storage::Hidden(name), ..self })
+        let Content::Unnamed(file, home) = &self.content else { return Ok(self) };
+        let ((), name) = Partial::create(home, |name| unnamed::link(file, name))?;
+        Ok(Self { content: Content::Hidden(name), ..self })
     }
 
-    pub(super) fn commit(self) -> io::Result<()> {
-        let name = self.storage.into_name(&self.destination)?;
-        name.persist(&self.destination).map_err(|failure| failure.error)
+    pub(super) fn is_stream(&self) -> bool {
+        matches!(self.content, Content::Stream(_))
     }
-}
 
-impl Storage {
-    fn into_name(self, destination: &Path) -> io::Result<TempPath> {
-        match self {
-            Self::Hidden(name) => Ok(name),
-            Self::Unnamed(file) => {
-                let link = |name: &Path| unnamed::link(&file, name);
-                Ok(hidden().make_in(directory_of(destination), link)?.into_temp_path())
-            }
+    /// Whether another run could be updating the destination.
+    pub(super) fn may_be_contested(&self) -> bool {
+        self.replaces.is_some() || self.destination.is_file()
+    }
+
+    pub(super) fn require_unchanged(&self) -> Result<(), ContainerError> {
+        if self.replaces.as_ref().is_some_and(|it| *it != Version::of(&self.destination)) {
+            let reason = "another program changed it meanwhile; run the command again";
+            return at(&self.path, Err(Cause::refused(reason)));
         }
+        Ok(())
+    }
+
+    pub(super) fn commit(self) -> Result<(), ContainerError> {
+        let rename = |name: &Partial| fs::rename(name.path(), &self.destination);
+        let link = |make: &dyn Fn(&Path) -> io::Result<()>| {
+            rename(&Partial::create(directory_of(&self.destination), make)?.1)
+        };
+        let committed = match &self.content {
+            Content::Unnamed(file, _) => link(&|name| unnamed::link(file, name)),
+            Content::Hidden(name) => rename(name),
+            Content::HardLinkTo(original) => link(&|name| fs::hard_link(original, name)),
+            Content::Stream(bytes) => fs::write(&self.path, &**bytes),
+        };
+        at(&self.path, committed)
     }
 }
 
-/// Makes `path` another name of the file `original`, in one step.
-pub(super) fn replace_with_hard_link(original: &Path, path: &Path) -> io::Result<()> {
-    let link = hidden().make_in(directory_of(path), |name| fs::hard_link(original, name))?;
-    link.into_temp_path().persist(path).map_err(|failure| failure.error)
-}
-
-pub(super) fn hidden() -> tempfile::Builder<'static, 'static> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(STAGING_PREFIX);
-    builder
+pub(super) fn resolved(path: &Path) -> PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())
 }
 
 pub(super) fn directory_of(path: &Path) -> &Path {

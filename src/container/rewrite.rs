@@ -1,11 +1,10 @@
 //! Rewrites an input as a whole: a file, or a directory with its links and modes.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tempfile::TempDir;
-
+use super::batch::Batch;
 use super::buffer::Buffer;
 use super::directory::{self, EntryKind};
 use super::directory_copy::DirectoryCopy;
@@ -13,18 +12,17 @@ use super::error::{Cause, ContainerError, at};
 use super::input::{Input, InputKind};
 use super::member::{Member, Selection, Tally};
 use super::node::Node;
-use super::output::{self, StagedFile, StagedOutput};
+use super::output::{OPEN_FILES, Output};
 use super::rebuild::{Outcome, rebuild, try_map_in_order};
-
-/// Staged files past this many get hidden names, to stay well within the usual limit on open files.
-const OPEN_FILES: usize = 128;
+use super::version::Version;
 
 /// Where a rewritten input goes.
 #[derive(Copy, Clone, Debug)]
 pub enum Destination<'a> {
     /// A file for a file. For a directory, a directory that is empty or does not exist.
     Path(&'a Path),
-    /// Over the input. Files that do not change are not touched.
+    /// Over the input. Files that do not change are not touched. The commit is refused if another
+    /// program has changed one of the others meanwhile.
     InPlace,
     /// Everything is rebuilt and checked, and nothing is written.
     Nowhere,
@@ -37,29 +35,13 @@ pub struct Staged<T> {
     pub results: Vec<T>,
     /// What was met.
     pub tally: Tally,
-    outputs: Vec<(PathBuf, Output)>,
-}
-
-enum Output {
-    File(StagedOutput),
-    /// Another name for this file, which has been replaced by then.
-    HardLinkTo(PathBuf),
-    Directory(TempDir),
+    pub(crate) batch: Batch,
 }
 
 impl<T> Staged<T> {
     /// Puts the output in place, and returns the results.
     pub fn commit(self) -> Result<Vec<T>, ContainerError> {
-        for (path, output) in self.outputs {
-            let committed = match output {
-                Output::File(file) => file.commit(),
-                Output::HardLinkTo(original) => output::replace_with_hard_link(&original, &path),
-                Output::Directory(staging) => {
-                    fs::rename(&staging, &path).map(|()| drop(staging.keep()))
-                }
-            };
-            at(&path, committed)?;
-        }
+        self.batch.commit()?;
         Ok(self.results)
     }
 }
@@ -88,12 +70,17 @@ pub fn rewrite<T: Send, E: Send + From<ContainerError>>(
     let (outputs, Outcome { results, tally }) = if input.is_directory() {
         rewrite_directory(input.path(), destination, rebuild)?
     } else {
+        let version =
+            matches!(destination, Destination::InPlace).then(|| Version::of(input.path()));
         let node = Node::of_input(input);
         let (new, outcome) = rebuild(&node)?;
         outcome.tally.of_input(input.path())?;
-        (stage_file(input, &node, new, destination)?.into_iter().collect(), outcome)
+        let output = stage_file(input, &node, new, destination)?;
+        (output.map(|it| it.replacing(version)).into_iter().collect(), outcome)
     };
-    Ok(Staged { results, tally: tally.of_input(input.path())?, outputs })
+    let mut batch = Batch::default();
+    batch.outputs = outputs;
+    Ok(Staged { results, tally: tally.of_input(input.path())?, batch })
 }
 
 fn stage_file(
@@ -101,7 +88,7 @@ fn stage_file(
     node: &Node,
     new: Option<Buffer>,
     destination: Destination<'_>,
-) -> Result<Option<(PathBuf, Output)>, ContainerError> {
+) -> Result<Option<Output>, ContainerError> {
     let is_file = matches!(input.kind, InputKind::File);
     let (path, bytes) = match (destination, new) {
         (Destination::InPlace, _) if !is_file => {
@@ -113,17 +100,14 @@ fn stage_file(
         (Destination::Path(path), None) => (path, at(input.path(), node.read())?.0),
     };
     let like = at(input.path(), is_file.then(|| fs::metadata(input.path())).transpose())?;
-    let staged = at(path, StagedOutput::new(path, bytes, like.as_ref()))?;
-    Ok(Some((path.to_owned(), Output::File(staged))))
+    at(path, Output::file(path, None, bytes, like.as_ref())).map(Some)
 }
-
-type Outputs = Vec<(PathBuf, Output)>;
 
 fn rewrite_directory<T: Send, E: Send + From<ContainerError>>(
     root: &Path,
     destination: Destination<'_>,
     rebuild: impl Fn(&Node) -> Result<(Option<Buffer>, Outcome<T>), E> + Sync,
-) -> Result<(Outputs, Outcome<T>), E> {
+) -> Result<(Vec<Output>, Outcome<T>), E> {
     let entries = at(root, directory::list(root))?;
     let copy = match destination {
         Destination::Path(path) => Some(DirectoryCopy::start(root, path, &entries)?),
@@ -136,6 +120,7 @@ fn rewrite_directory<T: Send, E: Send + From<ContainerError>>(
         let Some(node) = Node::of_entry(root, &entries, index) else {
             return Ok((None, Outcome::new()));
         };
+        let version = Version::of(&path);
         let (new, outcome) = rebuild(&node)?;
         let staged = match (new, &copy, destination) {
             (Some(_), ..) if entry.kind == EntryKind::LinkToOutside => {
@@ -145,31 +130,26 @@ fn rewrite_directory<T: Send, E: Send + From<ContainerError>>(
             (new, Some(copy), _) => copy.add_file(entry, new).map(|()| None)?,
             (Some(new), None, Destination::InPlace) => {
                 let must_close = staged_files.fetch_add(1, Ordering::Relaxed) >= OPEN_FILES;
-                let staged =
-                    fs::metadata(&path).and_then(|like| StagedFile::new(&path, &new, Some(&like)));
-                Some(at(
-                    &path,
-                    if must_close { staged.and_then(StagedFile::closed) } else { staged },
-                )?)
+                let like = at(&path, fs::metadata(&path))?;
+                let file = at(&path, Output::file(&path, None, new, Some(&like)))?;
+                let file = if must_close { at(&path, file.closed())? } else { file };
+                Some(file.replacing(Some(version)))
             }
             _ => None,
         };
         Ok::<_, E>((staged, outcome))
     })?;
-    let is_replaced: Vec<_> = rewritten.iter().map(|(staged, _)| staged.is_some()).collect();
-    let (mut outputs, mut total) = (Outputs::new(), Outcome::new());
+    let (mut outputs, mut total) = (Vec::<Option<Output>>::new(), Outcome::new());
     for (entry, (staged, outcome)) in entries.iter().zip(rewritten) {
         total.extend(outcome);
         let output = match entry.kind {
-            EntryKind::HardLink(first) if is_replaced[first] => {
-                Some(Output::HardLinkTo(root.join(&entries[first].path)))
+            EntryKind::HardLink(first) => {
+                outputs[first].as_ref().map(|it| Output::hard_link(&root.join(&entry.path), it))
             }
-            _ => staged.map(|file| Output::File(StagedOutput::File(file))),
+            _ => staged,
         };
-        outputs.extend(output.map(|output| (root.join(&entry.path), output)));
+        outputs.push(output);
     }
-    if let Some(copy) = copy {
-        outputs.push((copy.destination.clone(), Output::Directory(copy.finish(&entries)?)));
-    }
-    Ok((outputs, total))
+    outputs.push(copy.map(|copy| copy.finish(&entries)).transpose()?);
+    Ok((outputs.into_iter().flatten().collect(), total))
 }

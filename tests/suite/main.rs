@@ -14,6 +14,7 @@ mod manual;
 mod model;
 mod mutation;
 mod operands;
+mod overwriting;
 mod patch;
 mod quiet;
 mod recompute;

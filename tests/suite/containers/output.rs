@@ -105,3 +105,48 @@ fn nothing_appears_before_the_commit() {
         }
     }
 }
+
+#[test]
+fn a_file_that_changed_meanwhile_is_not_replaced() {
+    let work = |member: &Member<'_>| Ok::<_, ContainerError>((member.bytes.ok().map(grow(1)), ()));
+    let paths = ["tree", "tree/other.co"];
+    for (slow, quick) in paths.into_iter().flat_map(|slow| paths.map(|quick| (slow, quick))) {
+        let scratch = tree();
+        let [slow, quick] = [slow, quick].map(|it| Input::open(scratch.path(it)).unwrap());
+        let before = listing(&scratch, ".");
+        let staged = container::rewrite(&slow, &Selection::default(), Destination::InPlace, work);
+        rewrite(&quick, Destination::InPlace, grow(2)).unwrap();
+        let members = members_at(scratch.root());
+        let error = staged.unwrap().commit().unwrap_err().to_string();
+        assert!(error.contains("changed it meanwhile"), "{error}");
+        assert!(members_at(scratch.root()) == members);
+        assert_eq!(listing(&scratch, "."), before);
+    }
+}
+
+#[test]
+fn of_commits_at_the_same_moment_one_succeeds() {
+    const RUNS: usize = 8;
+    let scratch = tree();
+    let inputs = ["tree", "tree/other.co"].map(|it| Input::open(scratch.path(it)).unwrap());
+    let barrier = std::sync::Barrier::new(RUNS);
+    for _ in 0..20 {
+        let before = scratch.read("tree/other.co");
+        let run = |number: usize| {
+            let work = |member: &Member<'_>| {
+                Ok::<_, ContainerError>((member.bytes.ok().map(grow(number)), ()))
+            };
+            let input = &inputs[number % 2];
+            let staged =
+                container::rewrite(input, &Selection::default(), Destination::InPlace, work);
+            barrier.wait();
+            staged.unwrap().commit().is_ok().then_some(number)
+        };
+        let winners: Vec<_> = std::thread::scope(|scope| {
+            let threads: Vec<_> = (1..=RUNS).map(|it| scope.spawn(move || run(it))).collect();
+            threads.into_iter().filter_map(|it| it.join().unwrap()).collect()
+        });
+        assert_eq!(winners.len(), 1);
+        assert!(scratch.read("tree/other.co") == grow(winners[0])(&before));
+    }
+}
