@@ -12,8 +12,10 @@ fn inputs() -> Scratch {
     {
         scratch.write(name, fs::read(repository(&format!("samples/{sample}.co"))).unwrap());
     }
-    scratch.write("script", "[[edit]]\nfunction = '*'\nat = 0\ninsert_before = 's_nop 0'");
-    scratch.write("listing", scratch.wavemend("disasm in/k.co").exits(0).stdout);
+    scratch
+        .write("script", "[[edit]]\nfunction = '*'\nmatch = 's_endpgm'\ninsert_before = 's_nop 0'");
+    let listing = scratch.wavemend("disasm in/k.co").exits(0).stdout;
+    scratch.write("listing", listing.replace("s_endpgm", "s_nop 0\ns_endpgm"));
     let links = "set -e; for name in in/k.co script listing; do
             ln -s $name soft-${name#*/}; ln $name hard-${name#*/}
         done
@@ -70,6 +72,8 @@ fn no_output_replaces_an_input_or_another_output() {
 fn outputs_may_lie_beside_inputs_and_update_themselves() {
     let scratch = inputs();
     for command in [
+        "patch in/k.co --script script -o new --map map",
+        "patch in/k.co --asm listing -o new --map map",
         "fix in -o empty --map empty/map.json",
         "sizes in --write in/sizes.toml",
         "sizes in --write in/sizes.toml",
