@@ -111,11 +111,12 @@ fn descriptions(all: &[Processor]) -> String {
             .collect();
         let place =
             all[..index].iter().filter(|earlier| earlier.family == processor.family).count();
-        let flags = ["xnack", "sramecc", "unpacked-d16"]
+        let flags = ["xnack", "sramecc", "unpacked-d16", "sgpr-init-bug"]
             .map(|flag| format!("{}: {}", flag.replace('-', "_"), processor.has(flag)));
-        let Processor { name, mach, family, .. } = processor;
+        let Processor { name, mach, family, limits: [waves, vgprs, granule, lds], .. } = processor;
         format!(
-            "Description {{ name: {name:?}, mach: {mach}, family: Family::G{}, place: {place}, members: &{members:?}, {} }},\n",
+            "Description {{ name: {name:?}, mach: {mach}, family: Family::G{}, place: {place}, members: &{members:?}, \
+             waves: {waves}, vgprs: {vgprs}, vgpr_granule: {granule}, lds_kib: {lds}, {} }},\n",
             &family[1..],
             flags.join(", "),
         )

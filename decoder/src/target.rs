@@ -62,6 +62,12 @@ struct Description {
     xnack: bool,
     sramecc: bool,
     unpacked_d16: bool,
+    sgpr_init_bug: bool,
+    waves: u8,
+    /// For wave64, as is the granule.
+    vgprs: u16,
+    vgpr_granule: u8,
+    lds_kib: u16,
     /// Its place among its family's processors.
     place: u8,
     members: &'static [u8],
@@ -117,6 +123,29 @@ impl Processor {
     /// How many registers are called `s`*n*.
     pub fn numbered_sgprs(self) -> u16 {
         crate::codes::sgpr_count(self.family())
+    }
+
+    /// How many SGPRs every kernel must allocate, where a hardware bug fixes that number.
+    pub fn fixed_sgprs(self) -> Option<u16> {
+        self.description().sgpr_init_bug.then_some(96)
+    }
+
+    /// The most waves that one SIMD holds.
+    pub fn max_waves(self) -> u32 {
+        self.description().waves.into()
+    }
+
+    /// How many waves fit on one SIMD if each allocates `vgprs` vector registers.
+    pub fn waves_with_vgprs(self, vgprs: u32, wave_size: WaveSize) -> u32 {
+        let &Description { vgprs: file, vgpr_granule, .. } = self.description();
+        let scale = if wave_size == WaveSize::Wave32 { 2 } else { 1 };
+        let granules = vgprs.div_ceil(scale * u32::from(vgpr_granule)).max(1);
+        self.max_waves().min(u32::from(file) / u32::from(vgpr_granule) / granules)
+    }
+
+    /// The bytes of LDS in one compute unit.
+    pub fn lds_bytes(self) -> u32 {
+        u32::from(self.description().lds_kib) * 1024
     }
 
     /// The SGPRs that hold `flat_scratch`, on gfx7 to gfx9. Flat and scratch accesses read them.

@@ -6,6 +6,8 @@ pub(crate) struct Processor {
     pub(crate) name: String,
     pub(crate) mach: u8,
     pub(crate) family: String,
+    /// Waves, vector registers, their granule, and KiB of LDS.
+    pub(crate) limits: [u32; 4],
     features: Vec<String>,
 }
 
@@ -26,13 +28,14 @@ impl Processor {
 
 pub(crate) fn parse(text: &str) -> Vec<Processor> {
     let row = |line: &str| match &line.split_whitespace().collect::<Vec<_>>()[..] {
-        [name, mach, family, features @ ..] => Processor {
+        [name, mach, family, waves, vgprs, granule, lds, features @ ..] => Processor {
             name: name.to_string(),
             mach: number(mach) as u8,
             family: family.to_string(),
+            limits: [waves, vgprs, granule, lds].map(|it| number(it) as u32),
             features: features.iter().map(|f| f.to_string()).collect(),
         },
-        _ => panic!("processors.txt: `{line}` needs a name, a number and a family"),
+        _ => panic!("processors.txt: `{line}` needs a name, a number, a family and four limits"),
     };
     lines(text).map(row).collect()
 }
