@@ -27,12 +27,13 @@ mod scope;
 pub mod sizes;
 #[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod text_file;
+mod usage;
 mod verify;
 
 pub use audit::{Audit, AuditOptions, Finding, Line, Unanalysed, audit};
 pub use baseline::Baseline;
 pub use code_object::{CodeObject, Kernel, ObjectError, Source};
-pub use diff::{DiffLine, FunctionDiff, ResourceChange, diff};
+pub use diff::{DiffLine, FunctionDiff, PropertyChange, ResourceChange, diff};
 pub use edits::{Edits, Label, Part, Piece, Place, RegisterCounts};
 pub use listing::{DecodedFunction, decode_functions, disassemble};
 pub use map::Map;

@@ -8,12 +8,12 @@ use clap::Args;
 use super::options::{Filter, Format};
 use super::pairs::{self, Paired};
 use super::{Status, Terminal, inputs};
-use crate::FunctionDiff;
 use crate::report::Origin;
 use crate::report::comparison::{Object, State, Summary};
 use crate::report::json::JsonStream;
+use crate::{CodeObject, FunctionDiff, PropertyChange, diff};
 
-/// Show the instructions and sizes that changed, ignoring code that only moved
+/// Show the instructions, sizes and kernel declarations that changed, ignoring code that only moved
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -35,12 +35,12 @@ impl Diff {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
         let functions = self.filter.functions();
         let paths = [&self.old, &self.new];
-        let has_function =
-            |object: &crate::CodeObject<'_>| inputs::has_function(object, &functions);
+        let has_function = |object: &CodeObject<'_>| inputs::has_function(object, &functions);
+        let work = |_: &Origin, old: &CodeObject<'_>, new: &CodeObject<'_>| {
+            (diff::object_changes(old, new), diff(old, new, &functions))
+        };
         let compared =
-            pairs::compare(terminal, paths, &self.filter.objects, has_function, |_, old, new| {
-                crate::diff(old, new, &functions)
-            })?;
+            pairs::compare_builds(terminal, paths, &self.filter.objects, has_function, work)?;
         self.filter.require_match(!compared.is_empty())?;
         let objects: Vec<Object> = compared.into_iter().map(classify).collect();
         let summary = Summary::of(&objects);
@@ -60,11 +60,19 @@ impl Diff {
     }
 }
 
-fn classify((origin, paired): (Origin, Paired<Vec<FunctionDiff>>)) -> Object {
-    let plain = |state| Object { origin, state, functions: Vec::new(), unanalysed: Vec::new() };
+type Changes = (Vec<PropertyChange>, Vec<FunctionDiff>);
+
+fn classify((origin, paired): (Origin, Paired<Changes>)) -> Object {
+    let plain = |state| Object {
+        origin,
+        state,
+        properties: Vec::new(),
+        functions: Vec::new(),
+        unanalysed: Vec::new(),
+    };
     match paired {
-        Paired::Compared(functions) if !functions.is_empty() => {
-            Object { functions, ..plain(State::Changed) }
+        Paired::Compared((properties, functions)) if properties.len() + functions.len() > 0 => {
+            Object { properties, functions, ..plain(State::Changed) }
         }
         Paired::Identical | Paired::Compared(_) => plain(State::Same),
         Paired::OnlyOld => plain(State::Removed),

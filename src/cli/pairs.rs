@@ -1,16 +1,18 @@
 //! Hands a command each code object of one path together with its counterpart in another.
 
-use std::collections::{HashMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use wavemend_decoder::Target;
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::options::ObjectFilter;
 use super::{Terminal, inputs};
 use crate::CodeObject;
 use crate::container::{self, Input, Member};
+use crate::diff::matching::Matching;
 use crate::report::Origin;
 
 /// What became of one code object.
@@ -28,6 +30,8 @@ pub(super) enum Paired<T> {
 struct Seen {
     origin: Origin,
     hash: Result<u128, String>,
+    /// The hashes of its functions' names, sorted.
+    names: Vec<u64>,
     is_wanted: bool,
 }
 
@@ -38,11 +42,33 @@ struct Side<'a> {
     filter: &'a ObjectFilter,
 }
 
-/// In the order of `new`, followed by what only `old` has. Objects pair up by member, and a lone
-/// object on each side makes a pair whatever it is called. A pair is left out unless one of the two
-/// `is_wanted`. Only the old objects that differ are
-/// held in memory.
+/// Compares a file with its rewrite, in which each code object keeps its member.
 pub(super) fn compare<T: Send>(
+    terminal: &mut Terminal,
+    paths: [&PathBuf; 2],
+    filter: &ObjectFilter,
+    is_wanted: impl Fn(&CodeObject<'_>) -> bool + Sync,
+    work: impl Fn(&Origin, &CodeObject<'_>, &CodeObject<'_>) -> T + Sync,
+) -> Result<Vec<(Origin, Paired<T>)>> {
+    compare_by(join_by_member, terminal, paths, filter, is_wanted, work)
+}
+
+/// Compares two builds, whose bundles may have been linked in another order.
+pub(super) fn compare_builds<T: Send>(
+    terminal: &mut Terminal,
+    paths: [&PathBuf; 2],
+    filter: &ObjectFilter,
+    is_wanted: impl Fn(&CodeObject<'_>) -> bool + Sync,
+    work: impl Fn(&Origin, &CodeObject<'_>, &CodeObject<'_>) -> T + Sync,
+) -> Result<Vec<(Origin, Paired<T>)>> {
+    compare_by(join_by_contents, terminal, paths, filter, is_wanted, work)
+}
+
+/// In the order of `new`, followed by what only `old` has. A lone object on each side makes a pair
+/// whatever it is called. A pair is left out unless one of the two `is_wanted`. Only the old objects
+/// that differ are held in memory.
+fn compare_by<T: Send>(
+    join: fn(&mut Matching, &[Vec<Seen>; 2]),
     terminal: &mut Terminal,
     [old, new]: [&PathBuf; 2],
     filter: &ObjectFilter,
@@ -51,32 +77,28 @@ pub(super) fn compare<T: Send>(
 ) -> Result<Vec<(Origin, Paired<T>)>> {
     let old = Side { input: Input::open(old)?, path: old, filter };
     let new = Side { input: Input::open(new)?, path: new, filter };
-    let (mut before, mut after) =
-        (old.survey(terminal, &is_wanted)?, new.survey(terminal, &is_wanted)?);
-    let is_lone = before.len() == 1 && after.len() == 1;
-    let key = |origin: &Origin| -> Key {
-        if is_lone { (None, None) } else { (origin.member.clone(), origin.target) }
-    };
-    let wanted: HashSet<Key> =
-        before.iter().chain(&after).filter(|it| it.is_wanted).map(|it| key(&it.origin)).collect();
-    for seen in [&mut before, &mut after] {
-        seen.retain(|it| wanted.contains(&key(&it.origin)));
+    let seen = [old.survey(terminal, &is_wanted)?, new.survey(terminal, &is_wanted)?];
+    let mut matching = Matching::new(seen.each_ref().map(Vec::len));
+    if seen.iter().all(|side| side.len() == 1) {
+        matching.join(0, 0);
     }
-    let hashes = |seen: &[Seen]| -> HashMap<Key, _> {
-        seen.iter().map(|it| (key(&it.origin), it.hash.clone())).collect()
-    };
-    let (old_hashes, new_hashes) = (hashes(&before), hashes(&after));
+    join(&mut matching, &seen);
+    let pairs = matching.pairs().map(|at| [0, 1].map(|side| Some(&seen[side][at[side]?])));
+    let pairs: Vec<_> = pairs.filter(|pair| pair.iter().flatten().any(|it| it.is_wanted)).collect();
 
-    let differs = |key: &Key| match (old_hashes.get(key), new_hashes.get(key)) {
-        (Some(Ok(old)), Some(Ok(new))) => old != new,
-        _ => false,
-    };
+    // The key of each old object that differs from its partner, with that partner's.
+    let differing = pairs.iter().filter_map(|&[old, new]| {
+        let (old, new) = (old?, new?);
+        (old.hash.as_ref().ok()? != new.hash.as_ref().ok()?)
+            .then(|| (key(&old.origin), key(&new.origin)))
+    });
+    let differing: HashMap<Key, Key> = differing.collect();
     let mut compared = HashMap::new();
-    if old_hashes.keys().any(differs) {
+    if !differing.is_empty() {
         let held = old.visit(terminal, |origin, member| {
-            Some((key(origin), member.bytes.ok().filter(|_| differs(&key(origin)))?.to_vec()))
+            Some((differing.get(&key(origin))?, member.bytes.ok()?.to_vec()))
         })?;
-        let held: HashMap<Key, Vec<u8>> = held.into_iter().flatten().collect();
+        let held: HashMap<&Key, Vec<u8>> = held.into_iter().flatten().collect();
         let results = new.visit(terminal, |origin, member| {
             let old = CodeObject::parse(held.get(&key(origin))?).ok()?;
             Some((key(origin), work(origin, &old, &inputs::open(member).ok()?)))
@@ -84,21 +106,74 @@ pub(super) fn compare<T: Send>(
         compared.extend(results.into_iter().flatten());
     }
 
-    let gone = before.into_iter().filter(|it| !new_hashes.contains_key(&key(&it.origin)));
-    let pair = |Seen { origin, hash, .. }| {
-        let paired = match (old_hashes.get(&key(&origin)), hash) {
+    let judge = |[old, new]: [Option<&Seen>; 2]| {
+        let origin = new.or(old)?.origin.clone();
+        let paired = match (old.map(|it| &it.hash), new.map(|it| &it.hash)) {
             (None, _) => Paired::OnlyNew,
-            (Some(Err(reason)), _) => Paired::Unopened(reason.clone()),
-            (_, Err(reason)) => Paired::Unopened(reason),
-            (Some(Ok(old)), Ok(new)) if *old == new => Paired::Identical,
+            (_, None) => Paired::OnlyOld,
+            (Some(Err(reason)), _) | (_, Some(Err(reason))) => Paired::Unopened(reason.clone()),
+            (old, new) if old == new => Paired::Identical,
             _ => compared.remove(&key(&origin)).map_or(Paired::OnlyNew, Paired::Compared),
         };
-        (origin, paired)
+        Some((origin, paired))
     };
-    Ok(after.into_iter().map(pair).chain(gone.map(|it| (it.origin, Paired::OnlyOld))).collect())
+    Ok(pairs.into_iter().filter_map(judge).collect())
 }
 
 type Key = (Option<String>, Option<Target>);
+
+fn key(origin: &Origin) -> Key {
+    (origin.member.clone(), origin.target)
+}
+
+/// The key without what depends on the order of the link: the numbers of bundles and of namesakes.
+fn unnumbered_key(origin: &Origin) -> Key {
+    let is_number = |text: &str| text.parse::<usize>().is_ok();
+    let unnumbered = |member: &String| {
+        let parts = member.split('!').map(|part| {
+            let part = part.split_once('#').filter(|it| is_number(it.0)).map_or(part, |it| it.1);
+            part.rsplit_once('~').filter(|it| is_number(it.1)).map_or(part, |it| it.0)
+        });
+        parts.collect::<Vec<_>>().join("!")
+    };
+    (origin.member.as_ref().map(unnumbered), origin.target)
+}
+
+fn join_by_member(matching: &mut Matching, seen: &[Vec<Seen>; 2]) {
+    matching.join_equal(|side, at| key(&seen[side][at].origin));
+}
+
+/// Among the objects of one file and target: equal bytes, then equal names of functions, then the
+/// largest share of names, and last the member.
+fn join_by_contents(matching: &mut Matching, seen: &[Vec<Seen>; 2]) {
+    let groups = seen
+        .each_ref()
+        .map(|side| -> Vec<Key> { side.iter().map(|it| unnumbered_key(&it.origin)).collect() });
+    matching.join_equal(|side, at| (key(&seen[side][at].origin), &seen[side][at].hash));
+    matching.join_equal(|side, at| (&groups[side][at], &seen[side][at].hash));
+    matching.join_equal(|side, at| (key(&seen[side][at].origin), &seen[side][at].names));
+    matching.join_equal(|side, at| (&groups[side][at], &seen[side][at].names));
+
+    let mut holders: HashMap<(&Key, u64), Vec<usize>> = HashMap::new();
+    for old in matching.unpaired(0) {
+        for &name in &seen[0][old].names {
+            holders.entry((&groups[0][old], name)).or_default().push(old);
+        }
+    }
+    let mut candidates = Vec::new();
+    for new in matching.unpaired(1) {
+        let mut shared: HashMap<usize, usize> = HashMap::new();
+        let lists = seen[1][new].names.iter().filter_map(|&it| holders.get(&(&groups[1][new], it)));
+        lists.flatten().for_each(|&old| *shared.entry(old).or_default() += 1);
+        candidates.extend(shared.into_iter().map(|(old, count)| {
+            let union = seen[0][old].names.len() + seen[1][new].names.len() - count;
+            (Reverse(count * 1000 / union), old.abs_diff(new), old, new)
+        }));
+    }
+    candidates.sort_unstable();
+    candidates.into_iter().for_each(|(.., old, new)| matching.join(old, new));
+    join_by_member(matching, seen);
+}
 
 impl Side<'_> {
     fn survey(
@@ -109,7 +184,12 @@ impl Side<'_> {
         let seen = self.visit(terminal, |origin, member| {
             let object = inputs::open(member);
             let is_wanted = object.as_ref().map_or(true, is_wanted);
-            Seen { origin: origin.clone(), hash: object.map(|it| xxh3_128(it.bytes())), is_wanted }
+            let symbols = object.iter().flat_map(CodeObject::function_symbols);
+            let mut names: Vec<u64> = symbols.map(|it| xxh3_64(it.name.as_bytes())).collect();
+            names.sort_unstable();
+            names.dedup();
+            let hash = object.map(|it| xxh3_128(it.bytes()));
+            Seen { origin: origin.clone(), hash, names, is_wanted }
         })?;
         if let [Seen { origin: Origin { path, member: None, .. }, hash: Err(reason), .. }] =
             &seen[..]

@@ -6,7 +6,7 @@ use super::elf::{read_number, write_number};
 
 /// A run of bits: the byte offset of its 32-bit word, its lowest bit there, and its width.
 #[derive(Clone, Copy)]
-pub(crate) struct BitField(usize, u32, u32);
+pub(crate) struct BitField(pub usize, pub u32, pub u32);
 
 impl BitField {
     pub(crate) const VGPR_BLOCKS: Self = Self(48, 0, 6);
@@ -22,7 +22,9 @@ impl BitField {
     /// and the arguments.
     const FIRST_USER_SGPRS: Self = Self(56, 0, 4);
     const WAVE32: Self = Self(56, 10, 1);
+    const DYNAMIC_STACK: Self = Self(56, 11, 1);
     const PRELOAD_LENGTH: Self = Self(56, 16, 7);
+    const V2_DYNAMIC_STACK: Self = Self(56, 20, 1);
     const V2_SCRATCH_BYTES: Self = Self(60, 0, 32);
     const V2_LDS_BYTES: Self = Self(64, 0, 32);
 
@@ -110,6 +112,10 @@ impl KernelDescriptor {
         (Family::Gfx90a..=Family::Gfx950).contains(&self.processor.family())
     }
 
+    pub(crate) fn has_agprs(&self) -> bool {
+        (Family::Gfx908..=Family::Gfx950).contains(&self.processor.family())
+    }
+
     pub(crate) fn wave_size(&self) -> WaveSize {
         let is_wave32 = self.is_rdna() && self.field(BitField::WAVE32) == 1;
         if is_wave32 || self.processor.family() == Family::Gfx125 {
@@ -169,6 +175,18 @@ impl KernelDescriptor {
     pub(crate) fn accumulation_offset(&self) -> Option<u16> {
         let blocks = self.field(BitField::ACCUMULATION_BLOCKS) as u16 + 1;
         (self.has_unified_registers() && !self.is_v2).then_some(blocks * 4)
+    }
+
+    /// How many vector registers must be allocated for code that uses so many of each kind.
+    pub(crate) fn vgprs_for(&self, vgprs: u32, agprs: u32) -> u32 {
+        let offset = self.accumulation_offset().filter(|_| agprs > 0).map_or(0, u32::from);
+        vgprs.max(agprs.saturating_add(offset))
+    }
+
+    /// Whether the kernel needs a stack of unknown size beyond [`Self::scratch_bytes`].
+    pub(crate) fn uses_dynamic_stack(&self) -> bool {
+        let field = if self.is_v2 { BitField::V2_DYNAMIC_STACK } else { BitField::DYNAMIC_STACK };
+        self.field(field) == 1
     }
 
     pub(crate) fn lds_bytes(&self) -> u32 {

@@ -1,12 +1,11 @@
-//! The resources that a kernel uses, and how many of its waves fit on a SIMD.
-
-use wavemend_decoder::{Family, WaveSize};
+//! The resources that a kernel declares in its descriptor and in the metadata note.
 
 use super::descriptor::{BitField, KernelDescriptor};
 use super::metadata::{Metadata, Property};
+use super::occupancy;
 
-/// A kernel and its resources. Counts come from the metadata note, or else from the descriptor,
-/// which rounds them up.
+/// A kernel and its resources. Register counts come from the metadata note where it accounts for
+/// what the descriptor allocates, and otherwise from the descriptor, which rounds them up.
 #[derive(Clone, PartialEq, Eq, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct Kernel {
@@ -22,18 +21,26 @@ pub struct Kernel {
     pub sgprs: Option<u32>,
     /// Bytes of LDS for each workgroup, without what a launch adds.
     pub lds_bytes: u32,
-    /// Bytes of private memory for each lane.
+    /// Bytes of private memory for each lane, without a dynamic stack.
     pub scratch_bytes: u32,
-    /// How many vector registers the compiler spilled, if it says.
+    /// Whether it also needs a stack whose size the compiler could not bound.
+    pub dynamic_stack: bool,
+    /// How many vector registers the compiler spilled in the kernel itself, if it says.
     pub vgpr_spills: Option<u32>,
-    /// How many scalar registers the compiler spilled, if it says.
+    /// How many scalar registers the compiler spilled in the kernel itself, if it says.
     pub sgpr_spills: Option<u32>,
     /// Lanes in a wave: 32 or 64.
     pub wave_size: u32,
     /// The most work-items in a workgroup, if the metadata says.
     pub max_workgroup_size: Option<u32>,
-    /// The most waves on one SIMD that its registers and LDS allow.
+    /// The most waves on one SIMD that its registers, LDS and workgroup size allow.
     pub occupancy: u32,
+    /// The AGPRs that the note claims, where `agprs` may be only the room for them.
+    #[serde(skip)]
+    pub(crate) noted_agprs: u32,
+    /// Whether the note gives the counts of vector registers, and they fit the descriptor.
+    #[serde(skip)]
+    pub(crate) is_note_consistent: bool,
 }
 
 impl Kernel {
@@ -45,83 +52,66 @@ impl Kernel {
     ) -> Self {
         let get = |property| metadata.get(name, property);
         let in_header = |field| descriptor.is_v2().then(|| descriptor.field(field));
-        let allocated = u32::from(descriptor.allocated_vgprs());
-        let above = |offset: u16| allocated.saturating_sub(offset.into());
-        let sgprs = get(Property::SGPRS).or(in_header(BitField::V2_SGPRS));
-        let sgprs = sgprs.or(descriptor.allocated_sgprs().map(u32::from));
+        // YAML leaves out a count of 0.
+        let no_spills = get(Property::VGPRS).filter(|_| descriptor.is_v2()).map(|_| 0);
+        let sgpr_spills = get(Property::SGPR_SPILLS).or(no_spills);
+
+        let noted_agprs = get(Property::AGPRS);
+        let lacks_agprs = descriptor.has_agprs() && noted_agprs.is_none();
+        let noted_vgprs = get(Property::VGPRS).or(in_header(BitField::V2_VGPRS));
+        let noted_vgprs = noted_vgprs.filter(|&count| accounts_for(descriptor, count, lacks_agprs));
+        let vgprs = noted_vgprs.unwrap_or(descriptor.allocated_vgprs().into());
+        let above =
+            descriptor.accumulation_offset().map_or(0, |it| vgprs.saturating_sub(it.into()));
+        let noted_agprs = noted_agprs.unwrap_or(0);
+
+        // A compiler may allocate more SGPRs than it notes, and it always notes its spills.
+        let allocated_sgprs = descriptor.allocated_sgprs().map(u32::from);
+        let is_whole = |&count: &u32| {
+            sgpr_spills.is_some() || allocated_sgprs.is_none_or(|all| all.saturating_sub(count) < 8)
+        };
+        let noted_sgprs = get(Property::SGPRS).or(in_header(BitField::V2_SGPRS));
+        let sgprs = noted_sgprs.filter(is_whole).or(allocated_sgprs);
+
+        // The loader reads these sizes from the descriptor, and a runtime may read the note.
+        let lds_bytes = descriptor.lds_bytes().max(get(Property::LDS_BYTES).unwrap_or(0));
+        let scratch_bytes =
+            descriptor.scratch_bytes().max(get(Property::SCRATCH_BYTES).unwrap_or(0));
+
         let max_workgroup_size = get(Property::MAX_WORKGROUP_SIZE);
-        let by_lds = max_workgroup_size.and_then(|size| waves_by_lds(descriptor, size));
-        let by_sgprs = sgprs.and_then(|sgprs| waves_by_sgprs(descriptor, sgprs));
-        let limits = [by_lds, by_sgprs].into_iter().flatten();
+        let required_size = get(Property::REQUIRED_WORKGROUP_SIZE).filter(|&size| size > 0);
+        let workgroup = required_size.or(max_workgroup_size).map(|size| occupancy::Workgroup {
+            size,
+            is_required: required_size.is_some(),
+            lds_bytes,
+        });
         Self {
             name: name.to_owned(),
             address,
-            vgprs: get(Property::VGPRS).or(in_header(BitField::V2_VGPRS)).unwrap_or(allocated),
-            agprs: get(Property::AGPRS)
-                .or(descriptor.accumulation_offset().map(above))
-                .unwrap_or(0),
+            vgprs,
+            agprs: noted_agprs.max(above),
             sgprs,
-            lds_bytes: descriptor.lds_bytes(),
-            scratch_bytes: descriptor.scratch_bytes(),
-            vgpr_spills: get(Property::VGPR_SPILLS),
-            sgpr_spills: get(Property::SGPR_SPILLS),
-            wave_size: lanes(descriptor),
+            lds_bytes,
+            scratch_bytes,
+            dynamic_stack: descriptor.uses_dynamic_stack()
+                || get(Property::DYNAMIC_STACK) == Some(1),
+            vgpr_spills: get(Property::VGPR_SPILLS).or(no_spills),
+            sgpr_spills,
+            wave_size: occupancy::lanes(descriptor),
             max_workgroup_size,
-            occupancy: limits.fold(waves_by_vgprs(descriptor), u32::min),
+            occupancy: occupancy::waves(descriptor, sgprs, workgroup),
+            noted_agprs,
+            is_note_consistent: noted_vgprs.is_some() && !lacks_agprs && noted_agprs >= above,
         }
     }
 }
 
-/// The processors whose register file is half as large again.
-const LARGE_REGISTER_FILE: [&str; 5] = ["gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201"];
-
-fn lanes(descriptor: &KernelDescriptor) -> u32 {
-    if descriptor.wave_size() == WaveSize::Wave32 { 32 } else { 64 }
-}
-
-/// How many SIMDs the waves of one workgroup are spread over.
-fn simds(descriptor: &KernelDescriptor) -> u32 {
-    let is_rdna = (Family::Gfx101..Family::Gfx125).contains(&descriptor.processor().family());
-    if is_rdna && !descriptor.spans_two_compute_units() { 2 } else { 4 }
-}
-
-fn waves_by_vgprs(descriptor: &KernelDescriptor) -> u32 {
-    let processor = descriptor.processor();
-    let halves = 64 / lanes(descriptor);
-    let (most_waves, file, block) = match processor.family() {
-        Family::Gfx90a | Family::Gfx942 | Family::Gfx950 => (8, 512, 8),
-        family if family < Family::Gfx101 => (10, 256, 4),
-        Family::Gfx101 => (20, 512 * halves, 4 * halves),
-        _ if LARGE_REGISTER_FILE.contains(&processor.name()) => (16, 768 * halves, 12 * halves),
-        _ => (16, 512 * halves, 8 * halves),
-    };
-    // The descriptor's own rounding never crosses one of these blocks: each is a multiple of it.
-    most_waves.min(file / u32::from(descriptor.allocated_vgprs()).next_multiple_of(block))
-}
-
-fn waves_by_sgprs(descriptor: &KernelDescriptor, sgprs: u32) -> Option<u32> {
-    // The most SGPRs with which 10 waves fit, then 9, and so on.
-    let limits: &[u32] = match descriptor.processor().family() {
-        Family::Gfx6 | Family::Gfx7 => &[48, 56, 64, 72, 80],
-        family if family < Family::Gfx101 => &[80, 88, 100],
-        _ => return None,
-    };
-    Some(10 - limits.partition_point(|&limit| limit < sgprs) as u32)
-}
-
-fn waves_by_lds(descriptor: &KernelDescriptor, workgroup_size: u32) -> Option<u32> {
-    let kibibytes = match descriptor.processor().family() {
-        Family::Gfx950 => 160,
-        Family::Gfx125 => 320,
-        _ if descriptor.spans_two_compute_units() => 128,
-        _ => 64,
-    };
-    let workgroups = (kibibytes * 1024u32).checked_div(descriptor.lds_bytes())?;
-    let waves = workgroups.saturating_mul(workgroup_size.div_ceil(lanes(descriptor)));
-    Some(waves.div_ceil(simds(descriptor)).max(1))
-}
-
-/// Whether all the waves of a workgroup find their registers at once, as a launch requires.
-pub(crate) fn workgroup_fits(descriptor: &KernelDescriptor, workgroup_size: u32) -> bool {
-    workgroup_size.div_ceil(lanes(descriptor)) <= waves_by_vgprs(descriptor) * simds(descriptor)
+/// Whether a count of vector registers explains the allocation. Where something else limits
+/// occupancy, LLVM pads the allocation to the smallest that allows no more waves.
+fn accounts_for(descriptor: &KernelDescriptor, count: u32, lacks_agprs: bool) -> bool {
+    let allocated = u32::from(descriptor.allocated_vgprs());
+    let smaller = allocated - u32::from(descriptor.vgpr_block());
+    let waves = |vgprs| descriptor.processor().waves_with_vgprs(vgprs, descriptor.wave_size());
+    let may_be_padded = !lacks_agprs && waves(smaller) > waves(allocated);
+    count <= allocated && (count.max(1) > smaller || may_be_padded)
 }

@@ -21,14 +21,50 @@ impl Property {
     pub(super) const SGPR_SPILLS: Self = Self(".sgpr_spill_count", "NumSpilledSGPRs");
     pub(super) const MAX_WORKGROUP_SIZE: Self =
         Self(".max_flat_workgroup_size", "MaxFlatWorkGroupSize");
-    const ALL: [Self; 6] = [
+    pub(super) const LDS_BYTES: Self = Self(".group_segment_fixed_size", "GroupSegmentFixedSize");
+    pub(super) const SCRATCH_BYTES: Self =
+        Self(".private_segment_fixed_size", "PrivateSegmentFixedSize");
+    /// 1 or 0.
+    pub(super) const DYNAMIC_STACK: Self = Self(".uses_dynamic_stack", "IsDynamicCallStack");
+    /// The product of the three dimensions.
+    pub(super) const REQUIRED_WORKGROUP_SIZE: Self =
+        Self(".reqd_workgroup_size", "ReqdWorkGroupSize");
+    const ALL: [Self; 10] = [
         Self::VGPRS,
         Self::AGPRS,
         Self::SGPRS,
         Self::VGPR_SPILLS,
         Self::SGPR_SPILLS,
         Self::MAX_WORKGROUP_SIZE,
+        Self::LDS_BYTES,
+        Self::SCRATCH_BYTES,
+        Self::DYNAMIC_STACK,
+        Self::REQUIRED_WORKGROUP_SIZE,
     ];
+}
+
+/// The contents of a metadata note.
+pub(crate) enum Encoded<'a> {
+    MessagePack(&'a [u8]),
+    Yaml(&'a str),
+}
+
+impl<'a> Encoded<'a> {
+    /// `None` for any other note.
+    pub(crate) fn of(note: &Note<'a>) -> Option<Self> {
+        match (note.owner, note.kind) {
+            (b"AMDGPU", NT_AMDGPU_METADATA) => Some(Self::MessagePack(note.data)),
+            (b"AMD", NT_AMD_HSA_METADATA) => str::from_utf8(note.data).ok().map(Self::Yaml),
+            _ => None,
+        }
+    }
+}
+
+/// Takes one MessagePack value from the front of `data`.
+pub(crate) fn take_value<'a>(data: &mut &'a [u8]) -> Option<ValueRef<'a>> {
+    /// Real metadata nests five deep.
+    const MAX_DEPTH: usize = 64;
+    rmpv::decode::read_value_ref_with_max_depth(data, MAX_DEPTH).ok()
 }
 
 /// The properties of every kernel, by its name.
@@ -47,8 +83,9 @@ impl Metadata {
         metadata
     }
 
+    /// Local kernels may share a name, and then the largest value counts.
     pub(super) fn get(&self, kernel: &str, property: Property) -> Option<u32> {
-        self.0.get(kernel)?.iter().find(|entry| entry.0 == property).map(|entry| entry.1)
+        self.0.get(kernel)?.iter().filter(|entry| entry.0 == property).map(|entry| entry.1).max()
     }
 }
 
@@ -64,10 +101,9 @@ pub(crate) fn revise(
         is_changed |= new.is_some();
         new
     };
-    let contents = match (note.owner, note.kind) {
-        (b"AMDGPU", NT_AMDGPU_METADATA) => revise_message_pack(note.data, &mut new_value),
-        (b"AMD", NT_AMD_HSA_METADATA) => revise_yaml(note.data, &mut new_value),
-        _ => None,
+    let contents = match Encoded::of(note)? {
+        Encoded::MessagePack(data) => revise_message_pack(data, &mut new_value),
+        Encoded::Yaml(text) => Some(revise_yaml(text, &mut new_value)),
     };
     contents.filter(|_| is_changed)
 }
@@ -75,17 +111,14 @@ pub(crate) fn revise(
 type NewValue<'f> = &'f mut dyn FnMut(&str, Property, u32) -> Option<u32>;
 
 fn revise_message_pack(mut data: &[u8], new_value: NewValue<'_>) -> Option<Vec<u8>> {
-    /// Real metadata nests five deep.
-    const MOST_DEPTH: usize = 64;
-    let mut root = rmpv::decode::read_value_ref_with_max_depth(&mut data, MOST_DEPTH).ok()?;
+    let mut root = take_value(&mut data)?;
     let ValueRef::Array(kernels) = entry(&mut root, "amdhsa.kernels")? else { return None };
     for kernel in kernels {
         let Some(&mut ValueRef::String(symbol)) = entry(kernel, ".symbol") else { continue };
         let Some(name) = symbol.as_str().and_then(|it| it.strip_suffix(".kd")) else { continue };
         for property in Property::ALL {
             let Some(value) = entry(kernel, property.0) else { continue };
-            let old = value.as_u64().and_then(|number| u32::try_from(number).ok());
-            if let Some(new) = old.and_then(|old| new_value(name, property, old)) {
+            if let Some(new) = number(value).and_then(|old| new_value(name, property, old)) {
                 *value = new.into();
             }
         }
@@ -96,6 +129,20 @@ fn revise_message_pack(mut data: &[u8], new_value: NewValue<'_>) -> Option<Vec<u
     Some(contents)
 }
 
+fn number(value: &ValueRef<'_>) -> Option<u32> {
+    match value {
+        ValueRef::Boolean(flag) => Some(u32::from(*flag)),
+        ValueRef::Array(sizes) => sizes.iter().try_fold(1, |all, it| number(it)?.checked_mul(all)),
+        _ => value.as_u64()?.try_into().ok(),
+    }
+}
+
+fn yaml_number(text: &str) -> Option<u32> {
+    let mut sizes = text.trim_matches(['[', ']']).split(',').map(|it| it.trim().parse::<u32>());
+    let flag = text.parse::<bool>().ok().map(u32::from);
+    flag.or_else(|| sizes.try_fold(1, |all, it| it.ok()?.checked_mul(all)))
+}
+
 fn entry<'v, 'a>(map: &'v mut ValueRef<'a>, key: &str) -> Option<&'v mut ValueRef<'a>> {
     let ValueRef::Map(entries) = map else { return None };
     let is_key =
@@ -104,20 +151,20 @@ fn entry<'v, 'a>(map: &'v mut ValueRef<'a>, key: &str) -> Option<&'v mut ValueRe
 }
 
 /// The compiler writes one key a line, and a kernel's `SymbolName` before its properties.
-fn revise_yaml(data: &[u8], new_value: NewValue<'_>) -> Option<Vec<u8>> {
+fn revise_yaml(text: &str, new_value: NewValue<'_>) -> Vec<u8> {
     let mut contents = String::new();
     let mut kernel = "";
-    for line in std::str::from_utf8(data).ok()?.split_inclusive('\n') {
+    for line in text.split_inclusive('\n') {
         let (key, value) = line.split_once(':').unwrap_or_default();
         let (key, value) = (key.trim(), value.trim());
         if key == "SymbolName" {
             kernel = value.trim_matches(['\'', '"']).trim_end_matches("@kd");
         }
         let property = Property::ALL.into_iter().find(|property| property.1 == key);
-        match property.and_then(|property| new_value(kernel, property, value.parse().ok()?)) {
+        match property.and_then(|property| new_value(kernel, property, yaml_number(value)?)) {
             Some(new) => contents.push_str(&line.replacen(value, &new.to_string(), 1)),
             None => contents.push_str(line),
         }
     }
-    Some(contents.into_bytes())
+    contents.into_bytes()
 }

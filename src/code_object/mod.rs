@@ -6,6 +6,7 @@ pub(crate) mod elf;
 mod error;
 mod kernel;
 pub(crate) mod metadata;
+mod occupancy;
 mod relocations;
 mod source;
 mod symbols;
@@ -21,8 +22,8 @@ pub(crate) use self::descriptor::{BitField, KernelDescriptor};
 use self::elf::Elf;
 pub use self::error::ObjectError;
 pub use self::kernel::Kernel;
-pub(crate) use self::kernel::workgroup_fits;
 use self::metadata::Metadata;
+pub(crate) use self::occupancy::largest_workgroup;
 pub(crate) use self::relocations::{Relocation, RelocationKind};
 use self::source::LineTable;
 pub use self::source::Source;
@@ -120,6 +121,13 @@ impl<'a> CodeObject<'a> {
             Some(Kernel::new(&symbol.name, symbol.address, symbol.descriptor.as_ref()?, &metadata))
         };
         self.symbols.functions.iter().filter_map(kernel).collect()
+    }
+
+    /// The symbol and the descriptor of each of [`Self::kernels`].
+    pub(crate) fn kernel_symbols(
+        &self,
+    ) -> impl Iterator<Item = (&FunctionSymbol<'a>, KernelDescriptor)> {
+        self.symbols.functions.iter().filter_map(|symbol| Some((symbol, symbol.descriptor?)))
     }
 
     pub(crate) fn elf(&self) -> &Elf<'a> {

@@ -2,9 +2,11 @@
 
 use std::fmt::Write as _;
 
+use xxhash_rust::xxh3::Xxh3;
+
 use super::DiffLine;
 use super::pairs::Version;
-use crate::lift::Extent;
+use crate::lift::{Extent, Program};
 use crate::listing::align::{self, Keys};
 use crate::listing::{Form, Link, Listing, Row};
 
@@ -61,6 +63,24 @@ pub(super) fn hunks<'a>(
     shown.chunk_by(|a, b| a + 1 == *b).map(|hunk| hunk.iter().filter_map(line).collect()).collect()
 }
 
+/// The same for two copies of a function, wherever they and what they refer to are.
+pub(super) fn fingerprint(program: &Program<'_>, extent: &Extent<'_>) -> u64 {
+    let (listing, object) = (Listing::new(program, extent), program.object());
+    let (mut hash, mut text) = (Xxh3::new(), String::new());
+    for row in &listing.rows {
+        if listing.link(row).is_none() {
+            hash.update(listing.bytes(row));
+            continue;
+        }
+        text.clear();
+        listing.write_naming(row, &mut text, |link, out| {
+            out.extend(object.symbol_at(link.target).map(|(name, _)| name));
+        });
+        hash.update(text.as_bytes());
+    }
+    hash.digest()
+}
+
 fn line(old: &Side<'_>, new: &Side<'_>, (before, after): Rows) -> Option<DiffLine> {
     let (side, row) = after.map(|row| (new, row)).or(before.map(|row| (old, row)))?;
     let mut text = String::new();
@@ -104,8 +124,24 @@ impl<'a> Side<'a> {
     }
 
     fn write_target(&self, link: Link, out: &mut String) {
+        if self.listing.local_target(link).is_some() {
+            return;
+        }
+        let object = self.version.program.object();
+        let mut link = link;
+        if link.form != Form::Relocation && !object.is_relocatable() {
+            // The linker orders the slots of the GOT, so a slot is known by what it holds.
+            let section = object.elf().section_at(link.target).map(|at| &object.elf().sections[at]);
+            let is_slot = section.is_some_and(|section| section.name == ".got");
+            if let Some(slot) = object.relocation_at(link.target).filter(|_| is_slot) {
+                out.push('*');
+                match slot.target() {
+                    Some(target) => link.target = target,
+                    None => return out.push_str(&String::from_utf8_lossy(slot.symbol.name)),
+                }
+            }
+        }
         match self.version.locate(link.target) {
-            _ if self.listing.local_target(link).is_some() => {}
             Some(place) if link.form != Form::Relocation => _ = write!(out, "{place:?}"),
             _ => self.listing.write_target(link, out),
         }

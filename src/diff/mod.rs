@@ -1,17 +1,19 @@
 //! Compares two code objects function by function, ignoring where things are.
 
 mod code;
+mod descriptor;
+pub(crate) mod matching;
+mod metadata;
 mod pairs;
 pub(crate) mod resources;
-
-use std::collections::HashMap;
 
 use rayon::prelude::*;
 use serde::Serialize;
 
-use self::pairs::Version;
-pub use self::resources::ResourceChange;
-use crate::lift::{Extent, Program};
+use self::pairs::Pair;
+use self::resources::Declarations;
+pub use self::resources::{PropertyChange, ResourceChange};
+use crate::lift::Program;
 use crate::{CodeObject, NameFilter};
 
 /// A function that was changed, added or removed.
@@ -24,8 +26,10 @@ pub struct FunctionDiff {
     pub old_size: Option<u64>,
     /// The bytes of code that it has; `None` if it is gone.
     pub new_size: Option<u64>,
-    /// What changed in a kernel's registers, memory and occupancy.
+    /// What changed in a kernel's registers, memory and occupancy, and in its descriptor's fields.
     pub resources: Vec<ResourceChange>,
+    /// What else changed in how a kernel is declared.
+    pub properties: Vec<PropertyChange>,
     /// Each run of changes, with a few unchanged instructions around it. None for a function that
     /// is new or gone.
     pub hunks: Vec<Vec<DiffLine>>,
@@ -57,27 +61,63 @@ pub fn diff(
     if old.bytes() == new.bytes() {
         return Vec::new();
     }
-    let resources: HashMap<_, _> =
-        resources::changes(old, new).into_iter().map(|it| (it.kernel, it.changes)).collect();
-    let (old, new) = (Program::new(old), Program::new(new));
-    let (old, new) = (Version::new(&old), Version::new(&new));
-    let compare = |(before, after): (Option<&Extent<'_>>, Option<&Extent<'_>>)| {
-        let (version, extent) = after.map(|it| (&new, it)).or(before.map(|it| (&old, it)))?;
-        if !version.program.is_selected(extent, functions) {
+    let declared = [old, new].map(Declarations::read);
+    let programs = [old, new].map(Program::new);
+    let ([old, new], pairs) = pairs::pair(programs.each_ref());
+    let compare = |(before, after): Pair<'_>| {
+        let (version, named) = after.map(|it| (&new, it)).or(before.map(|it| (&old, it)))?;
+        let own_code = named.extent.filter(|_| !named.is_alias());
+        if !own_code.map_or_else(
+            || functions.matches(named.name),
+            |extent| version.program.is_selected(extent, functions),
+        ) {
             return None;
         }
-        let size = |extent: &Extent<'_>| extent.end - extent.symbol;
         let mut function = FunctionDiff {
-            name: extent.name.to_string(),
-            old_size: before.map(size),
-            new_size: after.map(size),
-            resources: resources.get(&*extent.name).cloned().unwrap_or_default(),
+            name: named.name.to_owned(),
+            old_size: before.map(|it| it.size()),
+            new_size: after.map(|it| it.size()),
+            resources: Vec::new(),
+            properties: Vec::new(),
             hunks: Vec::new(),
         };
         let Some((before, after)) = before.zip(after) else { return Some(function) };
-        function.resources.extend(resources::symbol_size(before, after));
-        function.hunks = code::hunks((&old, before), (&new, after));
-        (!function.hunks.is_empty() || !function.resources.is_empty()).then_some(function)
+        (function.resources, function.properties) =
+            declared[0].compare(&declared[1], named.name, [before.address, after.address]);
+        let is_resized = function.old_size != function.new_size;
+        // The prefetch follows the size of the code.
+        function.resources.retain(|it| !is_resized || it.resource != descriptor::PREFETCH_LINES);
+
+        let is_same_code = match before.extent.zip(after.extent) {
+            None => !is_resized,
+            // Code that two names share is shown under one of them.
+            Some((from, to))
+                if before.is_alias()
+                    && after.is_alias()
+                    && old.locate(from.start) == new.locate(to.start) =>
+            {
+                true
+            }
+            Some((from, to)) => {
+                function.resources.extend(resources::symbol_size(from, to));
+                function.hunks = code::hunks((&old, from), (&new, to));
+                function.hunks.is_empty()
+            }
+        };
+        let is_same =
+            is_same_code && function.resources.is_empty() && function.properties.is_empty();
+        (!is_same).then_some(function)
     };
-    old.pair_with(&new).into_par_iter().filter_map(compare).collect()
+    pairs.into_par_iter().filter_map(compare).collect()
+}
+
+/// What differs for all the functions of an object at once.
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
+pub(crate) fn object_changes(old: &CodeObject<'_>, new: &CodeObject<'_>) -> Vec<PropertyChange> {
+    let changes = [
+        PropertyChange::between("target", old.target(), new.target()),
+        PropertyChange::between("version", old.version(), new.version()),
+        metadata::Notes::read(old).printf_change(&metadata::Notes::read(new)),
+    ];
+    changes.into_iter().flatten().collect()
 }

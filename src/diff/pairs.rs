@@ -2,52 +2,108 @@
 
 use std::collections::HashMap;
 
+use rayon::prelude::*;
+
+use super::code;
+use super::matching::Matching;
+use crate::code_object::FunctionSymbol;
 use crate::lift::{Extent, Program};
 
-/// A function's symbol, and how many before it have the same. Code without a symbol is named after
-/// its address, which may change, so it has the empty name here.
-pub(super) type Identity<'a> = (&'a str, usize);
+/// A function or a kernel by one of its names.
+#[derive(Clone, Copy)]
+pub(super) struct Named<'a> {
+    pub name: &'a str,
+    pub address: u64,
+    /// `None` for an empty kernel.
+    pub extent: Option<&'a Extent<'a>>,
+}
 
-type Pair<'a> = (Option<&'a Extent<'a>>, Option<&'a Extent<'a>>);
+impl Named<'_> {
+    pub(super) fn size(&self) -> u64 {
+        self.extent.map_or(0, |extent| extent.end - extent.symbol)
+    }
+
+    /// Whether its code goes by another name, or it has none.
+    pub(super) fn is_alias(&self) -> bool {
+        self.extent.is_none_or(|extent| extent.name != self.name)
+    }
+}
+
+pub(super) type Pair<'a> = (Option<Named<'a>>, Option<Named<'a>>);
 
 /// One of the two objects.
 pub(super) struct Version<'a> {
     pub program: &'a Program<'a>,
-    /// By extent.
-    identities: Vec<Identity<'a>>,
+    /// By extent: the position of its pair.
+    identities: Vec<usize>,
 }
 
-impl<'a> Version<'a> {
-    pub(super) fn new(program: &'a Program<'a>) -> Self {
-        let symbols = program.object().function_symbols();
-        let mut seen = HashMap::new();
-        let identify = |extent: &'a Extent<'a>| {
-            let has_symbol = symbols.binary_search_by_key(&extent.symbol, |it| it.address).is_ok();
-            let name = if has_symbol { &*extent.name } else { "" };
-            (name, *seen.entry(name).and_modify(|count| *count += 1).or_insert(0))
-        };
-        Self { program, identities: program.extents().iter().map(identify).collect() }
+impl Version<'_> {
+    /// A number that the function at `address` has in both objects, and the offset in it.
+    pub(super) fn locate(&self, address: u64) -> Option<(usize, u64)> {
+        let position = self.program.position_of(address)?;
+        Some((self.identities[position], address - self.program.extents()[position].start))
     }
+}
 
-    /// The function that holds `address`, and the offset in it.
-    pub(super) fn locate(&self, address: u64) -> Option<(Identity<'a>, u64)> {
-        let start = self.program.extent_at(address)?.start;
-        let position = self.program.extents().partition_point(|extent| extent.start < start);
-        Some((self.identities[position], address - start))
+/// The pairs are in the order of `new`, followed by the functions that it has lost.
+pub(super) fn pair<'a>(programs: [&'a Program<'a>; 2]) -> ([Version<'a>; 2], Vec<Pair<'a>>) {
+    let functions = programs.map(functions);
+    let names = [0, 1].map(|side| -> Vec<&str> {
+        functions[side].iter().map(|it| symbol_name(programs[side], it)).collect()
+    });
+
+    // Local functions may share a name, and their order is that of the link.
+    let mut counts: HashMap<&str, [usize; 2]> = HashMap::new();
+    for (side, names) in names.iter().enumerate() {
+        names.iter().for_each(|name| counts.entry(name).or_default()[side] += 1);
     }
+    let fingerprints = [0, 1].map(|side| -> Vec<Option<u64>> {
+        let all = functions[side].par_iter().zip(&names[side]);
+        all.map(|(function, name)| {
+            let extent = function.extent.filter(|_| counts[name].iter().any(|&it| it > 1))?;
+            Some(code::fingerprint(programs[side], extent))
+        })
+        .collect()
+    });
+    let mut matching = Matching::new(functions.each_ref().map(Vec::len));
+    matching.join_equal(|side, at| (names[side][at], fingerprints[side][at]));
+    matching.join_equal(|side, at| names[side][at]);
 
-    /// In the order of `new`, followed by the functions that it has lost.
-    pub(super) fn pair_with(&self, new: &Self) -> Vec<Pair<'a>> {
-        let mut unpaired: HashMap<_, _> = self.functions().collect();
-        let mut pairs: Vec<Pair<'a>> =
-            new.functions().map(|(identity, it)| (unpaired.remove(&identity), Some(it))).collect();
-        pairs.extend(
-            self.functions().filter(|it| unpaired.contains_key(&it.0)).map(|it| (Some(it.1), None)),
-        );
-        pairs
+    let mut versions =
+        programs.map(|program| Version { program, identities: vec![0; program.extents().len()] });
+    let mut pairs = Vec::new();
+    for (identity, positions) in matching.pairs().enumerate() {
+        for (version, position) in versions.iter_mut().zip(positions) {
+            if let Some(slot) = position.and_then(|at| version.identities.get_mut(at)) {
+                *slot = identity;
+            }
+        }
+        pairs.push((
+            positions[0].map(|at| functions[0][at]),
+            positions[1].map(|at| functions[1][at]),
+        ));
     }
+    (versions, pairs)
+}
 
-    fn functions(&self) -> impl Iterator<Item = (Identity<'a>, &'a Extent<'a>)> {
-        self.identities.iter().copied().zip(self.program.extents())
+/// Each extent, and then the kernels that give their name to none.
+fn functions<'a>(program: &'a Program<'a>) -> Vec<Named<'a>> {
+    let extents = program.extents().iter();
+    let extents = extents.map(|it| Named { name: &it.name, address: it.symbol, extent: Some(it) });
+    let kernel = |symbol: &'a FunctionSymbol<'a>| {
+        let extent = program.extent_at(symbol.entry).filter(|it| symbol.size > 0 || !it.is_sized);
+        Named { name: &symbol.name, address: symbol.address, extent }
+    };
+    let kernels = program.object().kernel_symbols().map(|(symbol, _)| kernel(symbol));
+    extents.chain(kernels.filter(Named::is_alias)).collect()
+}
+
+/// Code without a symbol is named after its address, which may change, so it has the empty name.
+fn symbol_name<'a>(program: &Program<'_>, function: &Named<'a>) -> &'a str {
+    if program.object().function_symbols_at(function.address).is_empty() {
+        ""
+    } else {
+        function.name
     }
 }

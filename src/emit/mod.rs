@@ -3,6 +3,7 @@
 //! Code is laid out first, since its size depends on no section's address. Then the sections are
 //! placed, which yields the one [`AddressMap`]. Every other file here rewrites one structure from it.
 
+mod accumulators;
 mod addresses;
 mod build_id;
 mod code;
@@ -49,7 +50,7 @@ pub(crate) fn emit(
 
     check_nothing_follows(elf)?;
     let layouts = code::lay_out(program, edits)?;
-    let raised = registers::plan(object, edits)?;
+    let raised = registers::plan(program, edits, earlier)?;
     registers::rewrite_notes(object, &raised, &mut contents);
     let addresses = place(object, &layouts, &contents)?;
     check_movable(&addresses, &layouts)?;

@@ -2,15 +2,20 @@
 
 use std::collections::HashMap;
 
+use rayon::prelude::*;
 use wavemend_decoder::Family;
 
+use super::accumulators::{self, Split};
 use super::addresses::AddressMap;
 use super::file::Contents;
 use super::{RewriteError, descriptors};
 use crate::code_object::elf::write_number;
 use crate::code_object::metadata::{self, Property};
-use crate::code_object::{BitField, CodeObject, Kernel, KernelDescriptor, workgroup_fits};
+use crate::code_object::{BitField, CodeObject, Kernel, KernelDescriptor, largest_workgroup};
 use crate::edits::{Edits, RegisterCounts};
+use crate::lift::Program;
+use crate::map::Map;
+use crate::usage::CallGraph;
 
 /// What one kernel is to have.
 pub(super) struct Raised {
@@ -23,21 +28,24 @@ pub(super) struct Raised {
 pub(super) type Plan<'e> = HashMap<&'e str, Vec<Raised>>;
 
 pub(super) fn plan<'e>(
-    object: &CodeObject<'_>,
+    program: &Program<'_>,
     edits: &'e Edits,
+    earlier: Option<&Map>,
 ) -> Result<Plan<'e>, RewriteError> {
     let mut plan = Plan::new();
     if edits.registers().is_empty() {
         return Ok(plan);
     }
     let refuse = |kernel: &str, cause| RewriteError::Registers { kernel: kernel.to_owned(), cause };
-    let descriptors = object.function_symbols().iter().filter_map(|symbol| symbol.descriptor);
-    for (kernel, descriptor) in object.kernels().iter().zip(descriptors) {
-        if let Some((name, &counts)) = edits.registers().get_key_value(&kernel.name) {
-            let raised =
-                raise(object, kernel, descriptor, counts).map_err(|it| refuse(name, it))?;
-            plan.entry(name).or_default().push(raised);
-        }
+    let (object, graph) = (program.object(), CallGraph::new(program));
+    let kernels: Vec<_> = object.kernels().into_iter().zip(object.kernel_symbols()).collect();
+    let raises = kernels.par_iter().filter_map(|(kernel, (symbol, descriptor))| {
+        let (name, &wanted) = edits.registers().get_key_value(&kernel.name)?;
+        let split = accumulators::split(&graph, earlier, (symbol, kernel), descriptor, wanted);
+        Some((name, split.and_then(|split| raise(object, kernel, *descriptor, wanted, split))))
+    });
+    for (name, raised) in raises.collect::<Vec<_>>() {
+        plan.entry(name).or_default().push(raised.map_err(|cause| refuse(name, cause))?);
     }
     match edits.registers().keys().find(|name| !plan.contains_key(name.as_str())) {
         Some(name) => Err(refuse(name, "there is no such kernel".to_owned())),
@@ -57,9 +65,8 @@ fn limits(descriptor: &KernelDescriptor) -> (RegisterCounts, u32) {
         Family::Gfx125 => (1024, 0, 2),
         _ => (256, 0, 2),
     };
-    // A hardware bug fixes these at 96 SGPRs in all.
-    let is_fixed = ["gfx802", "gfx805"].contains(&processor.name());
-    let sgprs = if is_fixed { 90 } else { processor.numbered_sgprs() };
+    let sgprs =
+        processor.fixed_sgprs().map_or(processor.numbered_sgprs(), |all| all - reserved as u16);
     (RegisterCounts::new(vgprs, agprs, sgprs), reserved)
 }
 
@@ -68,6 +75,7 @@ fn raise(
     kernel: &Kernel,
     descriptor: KernelDescriptor,
     wanted: RegisterCounts,
+    split: Option<Split>,
 ) -> Result<Raised, String> {
     let (most, reserved) = limits(&descriptor);
     let kinds = [
@@ -80,14 +88,11 @@ fn raise(
     }
 
     let mut fields = Vec::new();
-    let agprs = kernel.agprs.max(wanted.agprs.into());
-    let mut vgprs = kernel.vgprs.max(wanted.vgprs.into());
-    if let Some(offset) = descriptor.accumulation_offset() {
-        let offset = u32::from(offset.max(wanted.vgprs.next_multiple_of(4)));
+    let agprs = split.as_ref().map_or(wanted.agprs.into(), |split| split.agprs);
+    let mut vgprs = agprs.max(wanted.vgprs.into());
+    if let Some(Split { offset, .. }) = split {
         fields.push((BitField::ACCUMULATION_BLOCKS, offset / 4 - 1));
         vgprs = vgprs.max(if agprs > 0 { offset + agprs } else { 0 });
-    } else {
-        vgprs = vgprs.max(agprs);
     }
     let blocks = |count: u32, block: u32| count.div_ceil(block).saturating_sub(1);
     fields.push((BitField::VGPR_BLOCKS, blocks(vgprs, descriptor.vgpr_block().into())));
@@ -109,12 +114,11 @@ fn raise(
     let mut bytes = bytes.to_vec();
     raised.apply(&mut bytes);
     let new = KernelDescriptor::new(descriptor.address(), descriptor.processor(), &bytes);
-    match kernel.max_workgroup_size {
-        Some(size) if workgroup_fits(&descriptor, size) && !workgroup_fits(&new, size) => {
-            Err(format!(
-                "with {vgprs} vector registers, its workgroup of {size} work-items could not be launched"
-            ))
-        }
+    // A note may claim a workgroup that never fitted. Any that did fit may be in use.
+    match kernel.max_workgroup_size.map(|size| size.min(largest_workgroup(&descriptor))) {
+        Some(size) if size > largest_workgroup(&new) => Err(format!(
+            "with {vgprs} vector registers, its workgroup of {size} work-items could not be launched"
+        )),
         _ => Ok(raised),
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::finding::FindingPrinter;
 use super::style::Palette;
 use super::{Origin, counted, diff, grouped};
-use crate::{FunctionDiff, Unanalysed};
+use crate::{FunctionDiff, PropertyChange, Unanalysed};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -24,6 +24,7 @@ pub(crate) struct Object {
     #[serde(flatten)]
     pub origin: Origin,
     pub state: State,
+    pub properties: Vec<PropertyChange>,
     pub functions: Vec<FunctionDiff>,
     pub unanalysed: Vec<Unanalysed>,
 }
@@ -47,7 +48,9 @@ impl Object {
             State::Removed => ": removed",
             State::Changed | State::Unanalysed => "",
         };
-        writeln!(out, "{}{remark}\n", palette.strong(&self.origin))?;
+        writeln!(out, "{}{remark}", palette.strong(&self.origin))?;
+        diff::properties(out, &self.properties)?;
+        writeln!(out)?;
         diff::functions(out, palette, &self.functions)?;
         FindingPrinter::new(palette, true).unanalysed(out, &self.unanalysed)
     }

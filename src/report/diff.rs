@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use super::style::Palette;
 use super::{grouped, readable};
 use crate::diff::resources::KernelChange;
-use crate::{DiffLine, FunctionDiff, ResourceChange, Severity};
+use crate::names::printable;
+use crate::{DiffLine, FunctionDiff, PropertyChange, ResourceChange, Severity};
 
 pub(crate) fn functions(
     out: &mut dyn Write,
@@ -29,6 +30,7 @@ pub(crate) fn functions(
         let changes: String =
             function.resources.iter().map(|it| format!(", {}", change(it))).collect();
         writeln!(out, "{}: {size}{changes}", palette.strong(readable(&function.name)))?;
+        properties(out, &function.properties)?;
         for (index, hunk) in function.hunks.iter().enumerate() {
             if index > 0 {
                 writeln!(out, "{}", palette.faint("  ..."))?;
@@ -38,6 +40,13 @@ pub(crate) fn functions(
         writeln!(out)?;
     }
     Ok(())
+}
+
+pub(super) fn properties(out: &mut dyn Write, changes: &[PropertyChange]) -> io::Result<()> {
+    changes.iter().try_for_each(|PropertyChange { property, old, new }| {
+        let [old, new] = [old, new].map(|value| printable(value.as_deref().unwrap_or("none")));
+        writeln!(out, "  {} {old} -> {new}", printable(property))
+    })
 }
 
 fn line(out: &mut dyn Write, palette: Palette, line: &DiffLine) -> io::Result<()> {

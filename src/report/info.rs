@@ -11,7 +11,7 @@ use super::style::Palette;
 use super::table::{self, Column};
 use super::{Origin, counted, readable};
 use crate::code_object::{CodeObject, Kernel};
-use crate::{NameFilter, Unanalysed};
+use crate::{NameFilter, Unanalysed, sizes};
 
 pub(crate) struct InfoReport {
     palette: Palette,
@@ -115,18 +115,14 @@ pub(crate) struct Description {
 
 impl Description {
     pub(crate) fn of(object: &CodeObject<'_>, filter: &NameFilter) -> Self {
-        let mut names: Vec<&str> = object.function_symbols().iter().map(|it| &*it.name).collect();
-        names.retain(|name| filter.matches(name));
-        names.sort_unstable();
-        let mut kernels = object.kernels();
-        kernels.retain(|kernel| names.binary_search(&&*kernel.name).is_ok());
+        let functions = object.function_symbols().iter().filter(|it| filter.matches(&it.name));
         Self {
             version: Some(object.version()),
             relocatable: object.is_relocatable(),
             bytes: object.bytes().len(),
             code_bytes: object.code_size(),
-            functions: names.len(),
-            kernels,
+            functions: functions.count(),
+            kernels: sizes::kernels(object, filter),
         }
     }
 
@@ -159,17 +155,17 @@ impl Description {
 }
 
 fn row(kernel: &Kernel) -> Vec<String> {
-    let spills = [kernel.vgpr_spills, kernel.sgpr_spills].into_iter().flatten();
-    let numbers = [
-        Some(kernel.vgprs),
-        Some(kernel.agprs),
-        kernel.sgprs,
-        Some(kernel.lds_bytes),
-        Some(kernel.scratch_bytes),
-        spills.reduce(u32::saturating_add),
-        Some(kernel.wave_size),
-        Some(kernel.occupancy),
-    ];
-    let numbers = numbers.map(|number| number.map_or("-".to_owned(), |it| it.to_string()));
-    numbers.into_iter().chain([readable(&kernel.name)]).collect()
+    let known = |number: Option<u32>| number.map_or("-".to_owned(), |it| it.to_string());
+    let spills = kernel.vgpr_spills.zip(kernel.sgpr_spills).map(|(v, s)| v.saturating_add(s));
+    vec![
+        kernel.vgprs.to_string(),
+        kernel.agprs.to_string(),
+        known(kernel.sgprs),
+        kernel.lds_bytes.to_string(),
+        format!("{}{}", kernel.scratch_bytes, if kernel.dynamic_stack { "+" } else { "" }),
+        known(spills),
+        kernel.wave_size.to_string(),
+        kernel.occupancy.to_string(),
+        readable(&kernel.name),
+    ]
 }

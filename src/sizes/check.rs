@@ -36,17 +36,21 @@ impl Manifest {
                     check.matched += 1;
                 }
                 for (index, limit) in matcher.binding_limits(&matching) {
-                    problems.extend(violation(&self.entries[index], limit, object, symbol));
+                    let entry = &self.entries[index];
+                    let problem = violation(entry, limit, object, symbol);
+                    problems.extend(problem.or_else(|| unchecked(entry, limit, object, symbol)));
                 }
             }
             check.by_object.push(problems);
         }
-        let unused = self.entries.iter().zip(uses).filter(|(entry, usage)| match usage {
-            Use::None => entry.is_in(scope),
-            Use::Partial => scope.functions.is_unrestricted() && entry.is_in(scope),
+        let is_missed = |index: usize| match uses[index] {
+            Use::None => true,
+            // A filter may have left out the kernels that a glob matches.
+            Use::Partial => scope.functions.is_unrestricted() || !matcher.is_glob(index),
             Use::Full => false,
-        });
-        check.vanished = unused.map(|(entry, usage)| vanished(entry, usage)).collect();
+        };
+        let missed = (0..uses.len()).filter(|&it| is_missed(it) && self.entries[it].is_in(scope));
+        check.vanished = missed.map(|index| vanished(&self.entries[index], uses[index])).collect();
         check
     }
 
@@ -70,15 +74,19 @@ impl Entry {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Use {
     None,
-    /// It limits a resource that no matching symbol records.
+    /// It limits a resource, and matches no kernel.
     Partial,
     Full,
 }
 
 impl Use {
     fn of(entry: &Entry, symbol: &Symbol) -> Self {
-        let is_measured = |limit: &Limit| symbol.amount(limit.quantity()).is_some();
-        if entry.limits.iter().all(is_measured) { Self::Full } else { Self::Partial }
+        let is_of_size = |limit: &Limit| limit.quantity() == Quantity::Size;
+        if symbol.is_kernel || entry.limits.iter().all(is_of_size) {
+            Self::Full
+        } else {
+            Self::Partial
+        }
     }
 }
 
@@ -101,11 +109,29 @@ fn violation(
     Some(Problem { quantity, line: Some(entry.line), ..problem })
 }
 
+fn unchecked(
+    entry: &Entry,
+    limit: &Limit,
+    object: &ObjectSizes,
+    symbol: &Symbol,
+) -> Option<Problem> {
+    let &Limit::AtMost(quantity, budget) = limit else { return None };
+    let doubt = symbol.doubt(quantity, budget)?;
+    let message = format!("{quantity} cannot be shown to be {limit}: {doubt}");
+    Some(Problem {
+        quantity,
+        expected: Some(budget),
+        actual: None,
+        line: Some(entry.line),
+        ..Problem::about(ProblemKind::Unchecked, object.target, symbol, message)
+    })
+}
+
 fn vanished(entry: &Entry, usage: Use) -> Problem {
     let size = entry.limits.iter().find(|limit| limit.quantity() == Quantity::Size);
     let message = match (usage, size) {
         (Use::Partial, _) => {
-            "no kernel that this entry matches records the resource it limits".to_owned()
+            "this entry limits a kernel's resources, and matches no kernel".to_owned()
         }
         (_, Some(size)) => format!("vanished: no symbol matches this entry (size {size})"),
         (_, None) => "vanished: no symbol matches this entry".to_owned(),

@@ -1,7 +1,7 @@
 //! Decides which limits of a manifest bind each symbol.
 //!
 //! An exact name overrides globs, and among exact names a narrower target or member overrides a
-//! wider one. Both go key by key, so that a recorded size does not switch off a glob's VGPR budget.
+//! wider one. Both go key by key, so that a recorded size switches off no budget.
 
 use std::collections::{HashMap, HashSet};
 
@@ -86,7 +86,11 @@ impl<'a> Matcher<'a> {
             self.is_glob[loser],
         ) {
             (true, _) => false,
-            (false, true) => limit.quantity() == lost.quantity(),
+            (false, true) => {
+                // An exact `max` also frees a symbol from a glob's `size`, but not the reverse.
+                limit.is_like(lost)
+                    || matches!(lost, Limit::Size(..)) && limit.quantity() == Quantity::Size
+            }
             (false, false) => {
                 limit.is_like(lost) && narrowness(&entries[entry]) > narrowness(&entries[loser])
             }

@@ -6,6 +6,7 @@ mod consistency;
 mod manifest;
 mod matching;
 mod problem;
+mod resources;
 #[cfg(test)]
 mod tests;
 mod update;
@@ -13,16 +14,20 @@ mod update;
 use std::collections::HashMap;
 use std::fmt;
 
+use rayon::prelude::*;
 use serde::Serialize;
 use wavemend_decoder::Target;
 
 pub use self::check::Check;
 pub use self::manifest::Manifest;
 pub use self::problem::{Problem, ProblemKind};
+use self::resources::CalleeSpills;
+pub(crate) use self::resources::kernels;
 pub use self::update::Update;
 use crate::NameFilter;
 use crate::code_object::{CodeObject, Kernel, Source};
 use crate::lift::Program;
+use crate::usage::CallGraph;
 
 /// What to measure.
 #[derive(Clone, Debug, Default)]
@@ -30,7 +35,7 @@ use crate::lift::Program;
 pub struct SizeOptions {
     /// Globs over functions.
     pub functions: NameFilter,
-    /// Whether to read each kernel's registers and memory from the metadata.
+    /// Whether to find each kernel's registers and memory, in its declarations and its code.
     pub resources: bool,
     /// Whether to look up where each function starts in its source.
     pub sources: bool,
@@ -69,6 +74,8 @@ pub struct Symbol {
     /// The source line of its first instruction, if that was asked for.
     #[serde(skip)]
     pub source: Option<Box<Source>>,
+    #[serde(skip)]
+    callee_spills: CalleeSpills,
 }
 
 /// What a manifest can limit.
@@ -118,9 +125,32 @@ impl Symbol {
             Quantity::Lds => Some(kernel?.lds_bytes.into()),
             Quantity::Scratch => Some(kernel?.scratch_bytes.into()),
             Quantity::Spills => {
-                let counts = [kernel?.vgpr_spills, kernel?.sgpr_spills].into_iter().flatten();
-                counts.map(u64::from).reduce(|sum, count| sum + count)
+                Some(u64::from(kernel?.vgpr_spills?) + u64::from(kernel?.sgpr_spills?))
             }
+        }
+    }
+
+    /// Why a kernel may use more than `budget`, although its [amount](Self::amount) is no more.
+    fn doubt(&self, quantity: Quantity, budget: u64) -> Option<String> {
+        let Some(kernel) = &self.resources else {
+            let is_needed = self.is_kernel && quantity != Quantity::Size;
+            return is_needed.then(|| "its resources were not measured".to_owned());
+        };
+        let Some(amount) = self.amount(quantity) else {
+            return Some("the code object does not record it".to_owned());
+        };
+        match (quantity, &self.callee_spills) {
+            (Quantity::Scratch, _) if kernel.dynamic_stack => {
+                Some(format!("it has a dynamic stack beyond its fixed {amount} bytes"))
+            }
+            (Quantity::Spills, CalleeSpills::Unknown) => {
+                Some("it may call code that could not be followed".to_owned())
+            }
+            (Quantity::Spills, CalleeSpills::AtMost(most, callee)) if amount + most > budget => {
+                let callee = crate::demangle(callee);
+                Some(format!("its callees, such as {callee}, may add up to {most} to its {amount}"))
+            }
+            _ => None,
         }
     }
 }
@@ -128,17 +158,19 @@ impl Symbol {
 /// Measures every function symbol, and checks its size against the code.
 pub fn measure(object: &CodeObject<'_>, options: &SizeOptions) -> ObjectSizes {
     let program = Program::new(object);
-    let kernels = if options.resources { object.kernels() } else { Vec::new() };
-    let kernels: HashMap<&str, &Kernel> = kernels.iter().map(|it| (&*it.name, it)).collect();
+    let mut kernels =
+        if options.resources { measure_kernels(&program, options) } else { HashMap::new() };
     let (mut symbols, mut problems) = (Vec::new(), Vec::new());
     for stored in object.function_symbols().iter().filter(|it| options.functions.matches(&it.name))
     {
+        let (resources, callee_spills) = kernels.remove(&(stored.address, &*stored.name)).unzip();
         let symbol = Symbol {
             name: stored.name.to_string(),
             address: stored.address,
             size: consistency::size_of(&program, stored),
             is_kernel: stored.descriptor.is_some(),
-            resources: kernels.get(&*stored.name).map(|&kernel| Box::new(kernel.clone())),
+            resources: resources.map(Box::new),
+            callee_spills: callee_spills.unwrap_or_default(),
             source: options
                 .sources
                 .then(|| object.source_line(stored.entry))
@@ -150,6 +182,22 @@ pub fn measure(object: &CodeObject<'_>, options: &SizeOptions) -> ObjectSizes {
         symbols.push(symbol);
     }
     ObjectSizes { member: None, target: object.target(), symbols, problems }
+}
+
+/// By address and name.
+fn measure_kernels<'a>(
+    program: &Program<'a>,
+    options: &SizeOptions,
+) -> HashMap<(u64, &'a str), (Kernel, CalleeSpills)> {
+    let (object, graph) = (program.object(), CallGraph::new(program));
+    let kernels: Vec<_> = object.kernels().into_iter().zip(object.kernel_symbols()).collect();
+    (kernels.into_par_iter())
+        .filter(|(kernel, _)| options.functions.matches(&kernel.name))
+        .map(|(mut kernel, (symbol, descriptor))| {
+            let spills = resources::measure(&graph, symbol, &descriptor, &mut kernel);
+            ((symbol.address, &*symbol.name), (kernel, spills))
+        })
+        .collect()
 }
 
 /// The symbols whose size disagrees with their code or with their other table, each with the size

@@ -55,10 +55,11 @@ pub enum ProblemKind {
     ZeroSize,
     TablesDisagree,
     PrefetchPastCode,
+    Unchecked,
 }
 
 #[rustfmt::skip]
-const KINDS: [(ProblemKind, &str, &str); 11] = {
+const KINDS: [(ProblemKind, &str, &str); 12] = {
     use ProblemKind::*;
     [
         (SizeMismatch,         "size-mismatch",            "A symbol's size is not the one in the manifest"),
@@ -72,6 +73,7 @@ const KINDS: [(ProblemKind, &str, &str); 11] = {
         (ZeroSize,             "size-zero",                "A function has code, but its symbol has size 0"),
         (TablesDisagree,       "size-tables-disagree",     "`.symtab` and `.dynsym` give different sizes"),
         (PrefetchPastCode,     "prefetch-past-code",       "A kernel's `inst_pref_size` reaches past its code"),
+        (Unchecked,            "budget-unchecked",         "A kernel cannot be shown to keep a budget in the manifest"),
     ]
 };
 

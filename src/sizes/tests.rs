@@ -12,6 +12,7 @@ fn object(target: &str, symbols: &[(&str, u64)]) -> ObjectSizes {
         is_kernel: false,
         resources: None,
         source: None,
+        callee_spills: CalleeSpills::None,
     };
     let symbols = symbols.iter().map(symbol).collect();
     ObjectSizes { member: None, target: target.parse().unwrap(), symbols, problems: Vec::new() }
@@ -63,12 +64,21 @@ fn every_copy_must_pass() {
 
 #[test]
 fn an_exact_name_overrides_globs() {
-    let manifest = "symbol = [{ name = '*', max = 10 }, { name = 'ns::big', size = 100 }]";
+    let manifest = "symbol = [{ name = '*', max = 10 }, { name = 'ns::big', max = 100 }]";
     assert_eq!(check(manifest, &[object("gfx900", &[("_ZN2ns3bigEv", 100), ("f", 8)])]), []);
     assert_eq!(
         check(manifest, &[object("gfx900", &[("_ZN2ns3bigEv", 100), ("f", 12)])]),
         [OverBudget]
     );
+}
+
+#[test]
+fn a_recorded_size_switches_off_no_budget() {
+    let objects = [object("gfx900", &[("big", 100), ("small", 8)])];
+    let with_budget =
+        |most| format!("{}\n[[symbol]]\nname = '*'\nmax = {most}", update("", &objects));
+    assert_eq!(check(&with_budget(100), &objects), []);
+    assert_eq!(check(&with_budget(99), &objects), [OverBudget]);
 }
 
 #[test]
@@ -103,7 +113,12 @@ fn an_entry_that_matches_nothing_fails_unless_it_is_filtered_out() {
 #[test]
 fn a_budget_that_nothing_is_measured_against_fails() {
     let manifest = "symbol = [{ name = 'f', max_vgprs = 8 }]";
-    assert_eq!(check(manifest, &[object("gfx900", &[("f", 8)])]), [Vanished]);
+    let mut objects = [object("gfx900", &[("f", 8)])];
+    assert_eq!(check(manifest, &objects), [Vanished]);
+    let scope = Scope { functions: NameFilter::new(["f"]), ..Scope::default() };
+    assert_eq!(check_in(&scope, manifest, &objects), [Vanished]);
+    objects[0].symbols[0].is_kernel = true;
+    assert_eq!(check(manifest, &objects), [Unchecked]);
 }
 
 #[test]

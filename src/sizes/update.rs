@@ -89,7 +89,7 @@ impl Manifest {
                 let matching = matcher.entries(object, symbol);
                 matching.iter().for_each(|&index| _ = by_target[index].get_or_insert_default());
                 let limits = matcher.binding_limits(&matching);
-                // An exact size would switch off a glob's `max`.
+                // Where a `max` limits the size, its author lets it vary.
                 if !limits_size(&limits) {
                     new.entry(key).or_default().insert(symbol.size);
                 }

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use wavemend_decoder::Family;
+use wavemend_decoder::{Family, Registers};
 
 use super::code::Expected;
 use super::image::{Image, Symbol, V2_HEADER_SIZE, number};
 use super::places::Places;
-use super::{Result, VerifyError, ensure};
+use super::{Result, VerifyError, ensure, units};
 use crate::edits::RegisterCounts;
 
 // Offsets in a descriptor, which a v2 header shares but for the third resource word.
@@ -109,7 +109,9 @@ pub(super) fn check(places: &Places<'_, '_>, kernel: &Kernel<'_>) -> Result<()> 
         );
     }
     if let Some(&wanted) = wanted {
-        ensure!(fields.has_registers(wanted), "{name} has fewer registers than it needs");
+        let named =
+            if fields.is_unified() { named_registers(places, kernel) } else { Default::default() };
+        ensure!(fields.has_registers(wanted, named), "{name} has fewer registers than it needs");
     }
     let mut bytes = old.iter().zip(new).zip(&fields.excused);
     ensure!(
@@ -117,6 +119,30 @@ pub(super) fn check(places: &Places<'_, '_>, kernel: &Kernel<'_>) -> Result<()> 
         "the descriptor of {name} has changed"
     );
     Ok(())
+}
+
+/// The vector registers that the kernel's own instructions name, in the old code and in the new.
+/// Without a size, its code cannot be told from what follows it.
+fn named_registers(places: &Places<'_, '_>, kernel: &Kernel<'_>) -> [RegisterCounts; 2] {
+    let files = places.files;
+    let region = places.spans.binary_search_by_key(&kernel.starts[0], |it| it[0].addresses.start);
+    [0, 1].map(|side| {
+        let mut counts = RegisterCounts::default();
+        let Ok(region) = region else { return counts };
+        let span = &places.spans[region][side];
+        let code = span.addresses.start..span.sized_end.unwrap_or(span.addresses.start);
+        let units = units::decode([&files.old, &files.new][side], files.isa, code);
+        for instruction in units.iter().filter_map(|unit| unit.instruction()) {
+            for access in instruction.effects().accesses() {
+                let [vgprs, agprs] = [Registers::VGPRS, Registers::AGPRS].map(|file| {
+                    let used = access.registers.intersection(file);
+                    used.map_or(0, |used| used.first() + used.count() - file.first())
+                });
+                counts = counts.max(RegisterCounts::new(vgprs, agprs, 0));
+            }
+        }
+        counts
+    })
 }
 
 struct Fields<'f> {
@@ -148,7 +174,7 @@ impl Fields<'_> {
     }
 
     /// Counts may only rise.
-    fn has_registers(&mut self, wanted: RegisterCounts) -> bool {
+    fn has_registers(&mut self, wanted: RegisterCounts, named: [RegisterCounts; 2]) -> bool {
         let [vgprs, agprs, sgprs] = [wanted.vgprs, wanted.agprs, wanted.sgprs].map(u64::from);
         let is_wave32 = self.family >= Family::Gfx101 && self.read(PROPERTIES, 10, 1)[1] == 1;
         let block = match self.family {
@@ -159,8 +185,12 @@ impl Fields<'_> {
         // Each count as (word, shift, width), its unit, and how many it must cover.
         let mut counts = vec![((RESOURCES_1, 0, 6), block, vgprs.max(agprs))];
         if self.is_unified() {
-            let offset = 4 * (self.read(RESOURCES_3, 0, 6)[1] + 1);
-            counts.push(((RESOURCES_3, 0, 6), 4, vgprs));
+            let [old_offset, offset] = self.read(RESOURCES_3, 0, 6).map(|blocks| 4 * (blocks + 1));
+            // AGPRs that lay among the VGPRs may stay there. AGPRs that move must still fit.
+            let were_mixed = u64::from(named[0].vgprs) > old_offset && named[0].agprs > 0;
+            let is_moved = offset != old_offset;
+            let agprs = if is_moved { agprs.max(named[1].agprs.into()) } else { agprs };
+            counts.push(((RESOURCES_3, 0, 6), 4, if were_mixed && !is_moved { 0 } else { vgprs }));
             counts.extend((agprs > 0).then_some(((RESOURCES_1, 0, 6), block, offset + agprs)));
         }
         if self.family < Family::Gfx101 {

@@ -1,5 +1,6 @@
 //! Reading one code object.
 
+use wavemend::decoder::{Family, Processor};
 use wavemend::{CodeObject, ObjectError};
 
 use crate::support::llvm;
@@ -48,5 +49,86 @@ fn resources_are_those_that_the_compiler_reports() {
             assert_eq!(found(|it| it.lds_bytes), reported("; LDSByteSize: "), "{target}");
             assert_eq!(found(|it| it.occupancy), reported("; Occupancy: "), "{target}");
         }
+    }
+}
+
+/// A kernel for each shape: its last VGPR and SGPR, its bytes of LDS, and its workgroup size.
+fn kernels_of(shapes: &[(u32, u32, u32, u32)], is_size_required: bool) -> String {
+    let mut source = String::new();
+    for (number, (vgpr, sgpr, lds, size)) in shapes.iter().enumerate() {
+        let required = if is_size_required {
+            format!("!reqd_work_group_size !{number}")
+        } else {
+            String::new()
+        };
+        source += &format!(
+            "define amdgpu_kernel void @k{number}() \"amdgpu-lds-size\"=\"{lds}\"
+                 \"amdgpu-flat-work-group-size\"=\"{size},{size}\" {required} {{
+               call void asm sideeffect \"\", \"~{{v{vgpr}}},~{{s{sgpr}}}\"()
+               ret void
+             }}
+             !{number} = !{{i32 {size}, i32 1, i32 1}}\n"
+        );
+    }
+    source
+}
+
+/// Each kernel's occupancy by the compiler's account, and the assembly.
+fn compiled_occupancy(target: &str, source: &str) -> (Vec<u32>, String) {
+    let assembly = llvm::compile_ir(target, source.as_bytes(), "-O0");
+    let values = assembly.lines().filter_map(|line| line.strip_prefix("; Occupancy: "));
+    (values.map(|it| it.parse().unwrap()).collect(), assembly)
+}
+
+fn occupancy(target: &str, assembly: &str) -> Vec<u32> {
+    let object = llvm::assemble_relocatable(target, assembly);
+    CodeObject::parse(&object).unwrap().kernels().iter().map(|it| it.occupancy).collect()
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn every_processor_has_the_limits_that_the_compiler_gives_it() {
+    let mut shapes = Vec::new();
+    shapes.extend([0, 24, 40, 64, 84, 96, 120, 168, 250].map(|vgpr| (vgpr, 0, 0, 256)));
+    shapes.extend([50, 66, 80, 95].map(|sgpr| (0, sgpr, 0, 256)));
+    shapes.extend([2048, 9000, 32000].map(|lds| (0, 0, lds, 192)));
+    shapes.extend([32, 64, 128, 320, 768, 1024].map(|size| (0, 0, 0, size)));
+    let source = kernels_of(&shapes, true);
+
+    // LLVM 22 has dropped these two.
+    for processor in Processor::all().filter(|it| !["gfx940", "gfx941"].contains(&it.name())) {
+        let has_modes = (Family::Gfx101..Family::Gfx125).contains(&processor.family());
+        let modes: &[&str] = if has_modes { &["", "+wavefrontsize64", "+cumode"] } else { &[""] };
+        for mode in modes {
+            let target = format!("{processor} {mode}");
+            let (expected, assembly) = compiled_occupancy(&target, &source);
+            assert_eq!(expected.len(), shapes.len());
+
+            // The compiler pads the register counts to suit the other limits, which would hide those.
+            let mut vgprs = shapes.iter().map(|shape| shape.0 + 1);
+            let mut sgprs = shapes.iter().map(|shape| shape.1 + 1);
+            let unpadded = assembly.lines().map(|line| match line.trim().split_once(' ') {
+                Some((key @ ".amdhsa_next_free_vgpr", _)) => {
+                    format!("{key} {}\n", vgprs.next().unwrap())
+                }
+                Some((key @ ".amdhsa_next_free_sgpr", _)) => {
+                    format!("{key} {}\n", sgprs.next().unwrap())
+                }
+                _ => format!("{line}\n"),
+            });
+            let unpadded: String = unpadded.collect();
+            assert_eq!((vgprs.next(), sgprs.next()), (None, None));
+            assert_eq!(occupancy(&target, &unpadded), expected, "{target}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn whole_workgroups_count_without_a_required_size() {
+    let source = kernels_of(&[(0, 0, 0, 192), (0, 0, 0, 640), (0, 0, 9000, 320)], false);
+    for target in llvm::FAMILIES {
+        let (expected, assembly) = compiled_occupancy(target, &source);
+        assert_eq!(occupancy(target, &assembly), expected, "{target}");
     }
 }

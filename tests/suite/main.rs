@@ -1,6 +1,7 @@
 //! The integration tests. They share one binary, so that they are linked once.
 
 mod boundaries;
+mod budgets;
 mod cases;
 mod cli;
 mod code_object;

@@ -113,3 +113,71 @@ fn lost_occupancy_is_reported_and_what_cannot_launch_is_refused() {
     let error = scratch.wavemend("patch k.co --script p.toml -o refused.co").exits(2).stderr;
     assert!(error.contains("workgroup of 1024") && !scratch.path("refused.co").exists(), "{error}");
 }
+
+/// A gfx942 kernel with 64 vector registers, and a callee `f` that uses a31.
+fn hand_written(offset: u32, body: &str, keys: Option<&str>) -> Vec<u8> {
+    let directives = format!(
+        ".amdhsa_next_free_vgpr 64\n.amdhsa_accum_offset {offset}\n.amdhsa_next_free_sgpr 58"
+    );
+    let source =
+        llvm::kernel_with("gfx942", "k", &format!("s_nop 0\n{body}\ns_endpgm"), &directives)
+            + &llvm::function("f", "s_waitcnt 0\nv_accvgpr_write_b32 a31, 0\ns_setpc_b64 s[30:31]")
+            + &keys.map(|keys| llvm::note("k", keys)).unwrap_or_default();
+    llvm::assemble("gfx942", &source)
+}
+
+/// `accum_offset` and the allocation, once `code` is inserted.
+#[track_caller]
+fn layout_with(object: &[u8], code: &str) -> [u32; 2] {
+    let patched = apply_script(object, &inserting("k", code)).unwrap();
+    ["accum_offset", "next_free_vgpr"].map(|it| in_descriptor(&patched, "k", it))
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn agprs_in_use_stay_inside_the_allocation() {
+    let no_agprs = ".vgpr_count: 32\n.agpr_count: 0";
+    let call = "s_getpc_b64 s[4:5]\ns_add_u32 s4, s4, f@rel32@lo+4\n\
+                s_addc_u32 s5, s5, f@rel32@hi+12\ns_swappc_b64 s[30:31], s[4:5]";
+    for (body, keys, allocated) in [
+        ("v_accvgpr_write_b32 a31, 0", no_agprs, 80),
+        ("v_accvgpr_write_b32 a3, 0", no_agprs, 64),
+        (call, no_agprs, 80),
+        ("", ".agpr_count: 32", 80),
+    ] {
+        let object = hand_written(32, body, Some(keys));
+        assert_eq!(layout_with(&object, "v_mov_b32 v40, 0"), [44, allocated], "{body}");
+    }
+
+    // With no callee in sight, only the descriptor says what the call may use.
+    let source = llvm::kernel("gfx942", "k", "s_nop 0\ns_swappc_b64 s[30:31], s[4:5]\ns_endpgm");
+    let object = llvm::assemble("gfx942", &(source + &llvm::note("k", no_agprs)));
+    assert_eq!(layout_with(&object, "v_mov_b32 v40, 0"), [44, 80]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn the_rounding_of_an_allocation_is_not_taken_for_agprs() {
+    for keys in [None, Some(".vgpr_count: 60")] {
+        let object = hand_written(60, "v_mov_b32 v59, 0", keys);
+        assert_eq!(layout_with(&object, "v_mov_b32 v60, 0"), [64, 64]);
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_new_agpr_is_none_of_the_vgprs_in_use() {
+    let object = hand_written(32, "v_mov_b32 v32, 0\nv_mov_b32 v59, 0", None);
+    assert_eq!(layout_with(&object, "v_accvgpr_write_b32 a7, 0"), [60, 72]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_register_that_is_used_under_both_names_keeps_them() {
+    let body = "v_mov_b32 v32, 0\nv_accvgpr_read_b32 v0, a0\nv_accvgpr_write_b32 a8, 0";
+    let object = hand_written(32, body, None);
+    assert_eq!(layout_with(&object, "v_mov_b32 v70, 0"), [32, 72]);
+    assert_eq!(layout_with(&object, "v_accvgpr_write_b32 a39, 0"), [32, 72]);
+    let error = apply_script(&object, &inserting("k", "v_mov_b32 v40, 0")).unwrap_err();
+    assert!(error.contains("v40 and a8 are one register"), "{error}");
+}

@@ -82,3 +82,39 @@ fn a_raise_excuses_nothing_else_in_the_note() {
     wrong[owner - 6] = 0x7f;
     assert!(wavemend::verify(&old, &wrong, Some(&raised.map)).is_err());
 }
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_generic_target_launches_what_its_members_do() {
+    for target in ["gfx1200 +cumode", "gfx12-generic +cumode"] {
+        let old = build(target, "~{v79}", 1024);
+        assert!(try_edit(&old, &raising(96, 0, 0)).is_ok(), "{target}");
+        let error = try_edit(&old, &raising(97, 0, 0)).unwrap_err().to_string();
+        assert!(error.contains("workgroup of 1024"), "{target}: {error}");
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_note_that_claims_too_large_a_workgroup_excuses_no_raise() {
+    let directives = ".amdhsa_next_free_vgpr 100\n.amdhsa_next_free_sgpr 64";
+    let source = llvm::kernel_with("gfx900", "k", "s_endpgm", directives)
+        + &llvm::note("k", ".vgpr_count: 100\n.max_flat_workgroup_size: 1024");
+    let old = llvm::assemble("gfx900", &source);
+    assert!(try_edit(&old, &raising(128, 0, 0)).is_ok());
+    let error = try_edit(&old, &raising(129, 0, 0)).unwrap_err().to_string();
+    assert!(error.contains("workgroup of 512"), "{error}");
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn the_verifier_sees_agprs_pushed_out_of_the_allocation() {
+    let source = llvm::kernel("gfx942", "k", "v_accvgpr_write_b32 a31, 0\ns_endpgm");
+    let old = llvm::assemble("gfx942", &source);
+    let raised = try_edit(&old, &raising(41, 0, 0)).unwrap();
+    let mut wrong = raised.bytes.to_vec();
+    let vgpr_blocks = section(&wrong, ".rodata").start + 48;
+    wrong[vgpr_blocks] -= 1;
+    assert!(wavemend::verify(&old, &raised.bytes, Some(&raised.map)).is_ok());
+    assert!(wavemend::verify(&old, &wrong, Some(&raised.map)).is_err());
+}

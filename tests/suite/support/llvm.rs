@@ -99,6 +99,24 @@ pub(crate) fn kernel_with(target: &str, name: &str, body: &str, directives: &str
     )
 }
 
+/// The assembly of a metadata note for one kernel. `keys`, a `.key: value` on each line, add to the
+/// required ones or replace them.
+pub(crate) fn note(name: &str, keys: &str) -> String {
+    let required = format!(
+        ".name: {name}\n.symbol: {name}.kd\n.kernarg_segment_size: 0\n.kernarg_segment_align: 4\n\
+         .group_segment_fixed_size: 0\n.private_segment_fixed_size: 0\n.wavefront_size: 64\n\
+         .sgpr_count: 64\n.vgpr_count: 64\n.max_flat_workgroup_size: 256\n"
+    );
+    let lines = required.lines().chain(keys.lines());
+    let keys: std::collections::BTreeMap<_, _> =
+        lines.filter_map(|it| it.split_once(':')).collect();
+    let keys: String = keys.iter().map(|(key, value)| format!("    {key}:{value}\n")).collect();
+    format!(
+        ".amdgpu_metadata\n---\namdhsa.version: [1, 2]\namdhsa.kernels:\n  -\n{keys}...\n\
+         .end_amdgpu_metadata\n"
+    )
+}
+
 /// Compiles HIP to a host library with debug lines, for gfx90a and gfx1100.
 #[track_caller]
 pub(crate) fn hip_library(source: &str) -> Vec<u8> {

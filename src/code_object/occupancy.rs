@@ -1,0 +1,80 @@
+//! How many waves of a kernel fit on a SIMD, counted as LLVM 22 does.
+
+use wavemend_decoder::{Family, WaveSize};
+
+use super::KernelDescriptor;
+
+#[derive(Clone, Copy)]
+pub(super) struct Workgroup {
+    /// In work-items.
+    pub size: u32,
+    /// Otherwise a launch may use a smaller one.
+    pub is_required: bool,
+    pub lds_bytes: u32,
+}
+
+pub(super) fn waves(
+    descriptor: &KernelDescriptor,
+    sgprs: Option<u32>,
+    workgroup: Option<Workgroup>,
+) -> u32 {
+    let by_workgroups = workgroup.and_then(|it| waves_by_workgroups(descriptor, it));
+    let limits = [by_workgroups, waves_by_sgprs(descriptor, sgprs)].into_iter().flatten();
+    limits.fold(waves_by_vgprs(descriptor), u32::min)
+}
+
+/// The most work-items whose waves all find their vector registers at once, as a launch requires.
+pub(crate) fn largest_workgroup(descriptor: &KernelDescriptor) -> u32 {
+    waves_by_vgprs(descriptor) * simds(descriptor) * lanes(descriptor)
+}
+
+pub(super) fn lanes(descriptor: &KernelDescriptor) -> u32 {
+    if descriptor.wave_size() == WaveSize::Wave32 { 32 } else { 64 }
+}
+
+/// Whether the processor pairs compute units of two SIMDs each.
+fn has_paired_units(descriptor: &KernelDescriptor) -> bool {
+    (Family::Gfx101..Family::Gfx125).contains(&descriptor.processor().family())
+}
+
+/// How many compute units the waves of one workgroup are spread over.
+fn compute_units(descriptor: &KernelDescriptor) -> u32 {
+    if has_paired_units(descriptor) && descriptor.spans_two_compute_units() { 2 } else { 1 }
+}
+
+fn simds(descriptor: &KernelDescriptor) -> u32 {
+    compute_units(descriptor) * if has_paired_units(descriptor) { 2 } else { 4 }
+}
+
+fn waves_by_vgprs(descriptor: &KernelDescriptor) -> u32 {
+    let allocated = descriptor.allocated_vgprs().into();
+    descriptor.processor().waves_with_vgprs(allocated, descriptor.wave_size())
+}
+
+fn waves_by_sgprs(descriptor: &KernelDescriptor, sgprs: Option<u32>) -> Option<u32> {
+    // The descriptor counts in blocks of 8, and not every limit is a multiple of that.
+    let allocated = u32::from(descriptor.allocated_sgprs()?);
+    let sgprs = sgprs?.clamp(allocated - 7, allocated);
+    // The most SGPRs with which 10 waves fit, then 9, and so on.
+    let limits: &[u32] = match descriptor.processor().family() {
+        Family::Gfx6 | Family::Gfx7 => &[48, 56, 64, 72, 80],
+        _ => &[80, 88, 100],
+    };
+    Some(10 - limits.partition_point(|&limit| limit < sgprs) as u32)
+}
+
+/// Wave slots, barriers and LDS go to whole workgroups.
+fn waves_by_workgroups(descriptor: &KernelDescriptor, workgroup: Workgroup) -> Option<u32> {
+    const BARRIERS_PER_UNIT: u32 = 16;
+    let processor = descriptor.processor();
+    let (units, simds) = (compute_units(descriptor), simds(descriptor));
+    let waves = workgroup.size.div_ceil(lanes(descriptor)).max(1);
+
+    let by_lds = (units * processor.lds_bytes()).checked_div(workgroup.lds_bytes);
+    // Before gfx10.3 the default maximum of 1,024 leaves slots empty that a smaller launch fills.
+    let is_full_size = workgroup.is_required || processor.family() >= Family::Gfx103;
+    let by_slots = is_full_size.then(|| simds * processor.max_waves() / waves);
+    let by_barriers = (workgroup.is_required && waves > 1).then_some(units * BARRIERS_PER_UNIT);
+    let workgroups = [by_lds, by_slots, by_barriers].into_iter().flatten().min()?;
+    Some(workgroups.saturating_mul(waves).div_ceil(simds).max(1))
+}

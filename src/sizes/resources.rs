@@ -1,0 +1,82 @@
+//! What kernels use, from their declarations and from the code that they can run.
+
+use rayon::prelude::*;
+
+use crate::NameFilter;
+use crate::code_object::{CodeObject, FunctionSymbol, Kernel, KernelDescriptor};
+use crate::lift::Program;
+use crate::usage::CallGraph;
+
+/// What the functions that a kernel calls may add to its spills. No note records that.
+#[derive(Clone, Debug, Default)]
+pub(super) enum CalleeSpills {
+    #[default]
+    None,
+    /// At most so many, and the function that may have the most.
+    AtMost(u64, String),
+    Unknown,
+}
+
+/// The kernels that `functions` matches. Where the note does not fit the descriptor, the code says
+/// how many registers are in use.
+pub(crate) fn kernels(object: &CodeObject<'_>, functions: &NameFilter) -> Vec<Kernel> {
+    let all = object.kernels().into_iter().zip(object.kernel_symbols());
+    let mut kernels: Vec<_> = all.filter(|(kernel, _)| functions.matches(&kernel.name)).collect();
+    if kernels.iter().any(|(kernel, _)| !kernel.is_note_consistent) {
+        let program = Program::new(object);
+        let graph = CallGraph::new(&program);
+        let doubtful = kernels.par_iter_mut().filter(|(kernel, _)| !kernel.is_note_consistent);
+        doubtful.for_each(|(kernel, (symbol, descriptor))| {
+            count_registers(&graph, &graph.run_by(symbol), descriptor, kernel);
+        });
+    }
+    kernels.into_iter().map(|(kernel, _)| kernel).collect()
+}
+
+/// For a budget, which takes no note on trust.
+pub(super) fn measure(
+    graph: &CallGraph<'_>,
+    symbol: &FunctionSymbol<'_>,
+    descriptor: &KernelDescriptor,
+    kernel: &mut Kernel,
+) -> CalleeSpills {
+    let reached = graph.run_by(symbol);
+    count_registers(graph, &reached, descriptor, kernel);
+
+    // Unread code in the kernel itself is covered by its note.
+    let is_unknown = |&position: &usize| {
+        let usage = graph.usage(position);
+        usage.runs_unread_code && (usage.has_indirect_call || !graph.is_kernel(position))
+    };
+    if reached.iter().any(is_unknown) {
+        return CalleeSpills::Unknown;
+    }
+    let callees = reached.iter().filter(|&&position| !graph.is_kernel(position));
+    let spills = callees.map(|&position| (u64::from(graph.usage(position).max_spills), position));
+    match spills.clone().max() {
+        Some((1.., worst)) => {
+            let name = graph.program.extents()[worst].name.to_string();
+            CalleeSpills::AtMost(spills.map(|it| it.0).sum(), name)
+        }
+        _ => CalleeSpills::None,
+    }
+}
+
+fn count_registers(
+    graph: &CallGraph<'_>,
+    reached: &[usize],
+    descriptor: &KernelDescriptor,
+    kernel: &mut Kernel,
+) {
+    let usage = graph.total(reached);
+    let declared = match descriptor.accumulation_offset() {
+        _ if kernel.is_note_consistent || !usage.may_hide_agprs() => kernel.noted_agprs,
+        // gfx908 allocates as many AGPRs as VGPRs.
+        None if descriptor.has_agprs() => kernel.vgprs,
+        _ => kernel.agprs,
+    };
+    kernel.agprs = declared.max(usage.counts.agprs.into());
+    kernel.vgprs = kernel.vgprs.max(descriptor.vgprs_for(usage.counts.vgprs.into(), kernel.agprs));
+    let sgprs = u32::from(usage.counts.sgprs) + 2 * u32::from(usage.uses_vcc);
+    kernel.sgprs = kernel.sgprs.map(|declared| declared.max(sgprs));
+}
