@@ -130,6 +130,11 @@ impl<'a> CodeObject<'a> {
         self.symbols.functions.iter().filter_map(|symbol| Some((symbol, symbol.descriptor?)))
     }
 
+    /// Whether a function without a descriptor is sure to be no kernel or shader.
+    pub(crate) fn describes_every_kernel(&self) -> bool {
+        target::is_for_hsa(&self.elf)
+    }
+
     pub(crate) fn elf(&self) -> &Elf<'a> {
         &self.elf
     }

@@ -39,6 +39,11 @@ pub(super) fn version(elf: &Elf<'_>) -> Result<u8, ObjectError> {
     }))
 }
 
+/// Only for HSA does every kernel have a descriptor.
+pub(super) fn is_for_hsa(elf: &Elf<'_>) -> bool {
+    elf.header.e_ident.os_abi.0 == OS_HSA
+}
+
 pub(super) fn target(elf: &Elf<'_>) -> Result<Target, ObjectError> {
     let flags = elf.header.e_flags.get(LE).0;
     let mach = flags as u8;

@@ -4,9 +4,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use wavemend_decoder::{Class, Instruction, Isa, Operation, WaveSize};
 
-use super::{Function, Program};
+use super::{Exit, Function, Program};
+use crate::code_object::elf::KERNEL_ALIGNMENT;
 use crate::code_object::{CodeObject, FunctionSymbol, KernelDescriptor};
 
 /// The code of one function. Symbols with the same address share it.
@@ -29,6 +31,8 @@ pub(crate) struct Extent<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
     Kernel(KernelDescriptor),
+    /// A kernel or a shader that has no descriptor.
+    EntryPoint,
     Callee,
     /// Code that no symbol covers and nothing refers to.
     Orphan,
@@ -213,6 +217,39 @@ pub(super) fn split_orphans<'a>(program: &Program<'a>) -> Vec<Extent<'a>> {
         }
     }
     split
+}
+
+/// Outside HSA no symbol says what the hardware starts. It is each function that is aligned as
+/// a kernel, that nothing refers to, and that shows no sign of the calling convention.
+pub(super) fn find_entry_points(program: &mut Program<'_>) {
+    let object = program.object();
+    if object.describes_every_kernel() {
+        return;
+    }
+    let survey = |extent: &Extent<'_>| {
+        let function = program.lift(extent);
+        (acts_as_callee(&function), possible_callees(extent, &function))
+    };
+    let (callees, targets): (Vec<bool>, Vec<Vec<u64>>) =
+        program.extents.par_iter().map(survey).unzip();
+    let pointers = object.code_pointers().iter().copied();
+    let referenced: FxHashSet<u64> = targets.into_iter().flatten().chain(pointers).collect();
+    for (extent, is_callee) in program.extents.iter_mut().zip(callees) {
+        if matches!(extent.kind, Kind::Callee)
+            && extent.start.is_multiple_of(KERNEL_ALIGNMENT)
+            && !is_callee
+            && !referenced.contains(&extent.start)
+        {
+            extent.kind = Kind::EntryPoint;
+        }
+    }
+}
+
+/// It starts by waiting for its caller, or it returns or makes a tail call.
+fn acts_as_callee(function: &Function) -> bool {
+    let leaves = |exit| matches!(exit, Exit::Return | Exit::ReturnOrTailCall | Exit::TailCall(_));
+    function.steps.first().is_some_and(|first| first.is(Class::WAIT))
+        || function.blocks.iter().any(|block| leaves(block.exit))
 }
 
 /// Every address that `function` refers to, but for the targets of its own branches.

@@ -132,8 +132,13 @@ impl Function {
     pub(crate) fn descriptor(&self) -> Option<KernelDescriptor> {
         match self.kind {
             Kind::Kernel(descriptor) => Some(descriptor),
-            Kind::Callee | Kind::Orphan => None,
+            Kind::EntryPoint | Kind::Callee | Kind::Orphan => None,
         }
+    }
+
+    /// Whether the hardware starts it, so that nothing ran before it.
+    pub(crate) fn is_entry_point(&self) -> bool {
+        matches!(self.kind, Kind::Kernel(_) | Kind::EntryPoint)
     }
 
     /// Whether every address that the code holds is known, so that its instructions can move apart.

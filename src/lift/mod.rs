@@ -53,6 +53,7 @@ impl<'a> Program<'a> {
             outlines: Mutex::default(),
         };
         program.extents = extents::split_orphans(&program);
+        extents::find_entry_points(&mut program);
         wave_size::assign(&mut program);
         program.callees.resize_with(program.extents.len(), OnceLock::new);
         program

@@ -10,6 +10,7 @@ mod containers;
 mod control_flow;
 mod decoding;
 mod differential;
+mod entry_points;
 mod gate;
 mod manual;
 mod model;

@@ -192,7 +192,7 @@ pub(super) fn check(function: &Function, query: &Query<'_>, faults: &mut Vec<Fau
             function.live_steps().filter_map(|(index, step)| nsa_in_clause(function, index, step)),
         );
     }
-    if function.descriptor().is_some() && query.wants(ENTRY_VMEM, Note) {
+    if function.is_entry_point() && query.wants(ENTRY_VMEM, Note) {
         faults.extend(bare_entry(function));
     }
 }

@@ -49,7 +49,7 @@ pub(super) fn check(function: &Function, query: &Query<'_>, faults: &mut Vec<Fau
     if ![SGPR_SALU_WRITE, SGPR_VALU_WRITE].iter().any(|rule| query.wants(rule, Severity::Error)) {
         return;
     }
-    let entry = Marked(if function.descriptor().is_some() { 0 } else { Scalars::MAX });
+    let entry = Marked(if function.is_entry_point() { 0 } else { Scalars::MAX });
     let marked = dataflow::solve(function, &entry, |block, marked| {
         for (index, exit) in function.steps_of(block) {
             let [read, _] = scalars::used_by(function, &function.steps[index]);
