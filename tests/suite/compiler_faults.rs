@@ -70,6 +70,25 @@ fn llvm_22_waits_between_two_loads_of_one_register_on_gfx12() {
 
 #[test]
 #[ignore = "needs LLVM 22"]
+fn llvm_22_drops_the_wait_for_a_write_back_with_nothing_else_in_flight() {
+    let release = |before: &str| {
+        let module = format!(
+            "define amdgpu_kernel void @k(ptr addrspace(1) %data, ptr addrspace(1) %flag) {{
+               {before}
+               store atomic i32 1, ptr addrspace(1) %flag release, align 4
+               ret void
+             }}"
+        );
+        let bytes = assemble("gfx942", &compile_ir("gfx942", module.as_bytes(), ""));
+        let audit = audit(&CodeObject::parse(&bytes).unwrap(), &AuditOptions::default());
+        audit.findings.iter().map(|finding| finding.rule.id()).collect::<Vec<_>>()
+    };
+    assert_eq!(release("store i32 1, ptr addrspace(1) %data"), [""; 0]);
+    assert_eq!(release(""), ["writeback-wait"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
 fn llvm_misses_lds_before_a_back_edge_to_a_clause() {
     let looped = |loads: usize| {
         let load = |at: usize| {

@@ -12,6 +12,7 @@ mod decoding;
 mod differential;
 mod entry_points;
 mod gate;
+mod in_flight;
 mod manual;
 mod model;
 mod mutation;

@@ -10,6 +10,8 @@ use crate::support::llvm::{FAMILIES, assemble};
 use crate::support::{is_full_campaign, libclc, repository, vendor};
 
 const HAND_WRITTEN: &str = "amd-aiter";
+/// LLVM 22 and earlier omit this wait, as `compiler_faults` shows, so it is counted apart.
+const OMITTED_BY_LLVM: &str = "writeback-wait";
 
 #[derive(Default)]
 struct Totals {
@@ -44,7 +46,8 @@ impl Totals {
     }
 
     fn count(&self, severity: Severity) -> usize {
-        self.findings.iter().filter(|(key, _)| key.0 == severity).map(|(_, count)| count).sum()
+        let counts = |key: &(Severity, &str)| key.0 == severity && key.1 != OMITTED_BY_LLVM;
+        self.findings.iter().filter(|(key, _)| counts(key)).map(|(_, count)| count).sum()
     }
 
     fn print(&self, name: &str) {

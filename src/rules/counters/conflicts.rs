@@ -10,14 +10,22 @@ use crate::rules::{Rule, registry::*};
 
 /// Where a sample may be carried out as a plain load, and so overtake another sample.
 const POINT_SAMPLE_ACCELERATION: [&str; 3] = ["gfx1150", "gfx1151", "gfx1152"];
+const POINT_SAMPLES: [&str; 3] = ["image_sample", "image_sample_l", "image_sample_lz"];
+
+/// By a part of its name, the half of its data that a store reads from gfx11. The first match.
+const NARROW_STORES: [(&str, Half); 3] =
+    [("_d16_hi", Half::High), ("_store_b16", Half::Low), ("_store_b8", Half::Low)];
 
 pub(super) type Verdict = Option<(&'static Rule, Severity)>;
 
-pub(super) fn load_type(step: &Step) -> LoadType {
+pub(super) fn load_type(step: &Step, queues: Queues) -> LoadType {
     if step.is(Class::FLAT) {
         LoadType::Flat
     } else if step.is(Class::SAMPLER) {
-        LoadType::Sampler
+        let mut members = queues.processor.members();
+        let may_turn_plain = POINT_SAMPLES.contains(&step.instruction.mnemonic())
+            && members.any(|member| POINT_SAMPLE_ACCELERATION.contains(&member.name()));
+        if may_turn_plain { LoadType::PointSample } else { LoadType::Sampler }
     } else if step.is(Class::BVH) {
         LoadType::Bvh
     } else {
@@ -25,10 +33,24 @@ pub(super) fn load_type(step: &Step) -> LoadType {
     }
 }
 
+/// Whether `access` uses only the half of a VGPR that `entry` does not hold. Before gfx11 every
+/// compiler takes a store to read the whole register.
+fn is_other_half(entry: &Entry, step: &Step, access: &Access, family: Family) -> bool {
+    if entry.key.half == Half::Whole {
+        return false;
+    }
+    let is_stored = access.role == Role::Data && family >= Family::Gfx110;
+    let stored = NARROW_STORES
+        .iter()
+        .find(|(name, _)| is_stored && step.instruction.mnemonic().contains(name));
+    let half = stored.map_or(access.half, |&(_, half)| half);
+    half != Half::Whole && half != entry.key.half
+}
+
 /// `access` overlaps the registers of `entry`.
 pub(super) fn judge(entry: &Entry, step: &Step, access: &Access, queues: Queues) -> Verdict {
     let (rule, severity) = match (queues.counter(entry.key.queue), entry.key.hold) {
-        (Counter::VaVdst, _) => against_valu(entry, step, access),
+        (Counter::VaVdst, _) => against_valu(entry, step, access, queues),
         (_, Hold::Result | Hold::IsFirst(_)) => against_result(entry, step, access, queues),
         (_, Hold::Source) if access.is_write => against_source(entry, step),
         _ => None,
@@ -52,9 +74,7 @@ fn against_result(entry: &Entry, step: &Step, access: &Access, queues: Queues) -
     if entry.key.registers == Registers::SCC {
         return Some((BARRIER_SCC, Error));
     }
-    let is_other_half = entry.key.half != Half::Whole
-        && access.half != Half::Whole
-        && entry.key.half != access.half;
+    let is_other_half = is_other_half(entry, step, access, queues.family);
     if step.is(Class::VALU) && is_other_half {
         return Some((D16_PARTIAL_WRITE, Error));
     }
@@ -67,7 +87,7 @@ fn against_result(entry: &Entry, step: &Step, access: &Access, queues: Queues) -
     let queue = entry.key.queue;
     let is_vector_load = matches!(queue, Queue::VectorLoad | Queue::Sample | Queue::Bvh);
     if is_vector_load && step.is(Class::VMEM) {
-        if writes_in_order(entry.key.load_type, load_type(step), queues) {
+        if writes_in_order(entry.key.load_type, load_type(step, queues), queues) {
             return None;
         }
         // On gfx7 and gfx8 the second is nearly always global, and then in order too.
@@ -75,14 +95,14 @@ fn against_result(entry: &Entry, step: &Step, access: &Access, queues: Queues) -
         if is_untyped && step.is(Class::FLAT) && queues.family < Family::Gfx9 {
             return Some((FLAT_BOTH_COUNTERS, Note));
         }
-        // ACO exempts the two halves where LLVM does not.
-        let is_disputed = is_other_half && entry.key.load_type == load_type(step);
-        return Some((LOAD_WAW, if is_disputed { Warning } else { Error }));
+        // ACO exempts the two halves, and so does LLVM with true16.
+        let is_routine = is_other_half && entry.key.load_type == load_type(step, queues);
+        return Some((LOAD_WAW, if is_routine { Note } else { Error }));
     }
     if queue == Queue::Lds && step.is(Class::DS) && !step.is(Class::GDS) {
-        // ACO trusts LDS results to land in order. With true16, LLVM trusts those for two halves.
-        let is_routine = is_other_half && queues.family >= Family::Gfx110;
-        return Some((LOAD_WAW, if is_routine { Note } else { Warning }));
+        // ACO trusts LDS results to land in order. Shipped code does so to pack two halves.
+        let is_packing = access.half != Half::Whole && access.half != entry.key.half;
+        return Some((LOAD_WAW, if is_packing { Note } else { Warning }));
     }
     Some((if is_other_half { D16_PARTIAL_WRITE } else { LOAD_WAW }, Error))
 }
@@ -92,11 +112,7 @@ fn writes_in_order(first: LoadType, second: LoadType, queues: Queues) -> bool {
     match (first, second) {
         _ if queues.family >= Family::Gfx120 => false,
         // The LDS half of a flat load is an entry of its own.
-        (Plain | Flat, Plain) | (Bvh, Bvh) => true,
-        (Sampler, Sampler) => {
-            let mut members = queues.processor.members();
-            !members.any(|member| POINT_SAMPLE_ACCELERATION.contains(&member.name()))
-        }
+        (Plain | Flat, Plain) | (Sampler, Sampler) | (Bvh, Bvh) => true,
         _ => false,
     }
 }
@@ -116,9 +132,10 @@ fn against_source(entry: &Entry, step: &Step) -> Verdict {
     }
 }
 
-fn against_valu(entry: &Entry, step: &Step, access: &Access) -> Verdict {
+fn against_valu(entry: &Entry, step: &Step, access: &Access, queues: Queues) -> Verdict {
     match entry.key.hold {
         _ if step.is(Class::VALU) || !step.mode.is_expert => None,
+        _ if !access.is_write && is_other_half(entry, step, access, queues.family) => None,
         Hold::Result => Some((EXPERT_VALU_RESULT, Error)),
         // LLVM began to wait for this after release 22.
         _ => access.is_write.then_some((EXPERT_VALU_RESULT, Warning)),

@@ -20,6 +20,14 @@ pub(super) const NO_REGISTERS: Registers = Registers::new(0, 0);
 pub(super) enum Hold {
     /// Nothing: it stands for the newest operation of its queue.
     Newest,
+    /// Nothing: it stands for the newest load that an acquire could be made of.
+    CoherentLoad,
+    /// Nothing: it stands for the newest cache write-back.
+    Writeback,
+    /// Nothing: it stands for the newest store to scratch.
+    ScratchStore,
+    /// Nothing: it stands for the newest flat store, or for what a callee stored.
+    PossibleScratchStore,
     /// Registers that it has yet to write.
     Result,
     /// SCC, which a signal to this barrier has yet to write.
@@ -28,6 +36,8 @@ pub(super) enum Hold {
     Source,
     /// The memory that this step accesses.
     Memory(u32),
+    /// The memory that any step accesses in the stretch of code from this one on.
+    MemoryOfStretch(u32),
 }
 
 /// Vector loads of one type write their registers in order, up to gfx11.
@@ -36,6 +46,8 @@ pub(super) enum LoadType {
     Plain,
     Flat,
     Sampler,
+    /// A sample that may be carried out as a plain load, and so keeps its order with nothing.
+    PointSample,
     Bvh,
 }
 
@@ -50,6 +62,8 @@ pub(super) enum Doubt {
     Skipped,
     /// Newer compilers take it for done.
     Unenforced,
+    /// It is, if issue stalls when a counter is full. No compiler relies on that.
+    FullCounter,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,7 +74,8 @@ pub(super) struct Key {
     pub queue: Queue,
     pub load_type: LoadType,
     pub doubt: Option<Doubt>,
-    /// For a hold on sources, the queue of the access itself. Once that is done, so is the hold.
+    /// The queue of an operation that cannot finish before the hold ends: for an access's sources
+    /// the access itself, and for a VALU's operand another VALU that depends on it.
     pub owner: Option<Queue>,
 }
 
@@ -99,7 +114,7 @@ impl Entry {
             // Without `global_*` instructions, nearly every flat access is to global memory.
             Some(Doubt::Flat) if family < Family::Gfx9 => Severity::Note,
             Some(Doubt::Flat | Doubt::Aperture | Doubt::Skipped) => Severity::Warning,
-            Some(Doubt::Unenforced) => Severity::Note,
+            Some(Doubt::Unenforced | Doubt::FullCounter) => Severity::Note,
         }
     }
 
@@ -159,6 +174,14 @@ impl InFlight {
         }
     }
 
+    /// Adds `entry`, which may share its key with one that came by another path.
+    pub(super) fn merge(&mut self, entry: Entry) {
+        match self.entries.iter_mut().find(|known| known.key == entry.key) {
+            Some(known) => _ = known.join(&entry),
+            None => self.entries.push(entry),
+        }
+    }
+
     pub(super) fn footprint(&self) -> Footprint {
         self.entries.iter().map(|entry| entry.key.registers).collect()
     }
@@ -173,7 +196,7 @@ impl InFlight {
         let counter = queues.counter(queue);
         let capacity = queues.capacity(counter);
         let mut is_full = false;
-        for entry in &mut self.entries {
+        for entry in self.entries.iter_mut().filter(|it| it.key.doubt != Some(Doubt::FullCounter)) {
             if queues.order(entry.key.queue) == Some(order) {
                 entry.later = capacity.min(entry.later + 1);
                 match doubt {
@@ -185,9 +208,31 @@ impl InFlight {
                 entry.owner_later = capacity.min(entry.owner_later + 1);
             }
         }
-        // Issue stalls until the counter has room.
         if is_full {
-            self.wait(&Wait::NONE.with(counter, capacity), queues);
+            self.stall(counter, queues);
+        }
+    }
+
+    /// Issue stalls until `counter` has room. The results of loads stay behind, in doubt.
+    fn stall(&mut self, counter: Counter, queues: Queues) {
+        let capacity = queues.capacity(counter);
+        let wait = Wait::NONE.with(counter, capacity);
+        let is_pushed_out = |entry: &&Entry| {
+            entry.key.hold == Hold::Result
+                && counter != Counter::VaVdst
+                && entry.is_retired_by(&wait, queues)
+        };
+        let pushed_out: Vec<Entry> = self.entries.iter().filter(is_pushed_out).copied().collect();
+        self.wait(&wait, queues);
+        for mut entry in pushed_out {
+            entry.key.doubt = Some(Doubt::FullCounter);
+            // So that it does not spoil the counts of later operations.
+            if entry.key.load_type == LoadType::Flat {
+                entry.key.load_type = LoadType::Plain;
+            }
+            // Any wait on the counter retires it, and another stall does not.
+            (entry.later, entry.sure_later) = (capacity - 1, capacity - 1);
+            self.merge(entry);
         }
     }
 

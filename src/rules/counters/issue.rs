@@ -1,11 +1,12 @@
 //! What an instruction puts in flight.
 
-use wavemend_decoder::{Access, Class, Counter, Family, Half, Operation, Registers, Role};
+use wavemend_decoder::{Access, Class, Counter, Family, Field, Half, Operation, Registers, Role};
 
 use super::conflicts::load_type;
 use super::in_flight::{Doubt, Entry, Hold, InFlight, Key, LoadType, NO_REGISTERS};
 use super::memory::Memory;
 use super::queues::{Queue, Queues};
+use super::valu_order;
 use crate::lift::{Footprint, Function, Step};
 
 /// What an operation in `queue` holds of one of its operands.
@@ -37,12 +38,38 @@ pub(super) fn barrier_of(step: &Step) -> Option<u16> {
 }
 
 /// Whether a rule that drains its counter cares about it. A lone `global_inv` may outlast a
-/// return, and only the first of a run of atomics waits for translations.
+/// return, only the first of a run of atomics waits for translations, and a barrier's signal is
+/// done once it has delivered SCC.
 fn stands_for_its_queue(queue: Queue, step: &Step) -> bool {
     match queue {
         Queue::VectorLoad => !step.is(Class::INVALIDATE),
         Queue::VectorTranslation => !step.is(Class::ATOMIC),
-        _ => true,
+        _ => step.operation != Operation::BarrierSignalIsFirst,
+    }
+}
+
+/// Whether an access or a cache operation reaches past the workgroup's caches. `None` on gfx90a
+/// and before, where the encoding does not say.
+pub(super) fn has_wide_scope(step: &Step, family: Family) -> Option<bool> {
+    let field = if family >= Family::Gfx120 { Field::Scope } else { Field::Scc };
+    (family > Family::Gfx90a).then(|| step.instruction.field(field).is_some_and(|it| it != 0))
+}
+
+/// The kinds of operation that some instructions must wait for, whatever else is in flight.
+fn awaited_kind(step: &Step, family: Family) -> Option<Hold> {
+    if step.is(Class::WRITEBACK) {
+        (has_wide_scope(step, family) != Some(false)).then_some(Hold::Writeback)
+    } else if step.is(Class::LOAD) && step.is(Class::VMEM) && family < Family::Gfx120 {
+        // With `slc` too, a load only streams its data past the caches.
+        let has = |field| step.instruction.field(field) == Some(1);
+        (step.is(Class::ATOMIC) || has(Field::Glc) && !has(Field::Slc))
+            .then_some(Hold::CoherentLoad)
+    } else if family < Family::Gfx110 || !step.counters.contains(Counter::Store) {
+        None
+    } else if step.is(Class::SCRATCH) {
+        Some(Hold::ScratchStore)
+    } else {
+        step.is(Class::FLAT).then_some(Hold::PossibleScratchStore)
     }
 }
 
@@ -51,6 +78,27 @@ fn doubt(queue: Queue, step: &Step, family: Family, flat: Doubt) -> Option<Doubt
         Queue::FlatLds if family < Family::Gfx9 => Some(flat),
         Queue::VectorTranslation if step.is(Class::ASYNC) => Some(Doubt::Unenforced),
         _ => None,
+    }
+}
+
+/// The callee of step `index` may leave scratch stores in flight. Only a message cares.
+pub(super) fn return_from_call(
+    state: &mut InFlight,
+    function: &Function,
+    index: usize,
+    queues: Queues,
+) {
+    if queues.family >= Family::Gfx110 && function.classes.contains(Class::MESSAGE) {
+        let key = Key {
+            registers: NO_REGISTERS,
+            half: Half::Whole,
+            hold: Hold::PossibleScratchStore,
+            queue: Queue::VectorStore,
+            load_type: LoadType::Plain,
+            doubt: None,
+            owner: None,
+        };
+        state.add(Entry::new(key, index));
     }
 }
 
@@ -64,7 +112,7 @@ pub(super) fn issue(
     held: &mut Footprint,
 ) {
     let step = &function.steps[index];
-    let holds_memory = memory.is_followed(step, state);
+    let other_holds = [memory.hold(index, state), awaited_kind(step, queues.family)];
     let flat = if memory.uses_lds_aperture(index) { Doubt::Aperture } else { Doubt::Flat };
     // The LDS half of a flat access may be done before the other has even been translated.
     let own_queue = queues.joined_by(step).find(|&queue| queue != Queue::FlatLds);
@@ -76,6 +124,9 @@ pub(super) fn issue(
         for _ in 0..=u8::from(step.is(Class::SCALED)) {
             state.count(queue, (!is_sure).then_some(cause), queues);
         }
+        if counter == Counter::VaVdst {
+            valu_order::follow_earlier(state, function, step, queue, queues);
+        }
 
         let is_access = matches!(
             counter,
@@ -86,17 +137,26 @@ pub(super) fn issue(
             half: Half::Whole,
             hold: Hold::Newest,
             queue,
-            load_type: if is_access { load_type(step) } else { LoadType::Plain },
+            load_type: if is_access { load_type(step, queues) } else { LoadType::Plain },
             doubt: doubt(queue, step, queues.family, flat),
             owner: own_queue.filter(|&own| own != queue && !is_access),
         };
         if stands_for_its_queue(queue, step) {
             state.add(Entry::new(newest, index));
         }
-        if holds_memory && own_queue == Some(queue) {
-            state.add(Entry::new(Key { hold: Hold::Memory(index as u32), ..newest }, index));
+        for hold in other_holds.into_iter().flatten().filter(|_| own_queue == Some(queue)) {
+            state.add(Entry::new(Key { hold, ..newest }, index));
         }
         for access in function.accesses(step) {
+            // Of a register that a VALU reads and writes, the result says all.
+            let is_rewritten =
+                |write: &Access| (write.registers, write.half) == (access.registers, access.half);
+            if counter == Counter::VaVdst
+                && !access.is_write
+                && function.writes(step).any(is_rewritten)
+            {
+                continue;
+            }
             if let Some(hold) = hold(queue, step, access) {
                 let key = Key { registers: access.registers, half: access.half, hold, ..newest };
                 state.add(Entry::new(key, index));

@@ -7,13 +7,14 @@ use wavemend_decoder::{Class, Family, Registers, Role, WaveSize};
 
 use super::Need;
 use super::addresses::{Evaluator, Origin, Value};
-use super::in_flight::{Hold, InFlight};
+use super::in_flight::{Entry, Hold, InFlight};
+use super::queues::Queues;
 use crate::lift::{Function, Step};
 use crate::rules::{Query, Rule, Severity, registry::*};
 
-/// More accesses than the counters can hold are in flight only on different paths. Following them
-/// all would make the state grow with the function.
-const MOST_FOLLOWED: usize = 128;
+/// Following every access by itself would make the state grow with the function. So past this many,
+/// the code is cut into as many stretches, and one entry stands for all the accesses of a stretch.
+const MAX_FOLLOWED: usize = 128;
 
 /// Instructions with one of `any`, all of `all` and none of `none`.
 #[derive(Clone, Copy)]
@@ -129,30 +130,58 @@ impl<'a> Memory<'a> {
         })
     }
 
-    /// Whether a later access may have to wait for this one.
-    pub(super) fn is_followed(&self, step: &Step, state: &InFlight) -> bool {
-        let followed =
-            state.entries.iter().filter(|entry| matches!(entry.key.hold, Hold::Memory(_)));
-        self.rows.iter().any(|row| row.1.includes(step.class)) && followed.count() < MOST_FOLLOWED
+    fn is_producer(&self, step: &Step) -> bool {
+        self.rows.iter().any(|row| row.1.includes(step.class))
+    }
+
+    fn stretch_length(&self) -> usize {
+        self.function.steps.len().div_ceil(MAX_FOLLOWED)
+    }
+
+    /// What step `index` holds, if a later access may have to wait for it.
+    pub(super) fn hold(&self, index: usize, state: &InFlight) -> Option<Hold> {
+        if !self.is_producer(&self.function.steps[index]) {
+            return None;
+        }
+        let followed = state.entries.iter().filter(|it| matches!(it.key.hold, Hold::Memory(_)));
+        Some(if followed.count() < MAX_FOLLOWED {
+            Hold::Memory(index as u32)
+        } else {
+            Hold::MemoryOfStretch((index - index % self.stretch_length()) as u32)
+        })
     }
 
     pub(super) fn check(&mut self, index: usize, state: &InFlight, needs: &mut Vec<Need>) {
-        let steps = &self.function.steps;
-        if !steps[index].is(self.consumers) {
+        if !self.function.steps[index].is(self.consumers) {
             return;
         }
         for entry in &state.entries {
-            let Hold::Memory(producer) = entry.key.hold else { continue };
-            let producer = producer as usize;
-            let matches = |row: &&&Row| {
-                row.1.includes(steps[producer].class) && row.2.includes(steps[index].class)
-            };
-            let Some(&&(rule, ..)) = self.rows.iter().find(matches) else { continue };
-            if let Some(severity) = self.overlap(producer, index) {
-                let severity = severity.min(entry.severity(self.function.isa.processor().family()));
-                needs.push(Need { rule, severity, entry: *entry, registers: None });
-            }
+            needs.extend(match entry.key.hold {
+                Hold::Memory(producer) => self.need(entry, producer as usize, index),
+                Hold::MemoryOfStretch(first) => self.gravest_need(entry, first as usize, index),
+                _ => None,
+            });
         }
+    }
+
+    /// Takes any access in the stretch from step `first` to be the one that is in flight.
+    fn gravest_need(&mut self, entry: &Entry, first: usize, consumer: usize) -> Option<Need> {
+        let (function, queues) = (self.function, Queues::of(self.function));
+        let stretch = function.steps.iter().enumerate().skip(first).take(self.stretch_length());
+        let joins = |step| queues.joined_by(step).any(|queue| queue == entry.key.queue);
+        stretch
+            .filter(|(_, step)| !step.counters.is_empty() && joins(step))
+            .filter_map(|(producer, _)| self.need(entry, producer, consumer))
+            .max_by_key(|need| need.severity)
+    }
+
+    fn need(&mut self, entry: &Entry, producer: usize, consumer: usize) -> Option<Need> {
+        let [first, second] = [producer, consumer].map(|index| self.function.steps[index].class);
+        let row = self.rows.iter().find(|row| row.1.includes(first) && row.2.includes(second))?;
+        let (rule, most) = (row.0, entry.severity(self.function.isa.processor().family()));
+        let severity = self.overlap(producer, consumer)?.min(most);
+        let entry = Entry { producer: producer as u32, ..*entry };
+        Some(Need { rule, severity, entry, registers: None })
     }
 
     fn overlap(&mut self, producer: usize, consumer: usize) -> Option<Severity> {

@@ -8,6 +8,7 @@ mod issue;
 mod memory;
 mod queues;
 mod translation;
+mod valu_order;
 mod vccz;
 
 use std::cmp::Reverse;
@@ -18,7 +19,7 @@ use wavemend_decoder::{
 
 pub(crate) use self::drains::{ACROSS_CALLS, across_calls};
 use self::drains::{DRAINS, Drain};
-use self::in_flight::{Entry, Hold, InFlight};
+use self::in_flight::{Doubt, Entry, Hold, InFlight};
 use self::memory::Memory;
 pub(crate) use self::queues::{Queues, Retirement};
 use super::registry::{CALLEE_ENTRY_WAIT, LOAD_RAW};
@@ -69,7 +70,10 @@ impl Need {
         let fault = Fault::new(self.rule, self.severity, consumer, Remedy::Wait(wait));
         Fault {
             registers: self.registers,
-            retirement: Some(Retirement(self.entry.key.queue)),
+            retirement: Some(Retirement {
+                queue: self.entry.key.queue,
+                is_past_capacity: self.entry.key.doubt == Some(Doubt::FullCounter),
+            }),
             ..fault.after(self.entry.producer as usize)
         }
     }
@@ -138,6 +142,7 @@ impl Checker<'_> {
             };
             state.entries.retain(|entry| outlasts_call(entry.key.queue));
             state.stale_vccz = None;
+            issue::return_from_call(state, self.function, steps.end - 1, self.queues);
         }
         if self.query.level > Severity::Note {
             let matters = |entry: &Entry| entry.severity(self.queues.family) >= self.query.level;
@@ -150,6 +155,7 @@ impl Checker<'_> {
         step.is(EVENTFUL)
             | !step.counters.is_empty()
             | step.footprint.meets(self.held)
+            | (step.operation == Operation::SetVgprMsb)
             | step.mode.changes_operands_or_waits()
             | !state.inherited.is_empty()
     }
@@ -205,9 +211,10 @@ impl Checker<'_> {
         self.held = state.footprint();
     }
 
-    /// Once a barrier is complete, the signal to it has delivered SCC.
+    /// Once a barrier is complete, the signal to it has delivered SCC. LLVM does not trust that
+    /// where M0 names the barrier.
     fn deliver_scc(&mut self, wait: &Step, state: &mut InFlight) {
-        let is_delivered = |id: Option<u16>| id.is_none() || id == issue::barrier_of(wait);
+        let is_delivered = |id: Option<u16>| id.is_some() && id == issue::barrier_of(wait);
         state.entries.retain(|it| !matches!(it.key.hold, Hold::IsFirst(id) if is_delivered(id)));
     }
 
@@ -252,15 +259,10 @@ impl Checker<'_> {
 
     fn check_drains(&mut self, step: &Step, exit: Exit, state: &InFlight) {
         for drain in self.drains.iter().filter(|it| it.is_before(step, exit, self.queues.family)) {
-            for entry in state.entries.iter().filter(|entry| entry.key.hold == Hold::Newest) {
-                let queue = entry.key.queue;
-                if drain.counters.contains(self.queues.counter(queue))
-                    && drain.only.is_none_or(|only| only == queue)
-                {
-                    let (rule, severity) =
-                        conflicts::in_doubt(drain.rule, drain.severity, entry, self.queues);
-                    self.needs.push(Need { rule, severity, entry: *entry, registers: None });
-                }
+            for entry in state.entries.iter().filter(|entry| drain.awaits(entry, self.queues)) {
+                let (rule, severity) =
+                    conflicts::in_doubt(drain.rule, drain.severity, entry, self.queues);
+                self.needs.push(Need { rule, severity, entry: *entry, registers: None });
             }
         }
     }

@@ -151,9 +151,13 @@ fn export(step: &Step) -> Queue {
     }
 }
 
+/// Whether a VALU runs on the matrix unit. A WMMA on 32-bit floats does not.
+fn is_xdl(step: &Step) -> bool {
+    step.is(Class::DOT) || step.is(Class::WMMA) && !step.instruction.mnemonic().ends_with("x4_f32")
+}
+
 /// The first row that matches.
-const EXPERT_QUEUES: [(Class, Queue); 7] = [
-    (Class::WMMA.union(Class::DOT), Queue::Matrix),
+const EXPERT_QUEUES: [(Class, Queue); 6] = [
     (Class::TRANS, Queue::Trans),
     (Class::DOUBLE, Queue::Double),
     (Class::VALU, Queue::Valu),
@@ -166,24 +170,32 @@ fn expert(step: &Step) -> Option<Queue> {
     if !step.mode.is_expert {
         return None;
     }
+    if is_xdl(step) {
+        return Some(Queue::Matrix);
+    }
     EXPERT_QUEUES.iter().find(|(class, _)| step.is(*class)).map(|&(_, queue)| queue)
 }
 
 /// What it takes to retire one operation: enough to retrace the path that fails to.
 #[derive(Clone, Copy)]
-pub(crate) struct Retirement(pub(super) Queue);
+pub(crate) struct Retirement {
+    pub(super) queue: Queue,
+    /// Whether the path is one on which the counter fills up.
+    pub(super) is_past_capacity: bool,
+}
 
 impl Retirement {
     /// The number of later operations in its queue after `step`, or `None` if `step` retires it.
     pub(crate) fn advance(self, queues: Queues, later: u8, step: &Step) -> Option<u8> {
-        let counter = queues.counter(self.0);
+        let counter = queues.counter(self.queue);
         if step.wait.and_then(|wait| wait.limit(counter)).is_some_and(|limit| limit <= later) {
             return None;
         }
-        let order = queues.order(self.0);
+        let order = queues.order(self.queue);
         let follows = order.is_some()
             && queues.keeps_its_place(step)
             && queues.joined_by(step).any(|queue| queues.order(queue) == order);
-        Some(later + u8::from(follows)).filter(|&later| later < queues.capacity(counter))
+        let (later, most) = (later + u8::from(follows), queues.capacity(counter) - 1);
+        (later <= most || self.is_past_capacity).then_some(later.min(most))
     }
 }

@@ -10,7 +10,10 @@ use crate::lift::{Function, Step};
 fn is_newer_drain(step: &Step) -> bool {
     use Operation::*;
     step.is(Class::BRANCH | Class::GETREG | Class::SETREG | Class::MESSAGE)
-        || matches!(step.operation, Trap | BarrierSignal | BarrierSignalIsFirst | BarrierWait)
+        || matches!(
+            step.operation,
+            Trap | BarrierSignal | BarrierSignalIsFirst | BarrierWait | SetVgprMsb
+        )
 }
 
 pub(super) fn drain_before(state: &mut InFlight, function: &Function, step: &Step, queues: Queues) {

@@ -20,6 +20,8 @@ rules! {
     BARRIER_DRAIN "barrier-drain" GFX6.to(GFX908), "a barrier is reached with operations in flight";
     BARRIER_SCC "barrier-scc" GFX120.to(GFX125), "SCC is used before a barrier instruction has delivered it";
     INVALIDATE_AFTER_LOADS "invalidate-after-loads" GFX6.to(GFX11), "a cache is invalidated, or GS_DONE sent, with vector memory in flight";
+    WRITEBACK_WAIT "writeback-wait" GFX90A.to(GFX950).and(GFX120.to(GFX125)), "a release goes ahead before its cache write-back has finished";
+    DEALLOC_SCRATCH_STORE "dealloc-scratch-store" GFX11.to(GFX125), "the wave frees its VGPRs with a scratch store in flight";
     SCALAR_STORE_FLUSH "scalar-store-flush" GFX8.to(GFX101), "the wave ends with scalar stores still in the cache";
     SCALAR_STORE_LOAD "scalar-store-load" GFX101, "a scalar load may overtake a scalar store to the same address";
     SYSTEM_STORE_DRAIN "system-store-drain" GFX120, "a system-scope store starts with other operations in flight";

@@ -22,6 +22,7 @@ pub(super) fn missed_by_llvm(function: &Function, error: &Finding) -> Option<&'s
         id if id.starts_with("mfma") && count(Class::MFMA) > 1 => {
             "LLVM looks only at the nearest MFMA that touches a register"
         }
+        "writeback-wait" => "the wait after a write-back comes from an earlier pass of LLVM's",
         "expert-source-war" => "LLVM lets a wait on one memory counter stand for vm_vsrc of all",
         _ => return None,
     })
@@ -73,6 +74,11 @@ pub(crate) fn needless(function: &Function, mutation: &Mutation) -> Option<&'sta
                 && before.iter().chain(after.first()).any(|it| it.is(Class::FLAT)) =>
         {
             "on gfx7 and gfx8 a flat access is taken for a global one"
+        }
+        Counter::Vm | Counter::Lgkm
+            if since_drain.iter().any(|it| model::stores_only_the_other_half(it, &after[0])) =>
+        {
+            "without true16, LLVM takes a narrow store to read the whole register"
         }
         Counter::X if after[0].is(Class::SMEM) => {
             "a scalar access drains the vector ones before it writes"

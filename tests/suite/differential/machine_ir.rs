@@ -78,6 +78,7 @@ fn pseudo(opcode: &str, step: &Step) -> String {
     if step.is(Class::DS)
         && step.family >= Family::Gfx9
         && !step.is(Class::LANE_PERMUTE | Class::GWS | Class::ADDTID | Class::D16)
+        && !name.ends_with("_D16_HI")
     {
         name += "_gfx9";
     }
@@ -120,6 +121,9 @@ fn line(step: &Step, (opcode, mut operands): Parsed) -> String {
             continue;
         };
         operands.push(format!("implicit{} ${register}", if access.is_write { "-def" } else { "" }));
+    }
+    if name.ends_with("_M0") {
+        operands.push("implicit $m0".into());
     }
     if step.does(Operation::DenormMode) {
         operands.extend(["implicit $mode".into(), "implicit-def $mode".into()]);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use wavemend_decoder::{Class, Counter, Family, Half, Operation, Registers, Role};
+use wavemend_decoder::{Class, Counter, Family, Field, Half, Operand, Operation, Registers, Role};
 
 use super::code::{Function, Step, VECTORS};
 use super::queues::{self, Kind, Line, Queue, crosses_calls};
@@ -12,6 +12,9 @@ pub(super) fn check(function: &Function, breaches: &mut Breaches) {
     entry(function, breaches);
     for (_, step) in function.reachable() {
         completion(function, step, breaches);
+        release(function, step, breaches);
+        dealloc(function, step, breaches);
+        signal(function, step, breaches);
         source_lock(function, step, breaches);
         translation(function, step, breaches);
         dependency(function, step, breaches);
@@ -63,7 +66,12 @@ fn overwrite(load: &Step, consumer: &Step, queues: &[Queue]) -> Option<Grade> {
     let is_vector = |step: &Step| step.is(Class::VMEM) && !step.is(Class::FLAT);
     let may_turn_plain = ["gfx1150", "gfx1151", "gfx1152"]
         .contains(&load.instruction.isa().processor().name())
-        && consumer.is(Class::SAMPLER);
+        && [load, consumer].iter().any(|it| {
+            matches!(
+                it.instruction.mnemonic().strip_prefix("image_sample"),
+                Some("" | "_l" | "_lz")
+            )
+        });
     let is_ordered =
         load.family < Family::Gfx120 && sort(load) == sort(consumer) && !may_turn_plain;
     let is_in_lds = queues.iter().any(|it| it.counter() == Counter::Lgkm && it.is_pending());
@@ -97,6 +105,69 @@ fn overwrite(load: &Step, consumer: &Step, queues: &[Queue]) -> Option<Grade> {
     }
 }
 
+/// With true16, LLVM tracks each half of a VGPR apart, and a narrow store names one of them.
+pub(crate) fn stores_only_the_other_half(load: &Step, store: &Step) -> bool {
+    let name = store.instruction.mnemonic();
+    let unread = match () {
+        _ if load.family < Family::Gfx110 || !name.contains("store") => return false,
+        _ if name.contains("_hi") => Half::Low,
+        _ if name.ends_with("_b8") || name.ends_with("_b16") => Half::High,
+        _ => return false,
+    };
+    load.accesses.iter().any(|it| it.is_write && it.half == unread)
+        && !load.writes_any(store.inputs(&[Role::Address]), VECTORS)
+}
+
+/// LLVM's memory model: a write-back is waited for before the atomic operation that releases.
+fn release(function: &Function, producer: &Step, breaches: &mut Breaches) {
+    let is_beyond_workgroup = |step: &Step| {
+        [Field::Scc, Field::Scope].iter().any(|&it| step.instruction.field(it) > Some(0))
+    };
+    let has_scopes = producer.family != Family::Gfx90a;
+    if !producer.is(Class::WRITEBACK) || has_scopes && !is_beyond_workgroup(producer) {
+        return;
+    }
+    follow(function, producer, queues::completion(producer), (), |step, _, ()| {
+        let publishes = step.is(Class::STORE) && !step.is(Class::DS | Class::SCRATCH);
+        let is_atomic = step.is(Class::ATOMIC) || has_scopes && is_beyond_workgroup(step);
+        if step.is_return || publishes && is_atomic {
+            breaches.add("writeback-wait", step, Grade::Certain);
+        } else if publishes {
+            breaches.add("writeback-wait", step, Grade::Strict);
+        }
+        Some(())
+    });
+}
+
+/// A signal that returns SCC counts on kmcnt, until a wait at the barrier that it names.
+fn signal(function: &Function, producer: &Step, breaches: &mut Breaches) {
+    if !producer.does(Operation::BarrierSignalIsFirst) {
+        return;
+    }
+    let barrier = |step: &Step| match step.instruction.operand(Role::Src0) {
+        Some(Operand::Constant(id)) => Some(id as u16),
+        _ => None,
+    };
+    follow(function, producer, [(Counter::Km, Kind::Unordered)], (), |step, _, ()| {
+        if step.is_return {
+            breaches.add("return-wait", step, Grade::Certain);
+        }
+        (!step.does(Operation::BarrierWait) || barrier(step) != barrier(producer)).then_some(())
+    });
+}
+
+fn dealloc(function: &Function, producer: &Step, breaches: &mut Breaches) {
+    if producer.family < Family::Gfx110 || !producer.class.contains(Class::SCRATCH | Class::STORE) {
+        return;
+    }
+    follow(function, producer, queues::completion(producer), (), |step, _, ()| {
+        if step.is(Class::MESSAGE) && step.instruction.to_string().contains("DEALLOC_VGPRS") {
+            breaches.add("dealloc-scratch-store", step, Grade::Certain);
+        }
+        Some(())
+    });
+}
+
 fn completion(function: &Function, producer: &Step, breaches: &mut Breaches) {
     let family = producer.family;
     follow(function, producer, queues::completion(producer), (), |step, queues, ()| {
@@ -107,7 +178,9 @@ fn completion(function: &Function, producer: &Step, breaches: &mut Breaches) {
             queues.iter().any(|it| it.is_pending() && wanted(it.counter()))
         };
         let mut report = |rule, most: Grade| breaches.add(rule, step, grade.min(most));
-        if producer.writes_any(step.sources(), Registers::ALL) {
+        if producer.writes_any(step.sources(), Registers::ALL)
+            && !stores_only_the_other_half(producer, step)
+        {
             report("load-raw", Grade::Certain);
         } else if producer.writes_any(step.results(), Registers::ALL) {
             overwrite(producer, step, queues).into_iter().for_each(|it| report("load-waw", it));
@@ -124,9 +197,11 @@ fn completion(function: &Function, producer: &Step, breaches: &mut Breaches) {
             && step.instruction.immediate().is_some_and(|it| it & 15 == 3);
         if (is_first_level && step.is(Class::BUFFER) || is_gs_done) && is_on(|it| it == Counter::Vm)
         {
+            // Only LLVM waits for every access before an invalidate.
+            let grade = if is_gs_done { Grade::Certain } else { Grade::Strict };
             report(
                 "invalidate-after-loads",
-                if producer.is(Class::FLAT) { Grade::Moot } else { Grade::Certain },
+                if producer.is(Class::FLAT) { Grade::Moot } else { grade },
             );
         }
         Some(())
@@ -181,7 +256,8 @@ fn translation(function: &Function, producer: &Step, breaches: &mut Breaches) {
         |step, queues, (mut held, mut grade)| {
             let next = queues::translation(step);
             let is_finished = !queues[1..].iter().all(Queue::is_pending);
-            if !queues[0].is_pending() || step.is(DRAINS) || next.is_some_and(|it| it != line) {
+            let is_drain = step.is(DRAINS) || step.does(Operation::SetVgprMsb);
+            if !queues[0].is_pending() || is_drain || next.is_some_and(|it| it != line) {
                 return None;
             }
             // A finished access is translated, and so are those before it, but LLVM does not always use that.
@@ -209,9 +285,11 @@ fn translation(function: &Function, producer: &Step, breaches: &mut Breaches) {
 fn dependency(function: &Function, producer: &Step, breaches: &mut Breaches) {
     let Some(line) = queues::dependency(producer) else { return };
     let lines = [line].into_iter().chain(queues::completion(producer));
-    follow(function, producer, lines, (), |step, queues, ()| {
+    // The state says whether a VALU of another kind has followed that cannot finish first.
+    follow(function, producer, lines, false, |step, queues, is_overtaken| {
         queues[0].is_pending().then_some(())?;
         let overwrites = step.writes_any(producer.sources(), VECTORS);
+        let uses_result = producer.writes_any(step.sources().chain(step.results()), VECTORS);
         if line.0 == Counter::VmVsrc && overwrites {
             let is_finished = !queues.iter().all(Queue::is_pending);
             breaches.add(
@@ -220,12 +298,18 @@ fn dependency(function: &Function, producer: &Step, breaches: &mut Breaches) {
                 if is_finished { Grade::Moot } else { Grade::Certain },
             );
         } else if line.0 == Counter::VaVdst && !step.is(Class::VALU) {
-            if producer.writes_any(step.sources().chain(step.results()), VECTORS) {
-                breaches.add("expert-valu-result", step, Grade::Certain);
+            if uses_result {
+                let is_moot = is_overtaken || stores_only_the_other_half(producer, step);
+                let grade = if is_moot { Grade::Moot } else { Grade::Certain };
+                breaches.add("expert-valu-result", step, grade);
             } else if overwrites {
-                breaches.add("expert-valu-result", step, Grade::Strict);
+                let grade = if is_overtaken { Grade::Moot } else { Grade::Strict };
+                breaches.add("expert-valu-result", step, grade);
             }
         }
-        Some(())
+        let is_ordered =
+            uses_result || overwrites || step.is(Class::WMMA) && step.family == Family::Gfx125;
+        let is_other_kind = step.is(Class::VALU) && queues::dependency(step) != Some(line);
+        Some(is_overtaken || is_other_kind && is_ordered)
     });
 }

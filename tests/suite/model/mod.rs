@@ -21,6 +21,7 @@ use std::collections::{BTreeSet, HashSet};
 use wavemend_decoder::Counter;
 
 pub(crate) use self::code::{Function, Step};
+pub(crate) use self::counters::stores_only_the_other_half;
 pub(crate) use self::programs::{Generator, targets};
 
 /// What the audit owes for a breach.

@@ -87,6 +87,9 @@ pub(super) fn translation(step: &Step) -> Option<Line> {
 pub(super) fn dependency(step: &Step) -> Option<Line> {
     Some(match () {
         _ if !step.in_expert_mode => return None,
+        _ if step.instruction.mnemonic() == "v_wmma_f32_16x16x4_f32" => {
+            (Counter::VaVdst, Kind::Valu)
+        }
         _ if step.is(Class::WMMA | Class::DOT) => (Counter::VaVdst, Kind::Matrix),
         _ if step.is(Class::TRANS) => (Counter::VaVdst, Kind::Trans),
         _ if step.is(Class::DOUBLE) => (Counter::VaVdst, Kind::Double),

@@ -71,7 +71,7 @@ pub(super) static ROWS: &[Row] = &[
     row(EXEC_DPP, VALU.writing(EXEC), DPP, 5),
 
     // The wait that must follow it is one of the two.
-    row(GDS_ORDERED, any(Class::GWS), END, 2),
+    row(GDS_ORDERED, any(Class::GWS), END, 2).warning(),
     until(SCALAR_STORE_FLUSH, SMEM.but_not(Class::ATOMIC).when(|step| step.is(Class::STORE)), END,
         |pair| pair.consumer.is(Class::SCALAR_WRITEBACK))
         .outlasting_calls()
