@@ -3,7 +3,7 @@
 use wavemend_decoder::{Class, Counter, Counters, Family, Field, Operation, Processor};
 
 use super::in_flight::{Entry, Hold};
-use super::issue::has_wide_scope;
+use super::issue::{SCOPE_SYSTEM, has_wide_scope};
 use super::queues::{Queue, Queues};
 use crate::lift::{Exit, Step};
 use crate::rules::Severity::{self, Error, Note, Warning};
@@ -60,7 +60,6 @@ impl Drain {
 
 const MESSAGE_GS_DONE: u16 = 3;
 const MESSAGE_DEALLOC_VGPRS: u16 = 3;
-const SCOPE_SYSTEM: u32 = 3;
 
 fn is_dealloc(step: &Step, _: Exit, _: Family) -> bool {
     step.is(Class::SOPP) && step.instruction.immediate() == Some(MESSAGE_DEALLOC_VGPRS)

@@ -9,6 +9,9 @@ use super::queues::{Queue, Queues};
 use super::valu_order;
 use crate::lift::{Footprint, Function, Step};
 
+const SCOPE_DEVICE: u32 = 2;
+pub(super) const SCOPE_SYSTEM: u32 = 3;
+
 /// What an operation in `queue` holds of one of its operands.
 fn hold(queue: Queue, step: &Step, access: &Access) -> Option<Hold> {
     use Queue::*;
@@ -51,14 +54,23 @@ fn stands_for_its_queue(queue: Queue, step: &Step) -> bool {
 /// Whether an access or a cache operation reaches past the workgroup's caches. `None` on gfx90a
 /// and before, where the encoding does not say.
 pub(super) fn has_wide_scope(step: &Step, family: Family) -> Option<bool> {
-    let field = if family >= Family::Gfx120 { Field::Scope } else { Field::Scc };
-    (family > Family::Gfx90a).then(|| step.instruction.field(field).is_some_and(|it| it != 0))
+    let (field, agent) =
+        if family >= Family::Gfx120 { (Field::Scope, SCOPE_DEVICE) } else { (Field::Scc, 1) };
+    (family > Family::Gfx90a).then(|| step.instruction.field(field) >= Some(agent))
+}
+
+/// Whether a write-back has a cache to write. On gfx12.0 the whole device shares it.
+fn writes_back(step: &Step, family: Family) -> bool {
+    match family {
+        Family::Gfx120 => step.instruction.field(Field::Scope) == Some(SCOPE_SYSTEM),
+        _ => has_wide_scope(step, family) != Some(false),
+    }
 }
 
 /// The kinds of operation that some instructions must wait for, whatever else is in flight.
 fn awaited_kind(step: &Step, family: Family) -> Option<Hold> {
     if step.is(Class::WRITEBACK) {
-        (has_wide_scope(step, family) != Some(false)).then_some(Hold::Writeback)
+        writes_back(step, family).then_some(Hold::Writeback)
     } else if step.is(Class::LOAD) && step.is(Class::VMEM) && family < Family::Gfx120 {
         // With `slc` too, a load only streams its data past the caches.
         let has = |field| step.instruction.field(field) == Some(1);

@@ -121,8 +121,13 @@ pub(crate) fn stores_only_the_other_half(load: &Step, store: &Step) -> bool {
 /// LLVM's memory model: a write-back is waited for before the atomic operation that releases.
 fn release(function: &Function, producer: &Step, breaches: &mut Breaches) {
     let is_beyond_workgroup = |step: &Step| {
-        [Field::Scc, Field::Scope].iter().any(|&it| step.instruction.field(it) > Some(0))
+        let text = step.instruction.to_string();
+        ["sc1", "SCOPE_DEV", "SCOPE_SYS"].iter().any(|scope| text.contains(scope))
     };
+    // LLVM releases to the agent without one on gfx12.0.
+    if producer.family == Family::Gfx120 && producer.instruction.field(Field::Scope) != Some(3) {
+        return;
+    }
     let has_scopes = producer.family != Family::Gfx90a;
     if !producer.is(Class::WRITEBACK) || has_scopes && !is_beyond_workgroup(producer) {
         return;
