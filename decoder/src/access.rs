@@ -105,6 +105,8 @@ pub enum Field {
     MatrixAFormat,
     /// A WMMA's `matrix_b_fmt`.
     MatrixBFormat,
+    /// A packed instruction's `op_sel`: the sources whose high half feeds the low result.
+    OpSel,
     /// Where an export goes.
     ExportTarget,
     /// The 16-bit immediate of a SOPP or SOPK instruction.

@@ -150,6 +150,10 @@ bitflags::bitflags! {
         const SYSTEM = 1 << 70;
         /// Before certain instructions, its words would be the first half of a longer one.
         const PREFIX = 1 << 71;
+        /// A 32-bit multiplication with a 64-bit addend and a carry-out.
+        const MAD64 = 1 << 72;
+        /// `v_pk_fma_f32`.
+        const PK_FMA_F32 = 1 << 73;
     }
 }
 

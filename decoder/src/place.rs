@@ -46,7 +46,9 @@ impl Instruction {
                 Registers::new(first, count.min(ZERO - first))
             }
             LITERAL64 if self.isa.family >= Family::Gfx125 => return Content::Constant(code),
-            230..=239 | 251..=254 => Registers::new(code, 1),
+            // A 64-bit read of the scratch base takes in its high half.
+            230 => Registers::new(code, count.min(2)),
+            231..=239 | 251..=254 => Registers::new(code, 1),
             _ => return Content::Constant(code),
         };
         Content::Registers(registers, Half::Whole)

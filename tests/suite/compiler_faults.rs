@@ -2,9 +2,10 @@
 //!
 //! `llc-22` repairs one program and leaves another that differs in nothing that matters.
 
-use wavemend::{AuditOptions, CodeObject, audit};
+use wavemend::{AuditOptions, CodeObject, Severity, audit};
 
-use crate::support::llvm::{assemble, compile_ir, kernel};
+use crate::support::llvm::{assemble, compile_ir, function, kernel};
+use crate::support::snippets::findings;
 
 /// The instructions that `llc-22` makes of machine IR, and the rules that they break.
 fn compiled(target: &str, body: &str) -> (String, Vec<&'static str>) {
@@ -109,4 +110,51 @@ fn llvm_misses_lds_before_a_back_edge_to_a_clause() {
     let (code, broken) = looped(1);
     assert!(code.contains("s_waitcnt_vscnt") && broken.is_empty(), "{code}");
     assert_eq!(looped(2).1, ["lds-branch-vmem"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn llvm_does_not_see_the_hazards_of_inline_assembly() {
+    let with = |store: &str| {
+        let body = format!(
+            "  bb.0:
+    DS_WRITE_B32_gfx9 $vgpr0, $vgpr1, 0, 0, implicit $exec
+    S_CBRANCH_SCC0 %bb.2, implicit $scc
+  bb.1:
+    $vgpr1 = V_MOV_B32_e32 0, implicit $exec
+    {store}
+    $exec_lo = S_MOV_B32 $sgpr4
+  bb.2:
+    S_ENDPGM 0"
+        );
+        compiled("gfx1010 -xnack", &body)
+    };
+    let (code, broken) = with("GLOBAL_STORE_DWORD $vgpr2_vgpr3, $vgpr1, 0, 0, implicit $exec");
+    assert!(code.contains("vscnt") && code.contains("vm_vsrc") && broken.is_empty(), "{code}");
+    let (code, broken) = with(r#"INLINEASM &"global_store_dword v[2:3], v1, off", 1"#);
+    assert_eq!(broken, ["lds-branch-vmem", "vmem-sgpr-war"], "{code}");
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn llvm_overwrites_an_accumulator_sooner_than_the_cdna2_guide_allows() {
+    let body = "  bb.0:
+    $agpr0_agpr1_agpr2_agpr3 = V_MFMA_F32_16X16X16F16_e64 $vgpr0_vgpr1, $vgpr2_vgpr3, \
+        $agpr4_agpr5_agpr6_agpr7, 0, 0, 0, implicit $mode, implicit $exec
+    $agpr4 = V_ACCVGPR_WRITE_B32_e64 0, implicit $exec
+    S_ENDPGM 0";
+    let (code, broken) = compiled("gfx90a", body);
+    assert!(code.contains("s_nop 6") && broken == ["mfma-c-war"], "{code}");
+    assert!(compiled("gfx942", body).1.is_empty());
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn lds_and_a_branch_before_a_call_are_a_note_at_the_spill_in_the_callee() {
+    let caller = "ds_write_b32 v0, v1\ns_branch 0\ns_call_b64 s[30:31], f\ns_endpgm";
+    let callee = "s_waitcnt 0\nbuffer_store_dword v1, off, s[0:3], s32\ns_setpc_b64 s[30:31]";
+    let source = kernel("gfx1010", "k", caller) + &function("f", callee);
+    let mut found = findings(&assemble("gfx1010", &source), Severity::Note);
+    found.retain(|it| it.rule.id() == "lds-branch-vmem");
+    assert_eq!(found.iter().map(|it| it.severity).collect::<Vec<_>>(), [Severity::Note]);
 }

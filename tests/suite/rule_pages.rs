@@ -5,6 +5,7 @@ use std::{env, fs};
 
 use wavemend::{Manual, Rule, Severity};
 
+use crate::boundaries::NO_REPAIR;
 use crate::support::repository;
 use crate::support::snippets::{self, Snippet, assert_none};
 
@@ -43,7 +44,7 @@ fn bad_examples_break_their_rule_and_are_repaired_and_good_ones_are_clean() {
             for it in good[at].iter().filter(|it| it.rule == rule || it.severity > Severity::Note) {
                 complaints.push(format!("{id}: the good example breaks {}", it.rule.id()));
             }
-            if repaired[at].iter().any(|it| it.rule == rule) {
+            if repaired[at].iter().any(|it| it.rule == rule) != NO_REPAIR.contains(&id) {
                 complaints.push(format!("{id}: fix leaves {:?}", repaired[at].first()));
             }
         }

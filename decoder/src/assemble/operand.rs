@@ -32,6 +32,10 @@ impl Named<'_> {
             (Extent::ImageAddress(address), _) => {
                 (instruction.image_address(self.place, address).collect(), Half::Whole)
             }
+            // The whole scratch base goes by the name of its low half.
+            (_, Content::Registers(Registers::SCRATCH_BASE, half)) => {
+                (vec![Registers::new(Registers::SCRATCH_BASE.first(), 1)], half)
+            }
             (_, Content::Registers(registers, half)) => (vec![registers], half),
             _ => (vec![], Half::Whole),
         };

@@ -50,6 +50,7 @@ fn special_name(family: Family, registers: Registers) -> Option<[&'static str; 2
             registers.count(),
         ) {
             (false, 0, 1) | (true, 0, 2) => "",
+            (false, 0, 2) if registers == Registers::SCRATCH_BASE => "",
             (true, 0, 1) => "_lo",
             (true, 1, 1) => "_hi",
             _ => return None,

@@ -1,6 +1,6 @@
 //! The facts that LLVM cannot confirm: roles, halves, counters, offsets and banks.
 
-use wavemend_decoder::{Class, Counter, Effects, Half, Isa, Operand, Operation, Role};
+use wavemend_decoder::{Class, Counter, Effects, Half, Isa, Operand, Operation, Registers, Role};
 
 use crate::{assemble, isa};
 
@@ -185,9 +185,19 @@ fn class_and_passes_follow_the_fields() {
     let is = |processor, line, class| assemble(processor, line).class().contains(class);
     assert!(is("gfx942", "v_add_i16 v0, v1, v2 op_sel:[0,0,1]", Class::PARTIAL_DST));
     assert!(!is("gfx942", "v_add_i16 v0, v1, v2 op_sel:[1,1,0]", Class::PARTIAL_DST));
+    assert!(!is("gfx950", "v_cvt_scalef32_pk_fp4_f16 v0, v1, v2", Class::PARTIAL_DST));
+    assert!(is("gfx950", "v_cvt_scalef32_sr_pk_fp4_f16 v0, v1, v2, v3", Class::PARTIAL_DST));
     assert!(is("gfx942", "v_mfma_f32_16x16x8_xf32 v[0:3], v[4:5], v[6:7], 0", Class::XDL));
     assert!(!is("gfx942", "v_mfma_f32_32x32x1_2b_f32 a[0:31], v4, v6, 0", Class::XDL));
     assert!(is("gfx1010", "image_load v0, [v1, v3], s[0:7] dmask:1 dim:2D", Class::NSA));
     assert!(!is("gfx1010", "image_load v0, v[1:2], s[0:7] dmask:1 dim:2D", Class::NSA));
     assert_eq!(assemble("gfx900", "v_mov_b32 v0, v1 row_shr:1").operation(), Operation::Other);
+}
+
+#[test]
+fn a_wide_read_of_the_scratch_base_takes_both_halves() {
+    let line = "s_mov_b64 s[6:7], src_flat_scratch_base_lo";
+    let instruction = assemble("gfx1250", line);
+    assert_eq!(instruction.effects().reads().next().unwrap().registers, Registers::SCRATCH_BASE);
+    assert_eq!(instruction.to_string(), line);
 }

@@ -2,7 +2,9 @@
 
 use std::cell::OnceCell;
 
-use wavemend_decoder::{Class, Counter, Instruction, Operation, Registers, Role, Wait};
+use wavemend_decoder::{
+    Class, Counter, Family, Field, Instruction, Operation, Registers, Role, Wait,
+};
 
 use crate::lift::hardware_register::{self, Bits, MODE, RegisterWrite, VGPR_BANKS};
 use crate::lift::{Function, Step};
@@ -30,6 +32,14 @@ impl Site<'_> {
         self.function.steps[self.index + 1..].iter().filter(|step| !step.is_removed())
     }
 
+    fn family(&self) -> Family {
+        self.function.isa.processor().family()
+    }
+
+    fn vgprs(&self, role: Role) -> Option<Registers> {
+        self.function.registers(self.step, role)?.intersection(Registers::VGPRS)
+    }
+
     fn used_vgprs(&self) -> u16 {
         *self.used_vgprs.get_or_init(|| {
             let accesses = self.function.steps.iter().flat_map(|it| self.function.accesses(it));
@@ -50,6 +60,7 @@ type Row = (&'static Rule, Severity, Class, fn(&Site<'_>) -> Option<Remedy>);
 pub(crate) const BAD_BRANCH_OFFSET: i32 = 0x3f;
 const MESSAGE_DEALLOC_VGPRS: u16 = 3;
 const VGPR_BLOCK: u16 = 8;
+const HIGH_HALF_OF_SRC1: u32 = 0b010;
 const SOURCES_READ: Wait = Wait::NONE.with(Counter::VmVsrc, 0);
 
 static ROWS: &[Row] = &[
@@ -58,13 +69,33 @@ static ROWS: &[Row] = &[
         (!is_awaited).then(|| site.append(Wait::NONE.with(Counter::Lgkm, 0)))
     }),
     (SHIFT64_LAST_VGPR, Error, Class::SHIFT64, |site| {
-        let allocated = site.function.descriptor()?.allocated_vgprs();
-        (vgprs_up_to_amount(site)? == allocated).then_some(Remedy::Allocate(allocated + 1))
+        amount_in_last_vgpr(site).filter(|_| site.family() == Family::Gfx90a)
+    }),
+    // LLVM 22 exempts gfx942 and gfx950, and LLVM 23 does not.
+    (SHIFT64_LAST_VGPR, Warning, Class::SHIFT64, |site| {
+        amount_in_last_vgpr(site).filter(|_| site.family() != Family::Gfx90a)
     }),
     // The kernel that calls it may or may not allocate more.
     (SHIFT64_LAST_VGPR, Warning, Class::SHIFT64, |site| {
         let used = vgprs_up_to_amount(site).filter(|it| it.is_multiple_of(VGPR_BLOCK))?;
         (site.function.descriptor().is_none() && used == site.used_vgprs()).then_some(Remedy::None)
+    }),
+    (PK_FMA_HIGH_HALF, Note, Class::PK_FMA_F32, |site| {
+        (site.step.instruction.field(Field::OpSel)? == HIGH_HALF_OF_SRC1).then_some(Remedy::None)
+    }),
+    (MAD64_OVERLAP, Error, Class::MAD64, |site| {
+        let result = site.vgprs(Role::Dst)?;
+        let is_factor = |role| site.vgprs(role).is_some_and(|it| it.overlaps(result));
+        let is_broken =
+            is_factor(Role::Src0) || is_factor(Role::Src1) || addend_offset(site) == Some(1);
+        is_broken.then_some(Remedy::None)
+    }),
+    // LLVM overwrites the addend's high half where it wants only the low half of the result.
+    (MAD64_OVERLAP, Warning, Class::MAD64, |site| {
+        (addend_offset(site)? == -1 && is_high_result_read(site)?).then_some(Remedy::None)
+    }),
+    (MAD64_OVERLAP, Note, Class::MAD64, |site| {
+        (addend_offset(site)? == -1 && !is_high_result_read(site)?).then_some(Remedy::None)
     }),
     (BRANCH_OFFSET_3F, Error, Class::BRANCH, |site| {
         let is_mended = site.function.is_inserted(site.index + 1);
@@ -132,8 +163,35 @@ fn is_idle(step: &&Step) -> bool {
 
 /// How many VGPRs there are up to a shift's amount, that one included.
 fn vgprs_up_to_amount(site: &Site<'_>) -> Option<u16> {
-    let amount = site.function.registers(site.step, Role::Src0)?.intersection(Registers::VGPRS)?;
-    Some(amount.first() - Registers::VGPRS.first() + 1)
+    Some(site.vgprs(Role::Src0)?.first() - Registers::VGPRS.first() + 1)
+}
+
+fn amount_in_last_vgpr(site: &Site<'_>) -> Option<Remedy> {
+    let allocated = site.function.descriptor()?.allocated_vgprs();
+    (vgprs_up_to_amount(site)? == allocated).then_some(Remedy::Allocate(allocated + 1))
+}
+
+/// How many VGPRs above its result a multiply-add's addend starts.
+fn addend_offset(site: &Site<'_>) -> Option<i32> {
+    Some(i32::from(site.vgprs(Role::Src2)?.first()) - i32::from(site.vgprs(Role::Dst)?.first()))
+}
+
+/// Whether the rest of the block reads the high half of a multiply-add's result. As the addend of
+/// another it may still be unwanted.
+fn is_high_result_read(site: &Site<'_>) -> Option<bool> {
+    let function = site.function;
+    let high = Registers::new(site.vgprs(Role::Dst)?.first() + 1, 1);
+    let end = function.blocks[function.block_of(site.index)].steps.end;
+    for step in &function.steps[site.index + 1..end] {
+        let is_data = |role| role != Role::Kept && !(role == Role::Src2 && step.is(Class::MAD64));
+        if function.reads(step).any(|read| read.registers.overlaps(high) && is_data(read.role)) {
+            return Some(true);
+        }
+        if function.overwrites(step, high) {
+            break;
+        }
+    }
+    Some(false)
 }
 
 /// Priority 0 and two nops follow, with a wait for the exports unless the wave then ends.

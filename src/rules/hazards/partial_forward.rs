@@ -28,7 +28,22 @@ struct Search {
     /// Since the reader, and then since the second write.
     valus: u8,
     /// The reader's sources whose write has been met, as bits.
-    met: u8,
+    met: u64,
+}
+
+/// Whose account of the hazard a search follows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reading {
+    /// An operand counts once, and the second write is the last before the reader.
+    Llvm,
+    /// Each VGPR of an operand counts, and any write may be the second.
+    Aco,
+}
+
+impl Reading {
+    fn severity(self) -> Severity {
+        if self == Self::Llvm { Severity::Error } else { Severity::Warning }
+    }
 }
 
 pub(super) fn check(function: &Function, query: &Query<'_>, faults: &mut Vec<Fault>) {
@@ -44,7 +59,10 @@ pub(super) fn check(function: &Function, query: &Query<'_>, faults: &mut Vec<Fau
             let step = &function.steps[index];
             if step.is(Class::VALU) {
                 if valus_since_exec <= BETWEEN_WRITES + 1 + AFTER_WRITES {
-                    faults.extend(search(function, index));
+                    let mut readings = [Reading::Llvm, Reading::Aco]
+                        .into_iter()
+                        .filter(|reading| reading.severity() >= query.level);
+                    faults.extend(readings.find_map(|reading| search(function, index, reading)));
                 }
                 valus_since_exec = valus_since_exec.saturating_add(1);
             } else if writes_exec(step) {
@@ -58,13 +76,21 @@ fn writes_exec(step: &Step) -> bool {
     step.is(Class::SALU) && step.touches.may_write(Registers::EXEC)
 }
 
-fn search(function: &Function, reader: usize) -> Option<Fault> {
-    let step = &function.steps[reader];
+fn sources(function: &Function, step: &Step, reading: Reading) -> Vec<Registers> {
     let reads = function.reads(step).filter(|it| it.role != Role::Kept || step.is(KEEPING_LANES));
     let mut sources: Vec<Registers> =
         reads.filter_map(|read| read.registers.intersection(Registers::VGPRS)).collect();
+    if reading == Reading::Aco {
+        let numbers = sources.into_iter().flat_map(Registers::indices);
+        sources = numbers.map(|number| Registers::new(number as u16, 1)).collect();
+    }
     sources.sort_unstable_by_key(|source| source.first());
     sources.dedup();
+    sources
+}
+
+fn search(function: &Function, reader: usize, reading: Reading) -> Option<Fault> {
+    let sources = sources(function, &function.steps[reader], reading);
     if sources.len() < 2 {
         return None;
     }
@@ -87,7 +113,7 @@ fn search(function: &Function, reader: usize) -> Option<Fault> {
                 Stage::ExecWrite if new != 0 => {
                     let fault = Fault::new(
                         PARTIAL_FORWARD,
-                        Severity::Error,
+                        reading.severity(),
                         reader,
                         drain(Counter::VaVdst),
                     );
@@ -95,7 +121,14 @@ fn search(function: &Function, reader: usize) -> Option<Fault> {
                         fault.after(index).through(sources[new.trailing_zeros() as usize]),
                     );
                 }
-                Stage::Reader if new != 0 => (search.stage, search.valus) = (Stage::SecondWrite, 0),
+                Stage::Reader if new != 0 => {
+                    if reading == Reading::Aco && search.valus < AFTER_WRITES {
+                        let passed =
+                            Search { valus: search.valus + 1, met: search.met | new, ..search };
+                        pending.extend(function.steps_before(index).map(|it| (it, passed)));
+                    }
+                    (search.stage, search.valus) = (Stage::SecondWrite, 0);
+                }
                 _ => search.valus += 1,
             }
             search.met |= new;

@@ -206,6 +206,8 @@ pub(super) struct Row {
     /// Otherwise the distance is padded.
     pub remedy: Option<fn(&Pair<'_>) -> Remedy>,
     pub outlasts_calls: bool,
+    /// The gravest that a finding is when a call or return lies between the two.
+    pub across_calls: Severity,
 }
 
 /// `consumer` needs `wait_states` after `producer`. If both name operands, these must overlap.
@@ -230,6 +232,7 @@ pub(super) const fn row(
         ended_by: None,
         remedy: None,
         outlasts_calls: false,
+        across_calls: Severity::Warning,
     }
 }
 
@@ -254,6 +257,10 @@ impl Row {
 
     pub(super) const fn note(self) -> Self {
         Self { severity: Severity::Note, ..self }
+    }
+
+    pub(super) const fn note_across_calls(self) -> Self {
+        Self { across_calls: Severity::Note, ..self }
     }
 
     pub(super) const fn unlinked(self) -> Self {

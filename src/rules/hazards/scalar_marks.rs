@@ -1,6 +1,8 @@
 //! On gfx12, once a VALU has read a pair of SGPRs, writes to the pair are no longer interlocked.
 
-use wavemend_decoder::{Class, Operation, WaveSize};
+use std::collections::HashSet;
+
+use wavemend_decoder::{Class, Counter, Operation, Registers, WaveSize};
 
 use super::scalars::{self, Scalars, Unsettled, VCC};
 use crate::lift::dataflow::{self, Lattice};
@@ -12,6 +14,11 @@ use crate::rules::{Fault, Query, Remedy, Severity};
 const EVEN: Scalars = Scalars::MAX / 3;
 /// ACO takes an SALU's write for done after this many others, and one more for a VALU reader.
 const SETTLING_SALUS: usize = 10;
+/// The scalar registers whose VALU writes each dependency counter counts.
+const GROUPS: [(Counter, Registers); 2] = [
+    (Counter::VaSdst, Registers::scalar(0, Registers::VCC.first())),
+    (Counter::VaVcc, Registers::VCC),
+];
 
 /// Both registers of each pair that a VALU may have read.
 #[derive(Clone, Copy, Default)]
@@ -133,8 +140,11 @@ impl Marks {
         for (rule, unit, part) in parts.into_iter().filter(|part| part.2.all() != 0) {
             let writer = scalars::nearest_writer(function, index, unit, part.all());
             let settling = SETTLING_SALUS + usize::from(function.steps[index].is(Class::VALU));
-            let is_disputed =
-                unit == Class::SALU && writer.is_some_and(|(_, between)| between >= settling);
+            let is_disputed = if unit == Class::SALU {
+                writer.is_some_and(|(_, between)| between >= settling)
+            } else {
+                GROUPS.iter().all(|&group| is_interlocked(function, index, part.by_valu, group))
+            };
             let severity = if is_disputed { Severity::Warning } else { Severity::Error };
             if query.wants(rule, severity) {
                 let fault = Fault::new(rule, severity, index, Remedy::Wait(part.remedy()));
@@ -154,6 +164,33 @@ impl Marks {
             }
         }
     }
+}
+
+/// Whether on every path to `reader` something waits for the VALU writes of `written` that are in
+/// the group. ACO holds that any vector memory access does, and any SALU that uses the group.
+fn is_interlocked(
+    function: &Function,
+    reader: usize,
+    written: Scalars,
+    (counter, group): (Counter, Registers),
+) -> bool {
+    let written = written & if counter == Counter::VaVcc { VCC } else { !VCC };
+    let mut pending: Vec<usize> = function.steps_before(reader).filter(|_| written != 0).collect();
+    let mut seen = HashSet::new();
+    while let Some(index) = pending.pop() {
+        let step = &function.steps[index];
+        if step.is(Class::VALU) && scalars::used_by(function, step)[1] & written != 0 {
+            return false;
+        }
+        let uses_group = function.accesses(step).iter().any(|it| it.registers.overlaps(group));
+        let waits = step.drains(counter)
+            || step.is(Class::VMEM | Class::SMEM)
+            || step.is(Class::SALU) && uses_group;
+        if !waits && seen.insert(index) {
+            pending.extend(function.steps_before(index));
+        }
+    }
+    true
 }
 
 /// Whether step `index` is the last of enough `ds_nop` in a row to clear the marks.

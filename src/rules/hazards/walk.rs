@@ -294,8 +294,13 @@ impl<'a> Walker<'a> {
         let needed = row.needed.map_or(exactly(row.reach), |needed| needed(pair));
         let crosses_call =
             code.called.is_some() || open.producer.callee.is_some() || progress.has_returned;
-        let is_certain = pair.found < needed.least && !crosses_call;
-        let severity = if is_certain { row.severity } else { row.severity.min(Severity::Warning) };
+        let severity = row.severity.min(if crosses_call {
+            row.across_calls
+        } else if pair.found < needed.least {
+            Severity::Error
+        } else {
+            Severity::Warning
+        });
         if pair.found >= needed.most || severity < self.query.level {
             return false;
         }

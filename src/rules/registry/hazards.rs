@@ -28,7 +28,7 @@ rules! {
     SMEM_SOFT_CLAUSE "smem-soft-clause" GFX8.to(GFX101).and(GFX125), "a run of scalar accesses cannot be replayed after a page fault";
     VMEM_SOFT_CLAUSE "vmem-soft-clause" GFX8.to(GFX9), "a run of vector accesses cannot be replayed after a page fault";
     DOT_RESULT "dot-result" GFX90A.to(GFX94X), "the result of a dot product is used too soon";
-    SHIFT64_LAST_VGPR "shift64-last-vgpr" GFX90A, "a 64-bit shift takes its amount from the last allocated VGPR";
+    SHIFT64_LAST_VGPR "shift64-last-vgpr" GFX90A.to(GFX94X), "a 64-bit shift takes its amount from the last allocated VGPR";
     TRANS_FORWARD "trans-forward" GFX94X, "a VALU directly follows the transcendental that wrote its source";
     DST_SEL_FORWARD "dst-sel-forward" GFX94X, "a VALU uses a VGPR directly after part of it was written";
     VALU_SGPR_VALU "valu-sgpr-valu" GFX94X, "a VALU reads an SGPR too soon after a VALU wrote it";
@@ -36,6 +36,7 @@ rules! {
     EXEC_LANE_OP "exec-lane-op" GFX94X, "a lane read or write comes too soon after a VALU wrote EXEC";
     VGPR_PERMLANE "vgpr-permlane" GFX950, "v_permlane reads a VGPR too soon after a VALU wrote it";
     CMPX_PERMLANE_950 "cmpx-permlane-950" GFX950, "v_permlane comes too soon after v_cmpx";
+    PK_FMA_HIGH_HALF "pk-fma-high-half" GFX950, "v_pk_fma_f32 takes the high half of its second source for its low result";
 
     // Matrix hazards.
     MFMA908_C "mfma908-c" GFX908, "an MFMA accumulates part of an earlier result too soon";
@@ -67,6 +68,7 @@ rules! {
     LDS_BRANCH_VMEM "lds-branch-vmem" GFX101, "a branch lies between an LDS access and a vector memory access";
     NSA_BUFFER "nsa-buffer" GFX101, "a buffer access with an unaligned offset directly follows a long NSA instruction";
     WRITELANE_NSA "writelane-nsa" GFX101, "an NSA instruction directly follows v_writelane";
+    EXEC_NSA "exec-nsa" GFX101.to(GFX103), "a long NSA instruction directly follows a scalar write of EXEC";
     NSA_CLAUSE "nsa-clause" GFX101, "an NSA instruction is inside s_clause";
     BRANCH_OFFSET_3F "branch-offset-3f" GFX101, "a branch has the offset 0x3f";
     FP_ATOMIC_DENORM "fp-atomic-denorm" GFX101.to(GFX103), "s_denorm_mode comes too soon after a float atomic";
@@ -75,6 +77,8 @@ rules! {
     LDSDIR_VMEM "ldsdir-vmem" GFX11.to(GFX120), "an LDS parameter load overwrites a VGPR that a memory instruction still uses";
     TRANS_USE "trans-use" GFX110, "a VALU reads the result of a transcendental too soon";
     PARTIAL_FORWARD "partial-forward" GFX11, "a VALU reads two fresh results with a change of EXEC between them";
+    MAD64_OVERLAP "mad64-overlap" GFX110, "a 64-bit multiply-add overwrites one of its sources";
+    DPP_VOPD "dpp-vopd" GFX115, "a dual-issue pair reads the result of a DPP instruction too soon";
     MASK_WRITE "mask-write" GFX11, "an SGPR is read as a lane mask, rewritten, and read again";
     EXPORT_PRIORITY "export-priority" GFX115, "a run of exports is not followed by a drop in priority";
     DEALLOC_NOP "dealloc-nop" GFX11.to(GFX120), "the message that frees VGPRs has no s_nop before it";

@@ -13,16 +13,17 @@ const CONSUMERS: [&str; 9] = [
 ];
 
 /// The target, the producer, how many registers its result and its A take, and then the wait states
-/// before each of [`CONSUMERS`]. A `-` is a consumer that the target lacks.
+/// before each of [`CONSUMERS`]. A `-` is a consumer that the target lacks, and `w` marks a distance
+/// that only the manual asks for.
 const DISTANCES: &str = "\
     90a f32_4x4x1f32        4 1   0  2  -  3  5  5  5      5      1
-    90a f32_16x16x16f16     4 2   0  8  -  9  11 11 11     11     7
-    90a f32_32x32x2f32      16 1  0  16 -  17 19 19 19     19     15
+    90a f32_16x16x16f16     4 2   0  8  -  9  11 11 11     11     7..11
+    90a f32_32x32x2f32      16 1  0  16 -  17 19 19 19     19     15..19
     90a f64_4x4x4f64        2 2   4  0  -  4  6  6  9      6      0
     90a f64_16x16x4f64      8 2   0  0  -  9  11 11 18     11     0
-    942 f32_4x4x1_16b_f32   4 1   2  0  2  2  4  4  4      4      0
-    942 f32_16x16x4_f32     4 1   0  0  8  8  10 10 10     10     0
-    942 f32_32x32x2_f32     16 1  0  0  16 16 18 18 18     18     0
+    942 f32_4x4x1_16b_f32   4 1   2  2w 2  2  4  4  4      4      0
+    942 f32_16x16x4_f32     4 1   0  8w 8  8  10 10 10     10     0
+    942 f32_32x32x2_f32     16 1  0 16w 16 16 18 18 18     18     0
     942 f32_4x4x4_16b_f16   4 2   2  3  3  3  5  5  5      5      1
     942 f32_16x16x16_f16    4 2   0  5  5  5  7  7  7      7      3
     942 f32_32x32x8_f16     16 2  0  9  9  9  11 11 11     11     7
@@ -74,6 +75,10 @@ pub(super) fn table() -> String {
             table += &match cell {
                 "-" => continue,
                 "0" => format!("[{rule}]\n{target}:- | {producer}; {consumer}\n"),
+                _ if cell.ends_with('w') => {
+                    let cell = cell.trim_end_matches('w');
+                    format!("[{rule}]\n{target}:w | {producer}; <{cell}>; {consumer}\n")
+                }
                 _ => format!("[{rule}]\n{target} | {producer}; <{cell}>; {consumer}\n"),
             };
         }

@@ -54,13 +54,16 @@ fn each_case_is_judged_as_its_row_says_and_repaired() {
                 complaints
                     .push(format!("{id} {target}: {code}: {:?}, not {found:?}", case.expected));
             }
-            for it in &after[at] {
+            for it in after[at].iter().filter(|it| !NO_REPAIR.contains(&it.rule.id())) {
                 complaints.push(format!("{id} {target}: {code}: fix leaves {}", it.rule.id()));
             }
         }
     }
     assert_none(&complaints);
 }
+
+/// No wait or nop cures these.
+pub(crate) const NO_REPAIR: [&str; 2] = ["mad64-overlap", "pk-fma-high-half"];
 
 /// No processor without the rule has the instructions that it is about.
 const NOWHERE_ELSE: [&str; 15] = [
@@ -98,8 +101,15 @@ const NO_REGISTER: [&str; 12] = [
 ];
 
 /// No branch can come between the instructions that these are about.
-const IN_ONE_PLACE: [&str; 5] =
-    ["shift64-last-vgpr", "nsa-clause", "export-priority", "perm-pk16-follower", "entry-vmem"];
+const IN_ONE_PLACE: [&str; 7] = [
+    "shift64-last-vgpr",
+    "mad64-overlap",
+    "pk-fma-high-half",
+    "nsa-clause",
+    "export-priority",
+    "perm-pk16-follower",
+    "entry-vmem",
+];
 
 #[test]
 fn every_rule_has_cases_of_every_kind() {

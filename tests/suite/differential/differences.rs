@@ -11,11 +11,19 @@ pub(super) fn missed_by_llvm(function: &Function, error: &Finding) -> Option<&'s
     let is_confirmed = model::breaches(function).iter().any(|it| it.address == error.address);
     let count = |class| function.steps.iter().filter(|it| it.is(class)).count();
     let is_hazard = error.distance.as_ref().is_some_and(|it| it.unit.contains("state"));
+    let consumer = function.steps.iter().find(|it| it.address == error.address);
     Some(match error.rule.id() {
         _ if function.processor.name() == "gfx9-4-generic" => {
             "LLVM gives gfx9-4-generic the MFMA distances of gfx942"
         }
         _ if !is_confirmed => return None,
+        "wide-store-soffset" => "LLVM pads after a store with an SGPR offset from release 23",
+        id if id.starts_with("wmma-coexec") && function.processor.name() == "gfx1251" => {
+            "LLVM has gfx1251's own distances from release 23"
+        }
+        "wmma-coexec-valu" if consumer.is_some_and(|it| it.is(Class::TRANS)) => {
+            "LLVM pads before a transcendental from release 23"
+        }
         _ if is_hazard && count(Class::BRANCH) > 0 => {
             "at a join LLVM may follow only one path back"
         }

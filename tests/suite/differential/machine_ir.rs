@@ -95,6 +95,10 @@ fn line(step: &Step, (opcode, mut operands): Parsed) -> String {
         // Only the encoding has `fi`.
         operands.pop();
     }
+    if step.sources().any(|it| it == Registers::SCRATCH_BASE) {
+        // The assembler calls the pair by the name of its low half.
+        operands.iter_mut().for_each(|it| *it = it.replace("_base_lo", "_base"));
+    }
     let is_short = ["_e32", "_dpp"].iter().any(|it| name.ends_with(it)) || step.is(Class::DIV_FMAS);
     let is_unnamed = |it: &Access| {
         let is_mask = [Role::Mask, Role::CarryOut].contains(&it.role)

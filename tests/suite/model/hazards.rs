@@ -5,7 +5,9 @@ use std::ops::RangeInclusive;
 
 use wavemend_decoder::Family::{self, *};
 use wavemend_decoder::Role::{Data, Index, Mask, Src0, Src1, Src2};
-use wavemend_decoder::{Access, Class, Counter, Half, Operand, Operation, Registers, Role};
+use wavemend_decoder::{
+    Access, Class, Counter, Half, Operand, Operation, Processor, Registers, Role,
+};
 
 use super::code::{Function, Step, VECTORS};
 use super::{Breaches, Grade, matrix};
@@ -27,7 +29,7 @@ pub(super) struct Need {
 
 /// The needs of one pair.
 pub(super) struct Needs {
-    family: Family,
+    pub processor: Processor,
     list: Vec<Need>,
 }
 
@@ -39,7 +41,8 @@ impl Needs {
         distance: u32,
         applies: bool,
     ) -> &mut Need {
-        let distance = if applies && families.contains(&self.family) { distance } else { 0 };
+        let distance =
+            if applies && families.contains(&self.processor.family()) { distance } else { 0 };
         self.list.push(Need { rule, distance, grade: Grade::Certain, clock: wait_states });
         self.list.last_mut().unwrap()
     }
@@ -160,11 +163,11 @@ fn gcn(p: &Step, c: &Step, needs: &mut Needs) {
             c.is(LANE_READ | Class::WRITELANE) && p.writes(EXEC),
         );
     }
-    if p.is(Class::DOT) && c.is(Class::VALU | MEMORY) && !c.is(Class::MFMA) {
+    if p.is(Class::DOT) && c.is(Class::VALU | MEMORY) {
         let is_same = p.instruction.mnemonic() == c.instruction.mnemonic();
         let conflicts =
             if is_same { p.writes_any(c.inputs(&[Src0, Src1]), VECTORS) } else { touches() };
-        needs.add("dot-result", Gfx90a..=Gfx950, 3, conflicts);
+        needs.add("dot-result", Gfx90a..=Gfx950, 3, conflicts).disputed_if(c.is(Class::MFMA));
     }
     if p.is(Class::SALU) {
         let m0 = p.writes(Registers::M0);
@@ -201,7 +204,7 @@ fn gcn(p: &Step, c: &Step, needs: &mut Needs) {
             && matches!(p.instruction.operand(Role::Offset), Some(Operand::Registers(_)));
         needs.add("wide-store-data", Gfx7..=Gfx90a, 1, !has_soffset);
         needs.add("wide-store-data", Gfx942..=Gfx950, 2, !has_soffset);
-        needs.add("wide-store-soffset", Gfx942..=Gfx950, 1, has_soffset).disputed_if(true);
+        needs.add("wide-store-soffset", Gfx942..=Gfx950, 1, has_soffset);
     }
 }
 
@@ -273,12 +276,9 @@ fn rdna(p: &Step, c: &Step, needs: &mut Needs) {
         let touches = p.writes_any(c.sources().chain(c.results()), VECTORS);
         let conflicts = !c.is(Class::WMMA)
             && (touches || c.writes_any(p.inputs(&[Src0, Src1, Index]), VECTORS));
-        let overlap = matrix::wmma_overlap(p);
+        let overlap = matrix::wmma_overlap(p, needs.processor.name() == "gfx1251");
         needs.add("wmma-ab", Gfx110..=Gfx125, 1, multiplies).counted_in(valus);
-        needs
-            .add("wmma-coexec-valu", Gfx125..=Gfx125, overlap, conflicts)
-            .counted_in(valus)
-            .disputed_if(c.is(Class::TRANS));
+        needs.add("wmma-coexec-valu", Gfx125..=Gfx125, overlap, conflicts).counted_in(valus);
         needs
             .add("wmma-coexec-wmma", Gfx125..=Gfx125, overlap + 1, multiplies && overlap > 0)
             .counted_in(valus);
@@ -301,8 +301,8 @@ pub(super) fn is_by_halves(p: &Step, c: &Step) -> bool {
     })
 }
 
-fn needs(producer: &Step, consumer: &Step) -> Vec<Need> {
-    let mut needs = Needs { family: producer.family, list: Vec::new() };
+fn needs(processor: Processor, producer: &Step, consumer: &Step) -> Vec<Need> {
+    let mut needs = Needs { processor, list: Vec::new() };
     let tables: &[fn(&Step, &Step, &mut Needs)] = match producer.family {
         family if family < Gfx908 => &[gcn],
         family if family < Gfx101 => &[gcn, matrix::mfma],
@@ -345,7 +345,7 @@ pub(super) fn check(function: &Function, breaches: &mut Breaches) {
             Some(time + tick(producer, step)).filter(|&time| time < 20 && !step.is_call())
         });
         for consumer in nearby.into_iter().filter(|_| !producer.is_call()) {
-            for need in needs(producer, &function.steps[consumer]) {
+            for need in needs(function.processor, producer, &function.steps[consumer]) {
                 function.walk(
                     &producer.successors,
                     (0, need.grade),

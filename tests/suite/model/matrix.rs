@@ -52,6 +52,7 @@ fn cdna1(p: &Step, c: &Step, needs: &mut Needs) {
 }
 
 fn cdna(p: &Step, c: &Step, needs: &mut Needs) {
+    manuals(p, c, needs);
     let mut add = |rule, distance, applies| _ = needs.add(rule, Gfx90a..=Gfx950, distance, applies);
     let (passes, is_double, is_xdl) = (p.passes, p.is(Class::DGEMM), p.is(Class::XDL));
     let slower = u32::from(p.family == Gfx950 && passes > 2);
@@ -92,12 +93,40 @@ fn cdna(p: &Step, c: &Step, needs: &mut Needs) {
     }
 }
 
+/// The rows of the CDNA2 and CDNA3 guides that ask for more than LLVM gives.
+fn manuals(p: &Step, c: &Step, needs: &mut Needs) {
+    let overwrites_c = p.is(Class::XDL)
+        && c.is(Class::VALU)
+        && !c.is(Class::MFMA)
+        && c.writes_any(p.inputs(&[Src2]), VECTORS);
+    needs
+        .add("mfma-c-war", Gfx90a..=Gfx90a, p.passes + 3, overwrites_c && p.passes > 2)
+        .disputed_if(true);
+
+    let is_same = p.results().next() == c.inputs(&[Src2]).next();
+    let is_unforwarded = c.is(Class::XDL)
+        && p.writes_any(c.inputs(&[Src2]), VECTORS)
+        && !(is_same && p.passes == c.passes);
+    let rule = if is_same { "mfma-c-same" } else { "mfma-c-overlap-x" };
+    let is_sgemm = !p.is(Class::XDL | Class::DGEMM);
+    needs.add(rule, Gfx942..=Gfx942, p.passes, is_unforwarded && is_sgemm).disputed_if(true);
+    let distance = p.passes + if p.family == Gfx950 { 2 } else { 1 };
+    needs
+        .add(rule, Gfx942..=Gfx950, distance, is_unforwarded && is_same && p.is(Class::XDL))
+        .disputed_if(true);
+}
+
 /// The least that any source gives for how many VALUs a gfx12.5 WMMA runs beside.
-pub(super) fn wmma_overlap(step: &Step) -> u32 {
+pub(super) fn wmma_overlap(step: &Step, is_gfx1251: bool) -> u32 {
     let has = |part| step.instruction.mnemonic().contains(part);
     let is_f4 = |field| step.instruction.field(field) == Some(4);
     match () {
         _ if has("16x16x4_f32") => 0,
+        _ if is_gfx1251 => {
+            let is_all_f4 = is_f4(Field::MatrixAFormat) && is_f4(Field::MatrixBFormat);
+            let is_deep = has("x128") && !step.is(Class::SPARSE) && !is_all_f4;
+            if is_deep || has("iu8") { 16 } else { 8 }
+        }
         _ if step.is(Class::SPARSE) => {
             if has("iu8") {
                 4

@@ -18,12 +18,13 @@ type Machine = fn(&Function, &Step, &mut Breaches);
 pub(super) fn check(function: &Function, breaches: &mut Breaches) {
     let family = function.processor.family();
     let is_wide_gfx11 = function.is_wave64 && matches!(family, Gfx110 | Gfx115);
-    let machines: [(bool, Machine); 8] = [
+    let machines: [(bool, Machine); 9] = [
         (function.may_replay, soft_clause),
         (family <= Gfx950, stale_vccz),
         (matches!(family, Gfx908 | Gfx90a), defeated_interlock),
         (family == Gfx101, lds_branch_vmem),
         (family == Gfx110, trans_use),
+        (family == Gfx110, mad64_overlap),
         (is_wide_gfx11, partial_forward),
         (is_wide_gfx11, mask_write),
         ((Gfx110..=Gfx120).contains(&family), dealloc_nop),
@@ -132,12 +133,27 @@ fn trans_use(function: &Function, trans: &Step, breaches: &mut Breaches) {
     });
 }
 
+fn mad64_overlap(_: &Function, step: &Step, breaches: &mut Breaches) {
+    if !["v_mad_u64_u32", "v_mad_i64_i32"].contains(&step.instruction.mnemonic()) {
+        return;
+    }
+    let result = step.results().next().unwrap();
+    if step.writes_any(step.inputs(&[Role::Src0, Role::Src1]), VECTORS) {
+        breaches.add("mad64-overlap", step, Grade::Certain);
+    }
+    for addend in step.inputs(&[Role::Src2]).filter(|&it| it.overlaps(result) && it != result) {
+        // LLVM itself overwrites a high half that it has left undefined.
+        let grade = if addend.first() < result.first() { Grade::Strict } else { Grade::Certain };
+        breaches.add("mad64-overlap", step, grade);
+    }
+}
+
 fn partial_forward(function: &Function, first: &Step, breaches: &mut Breaches) {
     #[derive(Clone, PartialEq, Eq, Hash)]
     struct Progress {
         valus: u8,
         has_changed_exec: bool,
-        /// The VALUs that may be the second write, each with the number of VALUs before it.
+        /// The VALUs since the change of EXEC, each with the number of VALUs before it.
         seconds: Vec<(usize, u8)>,
         grade: Grade,
     }
@@ -155,19 +171,22 @@ fn partial_forward(function: &Function, first: &Step, breaches: &mut Breaches) {
         }
         if step.is(Class::VALU) {
             let feeds = |producer: &Step| producer.writes_any(step.operands(), VECTORS);
-            if feeds(first)
-                && it
-                    .seconds
-                    .iter()
-                    .any(|&(at, before)| it.valus - before <= 5 && feeds(&function.steps[at]))
-            {
-                breaches.add("partial-forward", step, it.grade);
+            let feeding = it.seconds.iter().filter(|it| feeds(&function.steps[it.0]));
+            for (later, &(at, before)) in feeding.rev().enumerate() {
+                if feeds(first) && before <= 2 && it.valus - before <= 5 {
+                    // ACO alone looks past the last write, and into the halves of an operand.
+                    let second = &function.steps[at];
+                    let is_apart = step.operands().any(|it| first.writes(it) && !second.writes(it));
+                    let most = if later == 0 && is_apart { Grade::Certain } else { Grade::Strict };
+                    breaches.add("partial-forward", step, it.grade.min(most));
+                }
             }
-            let mut producers = it.seconds.iter().map(|it| &function.steps[it.0]).chain([first]);
+            let early = it.seconds.iter().filter(|it| it.1 <= 2);
+            let mut producers = early.map(|it| &function.steps[it.0]).chain([first]);
             if producers.any(|it| it.writes_any(step.results(), VECTORS)) {
                 it.grade = Grade::Moot;
             }
-            if it.has_changed_exec && it.valus <= 2 {
+            if it.has_changed_exec {
                 it.seconds.push((at, it.valus));
             }
             it.valus += 1;
@@ -263,6 +282,12 @@ fn marked_sgpr(function: &Function, number: u16, breaches: &mut Breaches) {
                 || !by_salu && step.is(Class::SALU) && step.reads(Registers::SCALARS)
             {
                 *grade = Grade::Moot;
+            }
+            // For ACO an SALU's write waits too, for the VALU writes that share its counter.
+            let shared =
+                if *counter == Counter::VaVcc { Registers::VCC } else { Registers::scalar(0, 106) };
+            if !by_salu && step.is(Class::SALU) && step.writes(shared) {
+                *grade = Grade::Strict.min(*grade);
             }
         }
         let culls = function.steps[..=at].iter().rev().take_while(|it| it.does(Operation::DsNop));

@@ -12,6 +12,8 @@ pub(super) static ROWS: &[Row] = &[
         only_if(!pair.has_one_opcode() || matches!(pair.consumer_role(), Some(Src0 | Src1)), 3)
     }),
     row(DOT_RESULT, DOT, MEMORY.using(VECTORS), 3),
+    // The manuals make no exception for an MFMA, and LLVM does.
+    row(DOT_RESULT, DOT, any(Class::MFMA).using(VECTORS), 3).warning(),
     row(TRANS_FORWARD, any(Class::TRANS).writing(VGPRS), VALU.but_not(Class::TRANS).reading(VGPRS), 1),
     row(DST_SEL_FORWARD, any(Class::PARTIAL_DST).writing(VGPRS), VALU.using(VGPRS), 1),
 

@@ -38,7 +38,8 @@ pub(super) static ROWS: &[Row] = &[
         any_of(&[Class::READLANE, Class::WRITELANE]).reading(SCALARS).as_one_of(&[Src1]), 4),
     row(VALU_VCCZ_EXECZ, VALU.writing(VCC), VALU.reading(Registers::VCCZ), 5).unlinked().warning(),
     row(VALU_VCCZ_EXECZ, VALU.writing(EXEC), VALU.reading(Registers::EXECZ), 5).unlinked().warning(),
-    row(VCC_ALIAS, VALU.writing(VCC), VALU.reading(VCC).as_one_of(&[Src0, Src1, Src2]), 1).warning(),
+    // The manual asks for it only where VCC also goes by an SGPR's number, and LLVM never pads.
+    row(VCC_ALIAS, VALU.writing(VCC), VALU.reading(VCC).as_one_of(&[Src0, Src1, Src2]), 1).note(),
 
     row(SETREG_GETREG, SETREG, GETREG, 2).needing(|pair| only_if(names_one_register(pair), 2)),
     row(SETREG_GETREG, SALU.when(|step| step.operation == Operation::SetVskip),
@@ -63,7 +64,7 @@ pub(super) static ROWS: &[Row] = &[
     row(WIDE_STORE_DATA, WIDE_STORE, VMEM_OR_DS.writing(VECTORS), 1).note(),
     row(WIDE_STORE_SOFFSET,
         any(Class::BUFFER).when(|step| is_wide_store(step) && has_sgpr_offset(step)).reading(VECTORS).as_one_of(&[Data]),
-        VALU.writing(VECTORS), 1).warning(),
+        VALU.writing(VECTORS), 1),
 
     row(VGPR_DPP, VALU.writing(VGPRS), DPP.reading(VGPRS).as_one_of(&[Src0]), 2),
     // LLVM pads for any writer and any source, the old destination included.

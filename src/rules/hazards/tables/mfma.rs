@@ -46,7 +46,13 @@ pub(super) static ROWS: &[Row] = &[
     row(MFMA_VALU_READ, RESULT, PLAIN_VALU.reading(VECTORS), 20).needing(|pair| exactly(READ.after(pair))),
     row(MFMA_MEM_READ, RESULT, MEMORY.reading(VECTORS), 20).needing(|pair| at_least_a_read(&MEMORY_READ, pair)),
     row(MFMA_WAW, RESULT, OVERWRITES, 20).needing(|pair| at_least_a_read(&WRITE, pair)),
-    row(MFMA_C_WAR, READS_C, OVERWRITES, 15).needing(|pair| exactly(WRITE_C.after(pair))),
+    row(MFMA_C_WAR, READS_C, OVERWRITES, 15).needing(|pair| exactly(WRITE_C.after(pair))).on(GFX94X),
+    // The CDNA2 guide keeps a VALU away for longer than LLVM does.
+    row(MFMA_C_WAR, READS_C, OVERWRITES, 19).on(GFX90A).needing(|pair| {
+        let least = WRITE_C.after(pair);
+        let is_listed = pair.producer.is(Class::XDL) && pair.consumer.is(Class::VALU);
+        Needed { least, most: if is_listed { by_size(pair, [1, 11, 19]) } else { least } }
+    }),
 ];
 
 /// Wait states by producer. Three values are for 2, 8 and 16 passes; four for 2, 4, 8 and 16.
@@ -143,17 +149,30 @@ fn accumulate_whole(pair: &Pair<'_>) -> Needed {
     if !pair.has_identical_operands() {
         return exactly(0);
     }
-    // After release 22, LLVM forwards the accumulator only within one opcode.
-    let is_forwarded = pair.has_one_opcode() || !pair.targets.meets(GFX94X);
+    // The manuals forward the accumulator only between MFMAs of as many passes, and LLVM after
+    // release 22 only within one opcode.
+    let unforwarded = match overlapping(pair) {
+        _ if !pair.targets.meets(GFX94X) => 0,
+        needed if pair.producer.passes != pair.consumer.passes => needed.most,
+        needed if !pair.has_one_opcode() => needed.least,
+        _ => 0,
+    };
     let least = SAME_C.after(pair);
-    let unforwarded =
-        if is_forwarded { 0 } else { Unit::of(pair.consumer).overlapping_c().after(pair) };
     Needed { least, most: least.max(unforwarded) }
 }
 
 fn accumulate_part(pair: &Pair<'_>, unit: Unit) -> Needed {
     let applies = !pair.has_identical_operands() && Unit::of(pair.consumer) == unit;
-    only_if(applies, unit.overlapping_c().after(pair))
+    if applies { overlapping(pair) } else { exactly(0) }
+}
+
+/// What an MFMA needs before it accumulates a result that is not forwarded to it.
+fn overlapping(pair: &Pair<'_>) -> Needed {
+    let units = [pair.producer, pair.consumer].map(Unit::of);
+    let least = units[1].overlapping_c().after(pair);
+    // Only the CDNA3 guide makes the XDL unit wait for a 32-bit float MFMA.
+    let is_listed = units == [Unit::Single, Unit::Xdl] && pair.targets.meets(GFX942);
+    Needed { least, most: if is_listed { pair.producer.passes } else { least } }
 }
 
 /// On gfx950 LLVM lets some uses of a 64-bit result come before a VALU may read it, which looks

@@ -8,8 +8,10 @@ use crate::rules::Remedy;
 use crate::rules::hazards::row::KEEPING_LANES;
 
 const SCALAR_UNIT: Side = any_of(&[Class::SALU, Class::SMEM]);
+const SCALAR_WRITE: Side = SCALAR_UNIT.writing(SCALARS).explicitly();
 const ALU: Side = any_of(&[Class::SALU, Class::VALU]);
 const NSA: Side = any(Class::NSA);
+const LONG_NSA: Side = NSA.when(|step| step.instruction.size() >= 16);
 const CMPX: Side = any(Class::COMPARE).writing(EXEC);
 const PERMLANE: Side = any(Class::PERMLANE);
 const LDS_DIRECT: Side = any(Class::LDS_DIRECT).writing(VGPRS);
@@ -19,6 +21,7 @@ const GETREG: Side = any(Class::GETREG);
 const LDS_SIDE: Side = any_of(&[Class::DS, Class::LDS_DMA]);
 const VMEM_SIDE: Side = VMEM.but_not(Class::FLAT.union(Class::LDS_DMA));
 const FLAT: Side = any(Class::FLAT);
+const DS_OR_FLAT: Side = any_of(&[Class::DS, Class::FLAT]);
 const S102: Registers = Registers::scalar(102, 1);
 const S103: Registers = Registers::scalar(103, 1);
 const SCRATCH_BASE_LOW: Registers = Registers::new(Registers::SCRATCH_BASE.first(), 1);
@@ -28,11 +31,12 @@ const KEEPS_LANES: Side = any(KEEPING_LANES).reading(VGPRS).as_one_of(&[Kept]);
 
 #[rustfmt::skip]
 pub(super) static ROWS: &[Row] = &[
-    // ACO also accepts a wait for the access itself.
-    source_read(SCALAR_UNIT.writing(SCALARS).explicitly(), |pair| has_read_sources(pair) || is_retired(pair)),
-    source_read(SCALAR_UNIT.writing(SCALARS).explicitly(), has_read_sources).warning(),
+    // ACO also accepts a wait for the access itself, which for a flat one takes two counters.
+    source_read(VMEM, SCALAR_WRITE, |pair| has_read_sources(pair) || retires_vmem(pair)),
+    source_read(DS_OR_FLAT, SCALAR_WRITE, |pair| has_read_sources(pair) || retires_lds(pair)),
+    source_read(VMEM_OR_DS, SCALAR_WRITE, has_read_sources).warning(),
     // LLVM lets the EXEC write of `s_*_saveexec` pass.
-    source_read(SCALAR_UNIT.writing(EXEC).as_one_of(&[Implicit]), has_read_sources).note(),
+    source_read(VMEM_OR_DS, SCALAR_UNIT.writing(EXEC).as_one_of(&[Implicit]), has_read_sources).note(),
     until(SMEM_SGPR_WAR, SMEM.reading(SCALARS), VALU.writing(SCALARS), ends_scalar_read)
         .repaired_by(|pair| Remedy::Insert(Wait::NONE, vec![pair.consumer.isa().scalar_move_to_null()])),
     exec_read(SCALAR_UNIT.but_not(Class::BRANCH)),
@@ -42,11 +46,13 @@ pub(super) static ROWS: &[Row] = &[
     across_branch(LDS_SIDE, VMEM_SIDE)
         .ended_by(|pair| separates_memories(pair) && !(pair.is_marked && pair.consumer.is(Class::FLAT))),
     across_branch(VMEM_SIDE, LDS_SIDE),
-    across_branch(LDS_SIDE, FLAT).warning(),
-    across_branch(FLAT, LDS_SIDE).warning(),
-    row(NSA_BUFFER, NSA.when(|step| step.instruction.size() >= 16),
+    // ACO and older LLVM leave flat accesses out, so shipped code breaks these routinely.
+    across_branch(LDS_SIDE, FLAT).note(),
+    across_branch(FLAT, LDS_SIDE).note(),
+    row(NSA_BUFFER, LONG_NSA,
         any(Class::BUFFER).when(|step| step.instruction.memory_offset().is_some_and(|offset| offset & 6 != 0)), 1),
     row(WRITELANE_NSA, any(Class::WRITELANE), NSA, 1).warning(),
+    row(EXEC_NSA, SALU.writing(EXEC), LONG_NSA, 1).warning(),
     row(FP_ATOMIC_DENORM, any(Class::FLOAT_ATOMIC).but_not(Class::DS),
         any(Class::SOPP).when(|step| step.operation == Operation::DenormMode), 3)
         .ended_by(|pair| pair.consumer.is(Class::VALU | Class::WAIT)),
@@ -66,11 +72,14 @@ pub(super) static ROWS: &[Row] = &[
         })
         .ended_by(has_valu_results)
         .repaired_by(|pair| Remedy::Wait(Wait::NONE.with(Counter::VaVdst, if involves_trans(pair) { 0 } else { pair.found }))),
-    until(LDSDIR_VMEM, VMEM_OR_DS.using(VGPRS), LDS_DIRECT.when(|step| !step.drains(Counter::VmVsrc)),
-        |pair| has_read_sources(pair) || pair.consumer.is(Class::EXPORT))
-        .repaired_by(|_| drain(Counter::VmVsrc)),
+    // Here too ACO accepts a wait for the access itself.
+    vgpr_use(VMEM, |pair| has_used_vgprs(pair) || retires_vmem(pair)),
+    vgpr_use(DS_OR_FLAT, |pair| has_used_vgprs(pair) || retires_lds(pair)),
+    vgpr_use(VMEM_OR_DS, has_used_vgprs).warning(),
     trans_use(VALU.reading(VGPRS).as_one_of(&[Src0, Src1, Src2])),
     trans_use(KEEPS_LANES),
+    // One project's report, with the distance that it found by trial.
+    row(DPP_VOPD, any(Class::DPP).writing(VGPRS), any(Class::VOPD).reading(VGPRS), 26).ended_by(has_valu_results).note(),
 
     row(TRANS_COEXEC, TRANS.writing(Registers::ALL).explicitly(),
         VALU.but_not(Class::TRANS).reading(Registers::ALL).as_one_of(&[Src0, Src1, Src2, Mask, Index]), 1).counting(Clock::Valus),
@@ -100,9 +109,14 @@ const fn trans_use(reader: Side) -> Row {
         .repaired_by(|_| drain(Counter::VaVdst))
 }
 
-const fn source_read(writer: Side, ended_by: fn(&Pair<'_>) -> bool) -> Row {
-    until(VMEM_SGPR_WAR, VMEM_OR_DS.reading(SCALARS), writer, ended_by)
+const fn source_read(access: Side, writer: Side, ended_by: fn(&Pair<'_>) -> bool) -> Row {
+    until(VMEM_SGPR_WAR, access.reading(SCALARS), writer, ended_by)
         .repaired_by(|_| drain(Counter::VmVsrc))
+}
+
+const fn vgpr_use(access: Side, ended_by: fn(&Pair<'_>) -> bool) -> Row {
+    let load = LDS_DIRECT.when(|step| !step.drains(Counter::VmVsrc));
+    until(LDSDIR_VMEM, access.using(VGPRS), load, ended_by).repaired_by(|_| drain(Counter::VmVsrc))
 }
 
 const fn exec_read(reader: Side) -> Row {
@@ -121,6 +135,7 @@ const fn across_branch(first: Side, second: Side) -> Row {
         })
         .needing(|pair| only_if(pair.is_marked, 1))
         .repaired_by(|_| drain(Counter::Store))
+        .note_across_calls()
 }
 
 const fn scratch_base(written: Registers, reader: Side) -> Row {
@@ -151,9 +166,17 @@ fn has_read_sources(pair: &Pair<'_>) -> bool {
             .all(|counter| step.drains(counter))
 }
 
-fn is_retired(pair: &Pair<'_>) -> bool {
-    let counters = pair.producer.counters;
-    !counters.is_empty() && counters.iter().all(|counter| pair.consumer.drains(counter))
+fn has_used_vgprs(pair: &Pair<'_>) -> bool {
+    has_read_sources(pair) || pair.consumer.is(Class::EXPORT)
+}
+
+fn retires_vmem(pair: &Pair<'_>) -> bool {
+    let mut counters = pair.producer.counters.iter();
+    counters.any(|counter| counter != Counter::Lgkm && pair.consumer.drains(counter))
+}
+
+fn retires_lds(pair: &Pair<'_>) -> bool {
+    pair.consumer.drains(Counter::Lgkm)
 }
 
 /// Whether earlier VALUs have written their results once this step has run.

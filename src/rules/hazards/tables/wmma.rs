@@ -9,21 +9,16 @@ const RESULT: Side = WMMA.writing(VGPRS);
 const READS_AB: Side = WMMA.reading(VGPRS).as_one_of(&[Src0, Src1]);
 const READS_INDEX: Side = any(Class::SPARSE).reading(VGPRS).as_one_of(&[Index]);
 const OTHER_VALU: Side = VALU.but_not(Class::WMMA);
-const PLAIN_VALU: Side = VALU.but_not(Class::WMMA.union(Class::TRANS));
-const TRANS: Side = any(Class::TRANS);
 
 #[rustfmt::skip]
 pub(super) static ROWS: &[Row] = &[
     row(WMMA_AB, RESULT, READS_AB, 1).counting(Clock::Valus),
     row(WMMA_AB, RESULT, READS_INDEX, 1).counting(Clock::Valus),
-    beside(RESULT, PLAIN_VALU.using(VGPRS)),
-    beside(READS_AB, PLAIN_VALU.writing(VGPRS)),
-    beside(READS_INDEX, PLAIN_VALU.writing(VGPRS)),
-    // LLVM began to protect C, and to pad before a transcendental, after release 22.
+    beside(RESULT, OTHER_VALU.using(VGPRS)),
+    beside(READS_AB, OTHER_VALU.writing(VGPRS)),
+    beside(READS_INDEX, OTHER_VALU.writing(VGPRS)),
+    // LLVM began to protect C after release 23.
     beside(WMMA.reading(VGPRS).as_one_of(&[Src2]), OTHER_VALU.writing(VGPRS)).warning(),
-    beside(RESULT, TRANS.using(VGPRS)).warning(),
-    beside(READS_AB, TRANS.writing(VGPRS)).warning(),
-    beside(READS_INDEX, TRANS.writing(VGPRS)).warning(),
     behind(READS_AB),
     behind(READS_INDEX),
 ];
@@ -41,8 +36,8 @@ const fn behind(consumer: Side) -> Row {
     })
 }
 
-/// How many VALUs run beside a WMMA of gfx12.5: the fewest that any source gives, the most for
-/// gfx1250, and the most for gfx1251.
+/// How many VALUs run beside a WMMA: the fewest and the most that any source gives for gfx1250,
+/// and the number for gfx1251.
 type Slots = [u8; 3];
 
 /// By whether it is sparse and by a part of its name, which alone gives the types. The first match.
@@ -75,6 +70,6 @@ fn slots(step: &Step) -> Slots {
 }
 
 fn coexecuting(pair: &Pair<'_>) -> Needed {
-    let [least, gfx1250, gfx1251] = slots(pair.producer);
-    Needed { least, most: if pair.targets.meets(GFX1251) { gfx1251 } else { gfx1250 } }
+    let [least, most, gfx1251] = slots(pair.producer);
+    if pair.targets.meets(GFX1251) { exactly(gfx1251) } else { Needed { least, most } }
 }
