@@ -123,6 +123,9 @@ fn is_overridden(
         (true, false) if ACCUMULATORS.iter().any(|name| mnemonic.starts_with(name)) => {
             has(Role::Dst)
         }
+        (true, false) if register.overlaps(Registers::SCRATCH_BASE) => {
+            instruction.effects().reads().any(|read| read.registers == Registers::SCRATCH_BASE)
+        }
         (true, false) if class.contains(Class::VOPD) => has_accumulator(register),
         (true, false) => register == Registers::M0 && class.contains(Class::GDS),
         (false, false) if class.contains(Class::EXPORT) => true,
