@@ -56,6 +56,10 @@ impl Instruction {
         if !self.has_known_limits() {
             return Wait::NONE;
         }
+        // From gfx12 its fields are still written, but it waits for idle whatever they hold.
+        if self.isa.family >= Family::Gfx120 && self.mnemonic() == "s_waitcnt" {
+            return self.isa.compose("s_wait_idle", &[]).map_or(Wait::NONE, |idle| idle.limits());
+        }
         self.wait_fields().fold(Wait::NONE, |wait, (counter, bits, no_limit)| {
             match bits.get(&self.words) {
                 limit if limit < no_limit => wait.with(counter, limit as u8),

@@ -78,3 +78,10 @@ fn every_processor_has_the_instructions_of_repairs() {
         );
     }
 }
+
+#[test]
+fn the_old_wait_on_gfx12_keeps_its_text_and_waits_for_idle() {
+    let wait = assemble("gfx1200", "s_waitcnt vmcnt(3)");
+    assert_eq!(wait.to_string(), "s_waitcnt vmcnt(3)");
+    assert_eq!(wait.wait(), assemble("gfx1200", "s_wait_idle").wait());
+}
