@@ -27,7 +27,7 @@ pub(crate) struct Kind {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub(crate) enum Cause {
     Finding { rule: String, producer: Option<String>, consumer: String, severity: Severity },
-    Unanalysed { reason: String },
+    Unanalysed { reason: String, member: Option<String> },
 }
 
 impl Kind {
@@ -45,7 +45,10 @@ impl Kind {
     pub(crate) fn of_unanalysed(target: Option<Target>, code: &Unanalysed) -> Self {
         let is_number = |word: &str| word.starts_with(|first: char| first.is_ascii_digit());
         let words = code.reason.split(' ').map(|word| if is_number(word) { "N" } else { word });
-        let cause = Cause::Unanalysed { reason: words.collect::<Vec<_>>().join(" ") };
+        let cause = Cause::Unanalysed {
+            reason: words.collect::<Vec<_>>().join(" "),
+            member: code.member.clone(),
+        };
         let may_be_start = |start: u64| start.is_multiple_of(4) && Some(start) <= code.address;
         let function = code.function.as_deref().map(|name| stable_name(name, may_be_start));
         Self { function, target, cause }
@@ -57,7 +60,7 @@ impl Kind {
             Cause::Finding { rule, producer, consumer, .. } => {
                 format!("{rule} {} {consumer}", producer.as_deref().unwrap_or_default())
             }
-            Cause::Unanalysed { reason } => reason.clone(),
+            Cause::Unanalysed { reason, .. } => reason.clone(),
         };
         let target = self.target.map(|target| target.to_string()).unwrap_or_default();
         format!("{cause} {target} {}", self.function.as_deref().unwrap_or_default())
@@ -85,6 +88,20 @@ fn stable_name(function: &str, is_start: impl FnOnce(u64) -> bool) -> String {
     if address.is_some_and(is_start) { "sub_*" } else { function }.to_owned()
 }
 
+fn unmask(audit: &mut Audit) {
+    let mut gravest: BTreeMap<String, Severity> = BTreeMap::new();
+    for finding in &audit.findings {
+        let known = gravest.entry(finding.function.clone()).or_insert(finding.severity);
+        *known = finding.severity.max(*known);
+    }
+    let is_exposed = |it: &mut Finding| gravest.get(&it.function) < Some(&it.severity);
+    let exposed: Vec<Finding> = audit.masked.extract_if(.., is_exposed).collect();
+    if !exposed.is_empty() {
+        audit.findings.extend(exposed);
+        audit.findings.sort_by_key(|finding| finding.address);
+    }
+}
+
 impl Baseline {
     /// Reads a baseline. An unknown key or rule is an error.
     pub fn parse(text: &str) -> Result<Self, FormatError> {
@@ -101,17 +118,22 @@ impl Baseline {
 
     /// Accepts everything in `audit`, on top of what is accepted already.
     pub fn record(&mut self, target: Option<Target>, audit: &Audit) {
-        let findings = audit.findings.iter().map(|it| Kind::of_finding(target, it));
+        let findings = audit.findings.iter().chain(&audit.masked);
+        let findings = findings.map(|it| Kind::of_finding(target, it));
         let unanalysed = audit.unanalysed.iter().map(|it| Kind::of_unanalysed(target, it));
         findings.chain(unanalysed).for_each(|kind| self.add(kind, 1));
     }
 
     /// Takes what is accepted out of `audit`, and off the baseline's own counts. Returns how much
     /// that was. After the last object, the baseline holds the entries that were not met.
+    ///
+    /// A masked fault that is not accepted becomes a finding, unless its function has a new
+    /// finding that is as grave.
     pub fn subtract(&mut self, target: Option<Target>, audit: &mut Audit) -> usize {
-        let found = audit.findings.len() + audit.unanalysed.len();
+        let count = |it: &Audit| it.findings.len() + it.masked.len() + it.unanalysed.len();
+        let found = count(audit);
         let mut accepted: BTreeMap<Kind, Vec<u64>> = BTreeMap::new();
-        audit.findings.retain_mut(|finding| {
+        let mut is_new = |finding: &mut Finding| {
             let kind = Kind::of_finding(target, finding);
             if self.take(kind.clone()) {
                 accepted.entry(kind).or_default().push(finding.address);
@@ -119,9 +141,12 @@ impl Baseline {
             }
             finding.message.extend(accepted.get(&kind).map(|twins| doubt(twins)));
             true
-        });
+        };
+        audit.findings.retain_mut(&mut is_new);
+        audit.masked.retain_mut(is_new);
         audit.unanalysed.retain(|code| !self.take(Kind::of_unanalysed(target, code)));
-        found - audit.findings.len() - audit.unanalysed.len()
+        unmask(audit);
+        found - count(audit)
     }
 
     /// Splits it into the entries that a run with these settings looks for, and the others.
@@ -174,8 +199,9 @@ impl Baseline {
                     };
                     stored.findings.push(entry);
                 }
-                Cause::Unanalysed { reason } => {
-                    stored.unanalysed.push(StoredUnanalysed { function, target, reason, count });
+                Cause::Unanalysed { reason, member } => {
+                    let entry = StoredUnanalysed { function, member, target, reason, count };
+                    stored.unanalysed.push(entry);
                 }
             }
         }
@@ -254,6 +280,8 @@ struct StoredFinding {
 #[serde(deny_unknown_fields)]
 struct StoredUnanalysed {
     function: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    member: Option<String>,
     target: Option<String>,
     reason: String,
     count: u64,
@@ -272,7 +300,7 @@ impl StoredFinding {
 
 impl StoredUnanalysed {
     fn validate(self) -> Result<(Kind, u64), FormatError> {
-        let cause = Cause::Unanalysed { reason: self.reason };
+        let cause = Cause::Unanalysed { reason: self.reason, member: self.member };
         Ok((
             Kind { function: self.function, target: parse_target(self.target)?, cause },
             self.count,

@@ -230,6 +230,11 @@ impl Edits {
         self.log.is_empty() && self.sizes.is_empty() && self.registers.is_empty()
     }
 
+    /// How many pieces they insert before instructions.
+    pub(crate) fn insertion_count(&self) -> u64 {
+        self.log.iter().filter(|edit| matches!(edit.1, Edit::Before(_))).count() as u64
+    }
+
     fn add(
         &mut self,
         at: u64,

@@ -39,7 +39,7 @@ pub use listing::{DecodedFunction, decode_functions, disassemble};
 pub use map::Map;
 pub use names::{NameFilter, demangle};
 pub use patch::{Matches, Patch};
-pub use repair::{Recompute, Saved};
+pub use repair::{Forced, Recompute, Saved};
 pub use rewrite::{FixOptions, Rewritten, apply_and_repair, fix};
 pub use rewrite_error::RewriteError;
 pub use rules::{Distance, Group, Manual, Rule, Severity, UnknownSeverity};

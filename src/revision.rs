@@ -34,6 +34,10 @@ impl<'a> Revision<'a> {
         self.map.as_ref().map_or(Some(address), |map| map.old_address(address))
     }
 
+    pub(crate) fn map(&self) -> Option<&Map> {
+        self.map.as_ref()
+    }
+
     /// The result is still to be verified.
     pub(crate) fn into_parts(self) -> (Cow<'a, [u8]>, Map) {
         (self.bytes, self.map.unwrap_or_default())

@@ -7,14 +7,16 @@ use rayon::prelude::*;
 use crate::RewriteError;
 use crate::audit::{Describer, Finding, Unanalysed};
 use crate::code_object::CodeObject;
-use crate::edits::Edits;
+use crate::edits::{Edits, RegisterCounts};
 use crate::lift::{Extent, Function, Program, Step};
 use crate::map::Map;
 use crate::names::NameFilter;
-use crate::repair::{self, CallGuard, Draft, OlderFaults, Recompute, Recomputer, Saved, registers};
+use crate::repair::{
+    self, CallGuard, Draft, Forced, OlderFaults, Recompute, Recomputer, Repairer, Saved, registers,
+};
 use crate::revision::Revision;
-use crate::rules::{Fault, Rule, Rules, Severity};
-use crate::{sizes, verify};
+use crate::rules::{Fault, Remedy, Rule, Rules, Severity};
+use crate::{emit, sizes, verify};
 
 /// A function is repaired in memory, so a second round is needed only where layout or a change to
 /// a callee brings a new fault.
@@ -24,8 +26,12 @@ const MOST_ROUNDS: usize = 8;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct FixOptions {
-    /// The least severity to repair. The default is [`Severity::Error`].
+    /// The least severity to repair. The default is [`Severity::Warning`]. After an edit, the faults
+    /// that were there before it are only listed, from this severity up.
     pub level: Severity,
+    /// Faults that the edits of [`apply_and_repair`] bring are repaired down to this severity too.
+    /// The default is [`Severity::Note`].
+    pub edit_level: Severity,
     /// The functions to change; by default, all.
     pub functions: NameFilter,
     /// Rules to leave unrepaired.
@@ -35,9 +41,10 @@ pub struct FixOptions {
     /// Lets `recompute` take it that the code has no fences, volatile accesses or traffic between
     /// waves. That cannot be seen in a binary, and where it is untrue the result is wrong.
     pub assume_no_fences: bool,
-    /// Waits for every memory operation directly after it.
+    /// Waits for every memory operation directly after it. Forcing is an experiment, so the faults
+    /// that the code has are then listed as [`older`](Rewritten::older), and not repaired.
     pub force_waits: bool,
-    /// Puts this many wait states before every instruction.
+    /// Puts this many wait states before every instruction, and likewise repairs nothing else.
     pub force_nops: u8,
     /// Corrects the sizes of function symbols that disagree with their code.
     pub repair_sizes: bool,
@@ -46,7 +53,8 @@ pub struct FixOptions {
 impl Default for FixOptions {
     fn default() -> Self {
         Self {
-            level: Severity::Error,
+            level: Severity::Warning,
+            edit_level: Severity::Note,
             functions: NameFilter::default(),
             allowed: Vec::new(),
             recompute: Recompute::default(),
@@ -70,12 +78,14 @@ pub struct Rewritten<'a> {
     pub repaired: Vec<Finding>,
     /// Faults at or above the level that could not be repaired, at their new addresses.
     pub remaining: Vec<Finding>,
-    /// Faults that were there before a patch, and were left alone.
+    /// Faults that were there before a patch or before forcing, and were left alone.
     pub older: Vec<Finding>,
     /// Code that is not known to be clean.
     pub unanalysed: Vec<Unanalysed>,
     /// What recomputing removed.
     pub saved: Saved,
+    /// What forcing added.
+    pub forced: Forced,
 }
 
 /// Repairs a code object. With nothing to do, the result is the input.
@@ -83,36 +93,26 @@ pub fn fix<'a>(
     object: &CodeObject<'a>,
     options: &FixOptions,
 ) -> Result<Rewritten<'a>, RewriteError> {
-    let mut rewrite = Rewrite::new(object, options);
-    if options.repair_sizes {
-        rewrite.edit(|_, program| Ok(corrected_sizes(program, &options.functions)))?;
+    if !options.force_waits && options.force_nops == 0 {
+        return Rewrite::new(object, options).finish();
     }
-    if options.recompute != Recompute::default() {
-        // Only sound code can show that a wait is not needed.
-        rewrite.settle()?;
-        if let Some(recomputed) = rewrite.recomputed()? {
-            (rewrite.revision, rewrite.saved) = recomputed;
-        }
-    }
-    if options.force_waits {
-        rewrite.force(repair::force_waits)?;
-    }
-    if options.force_nops > 0 {
-        rewrite.force(|function| repair::force_nops(function, options.force_nops))?;
-    }
-    rewrite.finish()
+    let original = Program::new(object);
+    let older = OlderFaults::new(&original, options.level, &options.allowed);
+    Rewrite { older: Some(&older), ..Rewrite::new(object, options) }.finish()
 }
 
-/// Makes `edits`, and repairs the faults that they bring. What they insert is kept as it is.
-/// Each kernel that reaches an edit is given the registers that the edit needs.
+/// Makes `edits`, and repairs the faults that they bring. Each kernel that reaches an edit is given
+/// the registers that the edit needs. What the edits insert is kept as it is, unless `options` ask
+/// to recompute.
 pub fn apply_and_repair<'a>(
     object: &CodeObject<'a>,
     edits: &Edits,
     options: &FixOptions,
 ) -> Result<Rewritten<'a>, RewriteError> {
     let original = Program::new(object);
-    let older = OlderFaults::new(&original, options.level, &options.allowed);
-    let mut rewrite = Rewrite { older: Some(&older), ..Rewrite::new(object, options) };
+    let level = options.level.min(options.edit_level);
+    let older = OlderFaults::new(&original, level, &options.allowed);
+    let mut rewrite = Rewrite { level, older: Some(&older), ..Rewrite::new(object, options) };
     if !edits.is_empty() {
         rewrite.revision = rewrite.revision.apply(&original, edits)?;
         rewrite.edit(|this, edited| {
@@ -159,8 +159,10 @@ impl Survey {
 struct Rewrite<'a, 'o> {
     original: &'a [u8],
     options: &'o FixOptions,
+    /// The least severity to repair.
+    level: Severity,
     revision: Revision<'a>,
-    /// For a patch, the faults that are not its doing.
+    /// For a patch or forcing, the faults that are not its doing.
     older: Option<&'o OlderFaults<'o>>,
     repaired: Vec<Finding>,
     saved: Saved,
@@ -172,6 +174,7 @@ impl<'a, 'o> Rewrite<'a, 'o> {
         Self {
             original,
             options,
+            level: options.level,
             revision: Revision::new(original),
             older: None,
             repaired: Vec::new(),
@@ -254,10 +257,17 @@ impl<'a, 'o> Rewrite<'a, 'o> {
         }
     }
 
-    fn force(&mut self, edits: impl Fn(&Function) -> Edits + Sync) -> Result<bool, RewriteError> {
+    /// Returns how many instructions were added.
+    fn force(&mut self, edits: impl Fn(&Function) -> Edits + Sync) -> Result<u64, RewriteError> {
         let force =
             |_: &Extent<'_>, it: &Function| Survey { edits: edits(it), ..Survey::default() };
-        self.edit(|this, program| Ok(this.change_all(program, force).edits))
+        let mut count = 0;
+        self.edit(|this, program| {
+            let edits = this.change_all(program, force).edits;
+            count = edits.insertion_count();
+            Ok(edits)
+        })?;
+        Ok(count)
     }
 
     /// Repairs until a round has nothing to do, and returns what that round found.
@@ -265,7 +275,7 @@ impl<'a, 'o> Rewrite<'a, 'o> {
         for _ in 0..MOST_ROUNDS {
             let mut survey = Survey::default();
             let has_changed = self.edit(|this, program| {
-                let rules = Rules::new(program, this.options.level, &this.options.allowed);
+                let rules = Rules::new(program, this.level, &this.options.allowed);
                 survey = this.survey(program, |extent, function| {
                     this.repair(program, &rules, extent, function)
                 });
@@ -289,38 +299,69 @@ impl<'a, 'o> Rewrite<'a, 'o> {
         let describer = Describer::new(program, extent, function);
         let mut survey = Survey { unanalysed: describer.unanalysed(), ..Survey::default() };
         let mut faults = rules.check(function);
-        let old_address = |address| self.revision.original_address(address);
-        let older = self.older.filter(|_| !faults.is_empty());
-        let older = older.map(|all| all.of(program, function, &old_address));
+        if faults.is_empty() {
+            return survey;
+        }
+        let older = self.older.map(|all| all.of(program, rules, function, self.revision.map()));
         let is_older =
             |it: &Function, fault: &Fault| older.as_ref().is_some_and(|of| of(it, fault));
-        let stays = |fault: &Fault| is_older(function, fault);
-        survey.older =
-            faults.iter().filter(|it| stays(it)).map(|it| describer.finding(it)).collect();
-        if !survey.older.is_empty() {
-            faults = rules.check_leaving(function, &stays);
+        let was_there = |fault: &Fault| is_older(function, fault);
+        if faults.iter().any(was_there) {
+            let listed = faults.iter().filter(|it| it.severity >= self.options.level);
+            survey.older =
+                listed.filter(|it| was_there(it)).map(|it| describer.finding(it)).collect();
+            faults = rules.check_leaving(function, &was_there);
+            faults.retain(|fault| !was_there(fault));
         }
-        for fault in faults.iter().filter(|it| !stays(it)) {
-            let list = match fault.is_repairable() && function.can_be_resized() {
-                true => &mut survey.repaired,
-                false => &mut survey.remaining,
-            };
-            list.push(describer.finding(fault));
-        }
-        if !survey.repaired.is_empty() {
+
+        let lacks_registers = |fault: &Fault| {
+            let Remedy::Allocate(vgprs) = fault.remedy else { return false };
+            let mut edits = Edits::default();
+            edits.raise_registers(&extent.name, RegisterCounts::new(vgprs, 0, 0));
+            !emit::has_registers_for(program, &edits, self.revision.map())
+        };
+        if !faults.is_empty() && function.can_be_resized() {
             let mut draft = Draft::new(function);
-            let is_users =
-                |step: &Step| self.older.is_some() && old_address(step.address).is_none();
-            repair::repair(&mut draft, rules, is_older, is_users);
+            let repairer = Repairer {
+                rules,
+                stays: &|it, fault| is_older(it, fault) || lacks_registers(fault),
+                is_frozen: &|step: &Step| {
+                    self.older.is_some() && self.revision.original_address(step.address).is_none()
+                },
+            };
+            repairer.repair(&mut draft, |function, fault| {
+                survey.repaired.push(Describer::new(program, extent, function).finding(fault));
+            });
+            survey.repaired.sort_by_key(|finding| finding.address);
             survey.edits = draft.into_edits(extent);
         }
         if survey.edits.is_empty() {
-            survey.remaining.append(&mut survey.repaired);
+            let unrepaired = |fault| Finding { repair: None, ..describer.finding(fault) };
+            survey.remaining = faults.iter().map(unrepaired).collect();
         }
         survey
     }
 
     fn finish(mut self) -> Result<Rewritten<'a>, RewriteError> {
+        let options = self.options;
+        if options.repair_sizes {
+            self.edit(|_, program| Ok(corrected_sizes(program, &options.functions)))?;
+        }
+        if options.recompute != Recompute::default() {
+            // Only sound code can show that a wait is not needed.
+            self.settle()?;
+            if let Some(recomputed) = self.recomputed()? {
+                (self.revision, self.saved) = recomputed;
+            }
+        }
+        let mut forced = Forced::default();
+        if options.force_waits {
+            forced.waits = self.force(repair::force_waits)?;
+        }
+        if options.force_nops > 0 {
+            forced.nops =
+                self.force(|function| repair::force_nops(function, options.force_nops))?;
+        }
         let Survey { remaining, older, unanalysed, .. } = self.settle()?;
         let (bytes, map) = self.revision.into_parts();
         if let Cow::Owned(new) = &bytes {
@@ -334,6 +375,7 @@ impl<'a, 'o> Rewrite<'a, 'o> {
             older,
             unanalysed,
             saved: self.saved,
+            forced,
         })
     }
 }

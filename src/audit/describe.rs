@@ -31,6 +31,7 @@ impl<'a> Describer<'a> {
             function: Some(self.extent.name.to_string()),
             address: Some(obstacle.address),
             reason: obstacle.reason.to_string(),
+            member: None,
         };
         self.function.unanalysed.iter().map(describe).collect()
     }
@@ -119,10 +120,11 @@ fn listed(isa: Isa, wait: Wait, code: &[Instruction]) -> String {
 
 fn message(fault: &Fault, register: Option<&str>, producer: Option<&Step>) -> String {
     let summary = fault.rule.summary();
-    match (register, producer.map(|step| step.instruction.mnemonic())) {
+    let message = match (register, producer.map(|step| step.instruction.mnemonic())) {
         (Some(register), Some(producer)) => format!("{summary} ({register}, after {producer})"),
         (Some(register), None) => format!("{summary} ({register})"),
         (None, Some(producer)) => format!("{summary} (after {producer})"),
         (None, None) => summary.to_owned(),
-    }
+    };
+    if fault.is_wave64_only { message + ", if the function runs as wave64" } else { message }
 }

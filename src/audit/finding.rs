@@ -59,4 +59,7 @@ pub struct Unanalysed {
     pub address: Option<u64>,
     /// Why.
     pub reason: String,
+    /// What could not be opened, where a whole file or code object is meant.
+    #[serde(skip)]
+    pub member: Option<String>,
 }

@@ -23,11 +23,19 @@ pub struct AuditOptions {
     pub functions: NameFilter,
     /// Rules to leave out.
     pub allowed: Vec<&'static Rule>,
+    /// Whether to fill in [`Audit::masked`], as by default. Without a baseline, turning it off
+    /// saves time on faulty code.
+    pub lists_masked: bool,
 }
 
 impl Default for AuditOptions {
     fn default() -> Self {
-        Self { level: Severity::Warning, functions: NameFilter::default(), allowed: Vec::new() }
+        Self {
+            level: Severity::Warning,
+            functions: NameFilter::default(),
+            allowed: Vec::new(),
+            lists_masked: true,
+        }
     }
 }
 
@@ -41,6 +49,10 @@ pub struct Audit {
     pub instructions: usize,
     /// By function, in the order of their addresses.
     pub findings: Vec<Finding>,
+    /// Further faults that the repairs of `findings` would cure too: one for each producer that no
+    /// finding names. A [`Baseline`](crate::Baseline) counts them, since what it accepts is never
+    /// repaired.
+    pub masked: Vec<Finding>,
     /// In the same order.
     pub unanalysed: Vec<Unanalysed>,
 }
@@ -50,6 +62,7 @@ impl Audit {
         self.functions += next.functions;
         self.instructions += next.instructions;
         self.findings.extend(next.findings);
+        self.masked.extend(next.masked);
         self.unanalysed.extend(next.unanalysed);
         self
     }
@@ -62,10 +75,16 @@ pub fn audit(object: &CodeObject<'_>, options: &AuditOptions) -> Audit {
     let check = |extent: &Extent<'_>| {
         let function = program.lift(extent);
         let describer = Describer::new(&program, extent, &function);
+        let faults = rules.check(&function);
+        let masked = match options.lists_masked && !faults.is_empty() {
+            true => rules.masked_by(&function, &faults),
+            false => Vec::new(),
+        };
         Audit {
             functions: 1,
             instructions: function.steps.len(),
-            findings: rules.check(&function).iter().map(|fault| describer.finding(fault)).collect(),
+            findings: faults.iter().map(|fault| describer.finding(fault)).collect(),
+            masked: masked.iter().map(|fault| describer.finding(fault)).collect(),
             unanalysed: describer.unanalysed(),
         }
     };

@@ -8,11 +8,11 @@ use clap::Args;
 use wavemend_decoder::Target;
 
 use super::inputs::{self, Inputs};
-use super::options::{Filter, GateFormat, Strictness, load, load_or_default};
+use super::options::{Allow, Filter, GateFormat, load, load_or_default, severity_parser};
 use super::{Status, Terminal, output};
 use crate::report::audit::AuditReport;
 use crate::report::counted;
-use crate::{AuditOptions, Baseline, Severity};
+use crate::{AuditOptions, Baseline, Severity, Unanalysed};
 
 /// Find missing waits and hazards
 #[derive(Args)]
@@ -26,8 +26,11 @@ pub(super) struct Audit {
     /// Code objects, bundles, host binaries, archives, wheels or directories
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// The least severity that fails the audit
+    #[arg(long, default_value = "error", ignore_case = true, value_parser = severity_parser())]
+    level: Severity,
     #[command(flatten)]
-    strictness: Strictness,
+    allow: Allow,
     /// Report only what this baseline does not accept
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
@@ -46,12 +49,13 @@ pub(super) struct Audit {
 
 impl Audit {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
-        let level = self.strictness.level;
+        let level = self.level;
         let options = AuditOptions {
             // Warnings are shown even where they do not fail the audit.
             level: level.min(Severity::Warning),
             functions: self.filter.functions(),
-            allowed: self.strictness.allowed.clone(),
+            allowed: self.allow.rules.clone(),
+            lists_masked: self.baseline.is_some() || self.write_baseline.is_some(),
         };
         let split =
             |all: Baseline| all.split(&self.filter.scope(), options.level, &options.allowed);
@@ -73,7 +77,10 @@ impl Audit {
             |object| crate::audit(object, &options),
             |terminal, origin, audit| {
                 let mut audit = audit.unwrap_or_else(|reason| crate::Audit {
-                    unanalysed: vec![inputs::unopened(reason)],
+                    unanalysed: vec![Unanalysed {
+                        member: Some(origin.name()),
+                        ..inputs::unopened(reason)
+                    }],
                     ..Default::default()
                 });
                 let accepted = ledger.enter(origin.target, &mut audit);

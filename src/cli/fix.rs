@@ -6,34 +6,38 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
-use super::options::{Filter, Strictness};
+use super::options::{Allow, Filter, severity_parser};
 use super::output::Output;
 use super::{Status, Terminal, inputs};
-use crate::{FixOptions, Recompute};
+use crate::{FixOptions, Recompute, Severity};
 
 /// Insert the waits and nops that are missing
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   wavemend fix libkernels.so -o fixed.so
-  wavemend fix kernel.co --dry-run --level warning
+  wavemend fix kernel.co --dry-run --level note
   wavemend fix kernel.co -o lean.co --recompute
   wavemend fix libkernels.so -o slow.so --function 'gemm*' --force-waits")]
 pub(super) struct Fix {
     /// A code object, bundle, host binary, archive, wheel or directory
     path: PathBuf,
+    /// Repair this severity and above, and fail if any remains [default: repair warnings too, and
+    /// fail on errors]
+    #[arg(long, ignore_case = true, value_parser = severity_parser())]
+    level: Option<Severity>,
     #[command(flatten)]
-    strictness: Strictness,
+    allow: Allow,
     /// Also remove what is provably not needed. Alone: waits and false clause breaks
     #[arg(long, value_name = "WHAT", num_args = 0.., require_equals = true, value_delimiter = ',')]
     recompute: Option<Vec<Removable>>,
     /// Let --recompute take it that no wait is a fence, a volatile access or cross-wave traffic
     #[arg(long, requires = "recompute")]
     assume_no_fences: bool,
-    /// Wait for every memory operation at once, to see whether a bug is a missing wait
+    /// Only wait for every memory operation at once, to see whether a bug is a missing wait
     #[arg(long)]
     force_waits: bool,
-    /// Put this many wait states before each instruction, to see whether a bug is a hazard
+    /// Only put this many wait states before each instruction, to see whether a bug is a hazard
     #[arg(long, value_name = "N")]
     force_nops: Option<u8>,
     /// Correct the symbol sizes that `wavemend sizes` finds at odds with the code
@@ -63,15 +67,17 @@ impl Fix {
                 Recompute { waits: kinds.contains(&Removable::Waits), nops, clause_breaks: nops }
             }
         };
+        let defaults = FixOptions::default();
         let options = FixOptions {
-            level: self.strictness.level,
+            level: self.level.unwrap_or(defaults.level),
             functions: self.filter.functions(),
-            allowed: self.strictness.allowed,
+            allowed: self.allow.rules,
             recompute,
             assume_no_fences: self.assume_no_fences,
             force_waits: self.force_waits,
             force_nops: self.force_nops.unwrap_or(0),
             repair_sizes: self.repair_sizes,
+            ..defaults
         };
         let has_matched = AtomicBool::new(false);
         let pending =
@@ -81,6 +87,6 @@ impl Fix {
                 Ok(crate::fix(object, &options)?)
             })?;
         self.filter.require_match(has_matched.into_inner())?;
-        pending.finish(terminal)
+        pending.finish(terminal, self.level.unwrap_or(Severity::Error))
     }
 }

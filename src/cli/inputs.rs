@@ -119,7 +119,7 @@ pub(super) fn open<'a>(member: &Member<'a>) -> Result<CodeObject<'a>, String> {
 
 /// A whole member as unanalysed code.
 pub(super) fn unopened(reason: String) -> Unanalysed {
-    Unanalysed { function: None, address: None, reason }
+    Unanalysed { function: None, address: None, reason, member: None }
 }
 
 /// Code without a symbol has a name too, but it takes longer to find.

@@ -56,18 +56,15 @@ impl Filter {
     }
 }
 
-/// Which findings count.
+/// The rules to leave out.
 #[derive(Args)]
-pub(super) struct Strictness {
-    /// The least severity that fails an audit and that is repaired
-    #[arg(long, default_value = "error", ignore_case = true, value_parser = severity_parser())]
-    pub level: Severity,
+pub(super) struct Allow {
     /// Ignore this rule; `wavemend explain` lists them [may be repeated]
     #[arg(long = "allow", value_name = "RULE", value_delimiter = ',', value_parser = parse_rule)]
-    pub allowed: Vec<&'static Rule>,
+    pub rules: Vec<&'static Rule>,
 }
 
-fn severity_parser() -> impl TypedValueParser<Value = Severity> {
+pub(super) fn severity_parser() -> impl TypedValueParser<Value = Severity> {
     PossibleValuesParser::new(["error", "warning", "note"]).try_map(|it| it.parse::<Severity>())
 }
 

@@ -15,7 +15,7 @@ use crate::names::printable;
 use crate::report::Origin;
 use crate::report::rewrite::{self, Outcome};
 use crate::text_file::{self, SCHEMA};
-use crate::{CodeObject, Map, NameFilter, Rewritten, diff};
+use crate::{CodeObject, Map, NameFilter, Rewritten, Severity, diff};
 
 /// Where a rewrite goes, and how it is reported.
 #[derive(Args)]
@@ -152,8 +152,8 @@ impl Output {
 }
 
 impl Pending<'_> {
-    /// Writes the result, and then reports it.
-    pub(super) fn finish(mut self, terminal: &mut Terminal) -> Result<Status> {
+    /// Writes the result, and then reports it. A remaining finding of `fails_at` or above fails.
+    pub(super) fn finish(mut self, terminal: &mut Terminal, fails_at: Severity) -> Result<Status> {
         let options = self.options;
         let (outcomes, maps): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.staged.results).into_iter().unzip();
@@ -170,7 +170,8 @@ impl Pending<'_> {
             Format::Text => rewrite::text(terminal, palette, options.all, &outcomes, written)?,
             Format::Json => rewrite::json(terminal, &outcomes, written)?,
         }
-        let has_failed = outcomes.iter().any(|outcome| !outcome.remaining.is_empty());
+        let has_failed =
+            outcomes.iter().flat_map(|it| &it.remaining).any(|it| it.severity >= fails_at);
         Ok(Status::of(has_failed, outcomes.iter().any(|outcome| !outcome.unanalysed.is_empty())))
     }
 }

@@ -6,10 +6,10 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::{Context, Result};
 use clap::{ArgGroup, Args};
 
-use super::options::{Filter, Strictness, load};
+use super::options::{Allow, Filter, load, severity_parser};
 use super::output::Output;
 use super::{Status, Terminal};
-use crate::{FixOptions, Matches, apply_and_repair};
+use crate::{FixOptions, Matches, Severity, apply_and_repair};
 
 /// Change code by a script or an edited listing, and repair what the change breaks
 #[derive(Args)]
@@ -34,8 +34,12 @@ pub(super) struct Patch {
     /// Make the functions as they are in this edited `disasm` listing
     #[arg(long, value_name = "FILE", group = "changes")]
     asm: Option<PathBuf>,
+    /// Of the faults that the edit brings, repair this severity and above, and fail if any remains
+    /// [default: repair all, and fail on errors]
+    #[arg(long, ignore_case = true, value_parser = severity_parser())]
+    level: Option<Severity>,
     #[command(flatten)]
-    strictness: Strictness,
+    allow: Allow,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -52,8 +56,10 @@ impl Patch {
         self.output.keep_off(file)?;
         let name = || file.display().to_string();
         let scope = self.filter.scope();
-        let Strictness { level, allowed } = self.strictness;
-        let options = FixOptions { level, allowed, ..FixOptions::default() };
+        let mut options = FixOptions { allowed: self.allow.rules, ..FixOptions::default() };
+        if let Some(level) = self.level {
+            (options.level, options.edit_level) = (level, level);
+        }
 
         let all_matches = Mutex::new(Matches::default());
         let pending =
@@ -66,6 +72,6 @@ impl Patch {
             })?;
         let matches = all_matches.into_inner().unwrap_or_else(PoisonError::into_inner);
         patch.confirm(&matches, &scope).with_context(name)?;
-        pending.finish(terminal)
+        pending.finish(terminal, self.level.unwrap_or(Severity::Error))
     }
 }

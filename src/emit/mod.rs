@@ -79,6 +79,15 @@ pub(crate) fn emit(
     Ok((file::write(&addresses, &contents)?, map))
 }
 
+/// Whether the kernels can have the registers that `edits` ask for.
+pub(crate) fn has_registers_for(
+    program: &Program<'_>,
+    edits: &Edits,
+    earlier: Option<&Map>,
+) -> bool {
+    registers::plan(program, edits, earlier).is_ok()
+}
+
 fn place<'a>(
     object: &'a CodeObject<'a>,
     layouts: &'a [Layout<'a>],

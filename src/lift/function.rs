@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use wavemend_decoder::{Access, Class, Instruction, Isa, Registers, Role};
+use wavemend_decoder::{Access, Class, Instruction, Isa, Registers, Role, WaveSize};
 
 use super::memo::Memo;
 use super::summary::Operations;
@@ -14,6 +14,8 @@ use crate::code_object::{CodeObject, KernelDescriptor};
 pub(crate) struct Function {
     pub isa: Isa,
     pub kind: Kind,
+    /// It is read as wave32, but may run as wave64.
+    pub may_be_wave64: bool,
     /// By address. Data and undecodable words leave holes.
     pub steps: Vec<Step>,
     /// Every flag that one of its steps has.
@@ -113,6 +115,7 @@ impl Function {
         Self {
             isa,
             kind: extent.kind,
+            may_be_wave64: false,
             classes,
             operations,
             steps,
@@ -264,6 +267,29 @@ impl Function {
         for block in &mut self.blocks {
             block.steps = moved(block.steps.start)..moved(block.steps.end);
         }
+    }
+
+    /// The same code with lane masks of 64 bits.
+    pub(crate) fn as_wave64(&self) -> Self {
+        let isa = Isa::new(self.isa.processor(), WaveSize::Wave64);
+        let mut copy = Self { isa, may_be_wave64: false, ..self.clone() };
+        let mut bytes = Vec::new();
+        for (index, step) in self.steps.iter().enumerate().filter(|it| !it.1.is_removed()) {
+            bytes.clear();
+            step.instruction.encode(&mut bytes);
+            copy.replace(index, Some(isa.decode(&bytes).unwrap_or(step.instruction)));
+        }
+        copy
+    }
+
+    /// The steps that may run just after step `index`, with no call in between.
+    pub(crate) fn steps_after(&self, index: usize) -> impl Iterator<Item = usize> {
+        let block = self.block_of(index);
+        let is_last = self.blocks[block].steps.end == index + 1;
+        let is_local = is_last && self.blocks[block].exit == Exit::Local;
+        let blocks = if is_local { self.successors(block) } else { &[] };
+        let starts = blocks.iter().map(|&block| self.blocks[block].steps.start);
+        starts.chain((!is_last).then_some(index + 1))
     }
 
     /// A step for `instruction` at the address and in the mode of `model`.

@@ -34,8 +34,8 @@ use crate::names::NameFilter;
 pub(crate) struct Program<'a> {
     object: &'a CodeObject<'a>,
     extents: Vec<Extent<'a>>,
-    /// Nothing in the object says whether its lane masks have 32 bits or 64.
-    pub is_wave_size_assumed: bool,
+    /// By address: functions that are read as wave32 though nothing says so.
+    may_be_wave64: FxHashSet<u64>,
     /// By extent: functions that a caller's analysis has looked into.
     callees: Vec<OnceLock<Box<Function>>>,
     /// By address: functions that were lifted to find edits, and have yet to be laid out.
@@ -48,7 +48,7 @@ impl<'a> Program<'a> {
         let mut program = Self {
             object,
             extents,
-            is_wave_size_assumed: false,
+            may_be_wave64: FxHashSet::default(),
             callees: vec![],
             outlines: Mutex::default(),
         };
@@ -120,6 +120,8 @@ impl<'a> Program<'a> {
         mode::resolve(&mut function);
         function.unanalysed.sort_by_key(|obstacle| obstacle.address);
         function.unanalysed.dedup();
+        function.may_be_wave64 =
+            self.may_be_wave64.contains(&extent.start) && !wave_size::needs_wave32(&function);
         function
     }
 

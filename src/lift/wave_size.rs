@@ -1,56 +1,128 @@
-//! Gives each callee the wave size of the kernels that call it. Only a kernel records its own.
+//! Finds each function's wave size. Only a kernel records its own.
 
-use wavemend_decoder::{Access, Class, Family, Operation, Registers, WaveSize};
+use rayon::prelude::*;
+use wavemend_decoder::{Access, Class, Family, Operation, Registers, Role, WaveSize};
 
-use super::{Extent, Kind, Program, extents};
+use super::{Extent, Function, Kind, Program, Step, extents};
 
-pub(super) fn assign(program: &mut Program<'_>) {
-    let is_kernel = |kind| matches!(kind, Kind::Kernel(_));
-    let mut kernels = program.extents.iter().filter(|extent| is_kernel(extent.kind));
-    let Some(usual) = kernels.next().map(|kernel| kernel.wave_size) else { return infer(program) };
-    let all_agree = kernels.all(|kernel| kernel.wave_size == usual);
+/// The sizes that a function is seen to run in.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Sizes {
+    wave32: bool,
+    wave64: bool,
+}
 
-    let mut is_known: Vec<bool> = program.extents.iter().map(|it| is_kernel(it.kind)).collect();
-    for extent in program.extents.iter_mut().filter(|extent| !is_kernel(extent.kind)) {
-        extent.wave_size = usual;
+impl Sizes {
+    fn with(self, size: WaveSize) -> Self {
+        Self {
+            wave32: self.wave32 || size == WaveSize::Wave32,
+            wave64: self.wave64 || size == WaveSize::Wave64,
+        }
     }
-    if all_agree || !is_known.contains(&false) {
+
+    fn only(self) -> Option<WaveSize> {
+        let size = if self.wave32 { WaveSize::Wave32 } else { WaveSize::Wave64 };
+        (self.wave32 != self.wave64).then_some(size)
+    }
+}
+
+impl FromIterator<WaveSize> for Sizes {
+    fn from_iter<All: IntoIterator<Item = WaveSize>>(sizes: All) -> Self {
+        sizes.into_iter().fold(Self::default(), Self::with)
+    }
+}
+
+fn is_kernel(extent: &Extent<'_>) -> bool {
+    matches!(extent.kind, Kind::Kernel(_))
+}
+
+/// Sets the size of each function that is no kernel. Where nothing decides, it is wave32, and the
+/// function is listed in `may_be_wave64`.
+pub(super) fn assign(program: &mut Program<'_>) {
+    if !(Family::Gfx101..Family::Gfx125).contains(&program.object.target().processor.family()) {
         return;
     }
-
-    let mut callers: Vec<usize> = (0..is_known.len()).filter(|&at| is_known[at]).collect();
-    while let Some(caller) = callers.pop() {
-        let extent = &program.extents[caller];
-        let wave_size = extent.wave_size;
-        for target in extents::possible_callees(extent, &program.lift(extent)) {
-            let target = program.object.got_entry(target).unwrap_or(target);
-            let Some(callee) = program.position_of(target) else { continue };
-            if !std::mem::replace(&mut is_known[callee], true) {
-                program.extents[callee].wave_size = wave_size;
-                callers.push(callee);
-            }
+    let kernels = program.extents.iter().filter(|it| is_kernel(it));
+    let of_kernels: Sizes = kernels.map(|kernel| kernel.wave_size).collect();
+    let sizes: Vec<Option<WaveSize>> = if let Some(size) = of_kernels.only() {
+        vec![Some(size); program.extents.len()]
+    } else if of_kernels == Sizes::default() {
+        from_code(program)
+    } else {
+        from_callers(program)
+    };
+    for (extent, size) in program.extents.iter_mut().zip(sizes) {
+        extent.wave_size = size.unwrap_or(WaveSize::Wave32);
+        if size.is_none() {
+            program.may_be_wave64.insert(extent.start);
         }
     }
 }
 
-/// With no kernel, the first instruction that works on EXEC shows how wide that is.
-fn infer(program: &mut Program<'_>) {
-    if !(Family::Gfx101..Family::Gfx125).contains(&program.object.target().processor.family()) {
-        return;
+/// A function that does not show its size has that of the others, if they agree.
+fn from_code(program: &Program<'_>) -> Vec<Option<WaveSize>> {
+    let shown: Vec<_> = program.extents.par_iter().map(|it| shown_by_exec(program, it)).collect();
+    let usual = shown.iter().flatten().copied().collect::<Sizes>().only();
+    shown.into_iter().map(|size| size.or(usual)).collect()
+}
+
+/// For an object with kernels of both sizes.
+fn from_callers(program: &Program<'_>) -> Vec<Option<WaveSize>> {
+    let extents = &program.extents;
+    let mut sizes = vec![Sizes::default(); extents.len()];
+    let mut pending = Vec::new();
+    for (position, kernel) in extents.iter().enumerate().filter(|it| is_kernel(it.1)) {
+        sizes[position] = sizes[position].with(kernel.wave_size);
+        pending.push((position, kernel.wave_size));
     }
-    match program.extents.iter().find_map(|extent| shown_by(program, extent)) {
-        Some(size) => program.extents.iter_mut().for_each(|extent| extent.wave_size = size),
-        None => program.is_wave_size_assumed = true,
+    if pending.len() == extents.len() {
+        pending.clear();
+    }
+    while let Some((caller, size)) = pending.pop() {
+        let extent = &extents[caller];
+        for target in extents::possible_callees(extent, &program.lift(extent)) {
+            let target = program.object.got_entry(target).unwrap_or(target);
+            let Some(callee) = program.position_of(target) else { continue };
+            if !is_kernel(&extents[callee]) && sizes[callee] != sizes[callee].with(size) {
+                sizes[callee] = sizes[callee].with(size);
+                pending.push((callee, size));
+            }
+        }
+    }
+    let decide = |(extent, sizes): (&Extent<'_>, Sizes)| match sizes == Sizes::default() {
+        true => shown_by_exec(program, extent),
+        false => sizes.only(),
+    };
+    extents.iter().zip(sizes).map(decide).collect()
+}
+
+/// The first scalar instruction that works on EXEC shows how wide that is.
+fn shown_by_exec(program: &Program<'_>, extent: &Extent<'_>) -> Option<WaveSize> {
+    let (isa, mut code) = (program.isa(extent.wave_size), extent.bytes);
+    let is_exec = |it: &&Access| it.is_write && it.registers.first() == Registers::EXEC.first();
+    loop {
+        let shape = isa.skim(code).ok()?;
+        if shape.class().intersects(Class::SALU) {
+            let effects = shape.instruction(code).effects();
+            match effects.accesses().iter().find(is_exec).map(|it| it.registers.count()) {
+                Some(2) => return Some(WaveSize::Wave64),
+                // Wave64 code may set each half apart.
+                Some(_) if shape.operation() != Operation::Move => return Some(WaveSize::Wave32),
+                _ => {}
+            }
+        }
+        code = &code[shape.size()..];
     }
 }
 
-fn shown_by(program: &Program<'_>, extent: &Extent<'_>) -> Option<WaveSize> {
-    let function = program.lift(extent);
-    let is_exec = |write: &&Access| write.registers.first() == Registers::EXEC.first();
-    let mut steps = function.live_steps().map(|(_, step)| step).filter(|it| it.is(Class::SALU));
-    steps.find_map(|step| match function.writes(step).find(is_exec)?.registers.count() {
-        2 => Some(WaveSize::Wave64),
-        // Wave64 code may set each half apart.
-        _ => (step.operation != Operation::Move).then_some(WaveSize::Wave32),
-    })
+/// Whether the function, read as wave32, has an instruction that wave64 does not allow.
+pub(super) fn needs_wave32(function: &Function) -> bool {
+    let has_odd_mask = |step: &Step| {
+        function.accesses(step).iter().any(|access| {
+            let is_mask = matches!(access.role, Role::Mask | Role::CarryOut)
+                || step.is(Class::VALU) && step.is(Class::COMPARE) && access.role == Role::Dst;
+            is_mask && access.registers.first() % 2 == 1
+        })
+    };
+    function.live_steps().any(|(_, step)| step.is(Class::VOPD) || has_odd_mask(step))
 }

@@ -26,20 +26,11 @@ impl<'a> Draft<'a> {
         self.insertions.extend(code.into_iter().map(|instruction| (step, instruction)));
     }
 
-    /// The code belongs to the next step, and a branch to that step runs it too. Returns whether
-    /// there is such a step.
-    pub(super) fn insert_after(
-        &mut self,
-        step: usize,
-        code: impl IntoIterator<Item = Instruction>,
-    ) -> bool {
+    /// Code to follow a step goes before the next one, so there must be one.
+    pub(super) fn has_step_after(&self, step: usize) -> bool {
         let steps = &self.function.steps;
-        let has_next = self.function.is_inserted(step)
-            || steps.get(step + 1).is_some_and(|next| next.address == steps[step].end());
-        if has_next {
-            self.insert_before(step + 1, code);
-        }
-        has_next
+        self.function.is_inserted(step)
+            || steps.get(step + 1).is_some_and(|next| next.address == steps[step].end())
     }
 
     pub(super) fn end_round(&mut self) {

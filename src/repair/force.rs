@@ -6,6 +6,23 @@ use wavemend_decoder::{Class, Counter, Counters, Family, Wait};
 use crate::edits::Edits;
 use crate::lift::{self, Function};
 
+/// The instructions that forcing added.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct Forced {
+    /// Wait instructions.
+    pub waits: u64,
+    /// `s_nop` instructions.
+    pub nops: u64,
+}
+
+impl std::ops::AddAssign for Forced {
+    fn add_assign(&mut self, more: Self) {
+        self.waits += more.waits;
+        self.nops += more.nops;
+    }
+}
+
 /// Waits for each memory operation directly after it.
 pub(crate) fn force_waits(function: &Function) -> Edits {
     let (isa, steps) = (function.isa, &function.steps);

@@ -9,10 +9,12 @@ mod older;
 mod recompute;
 pub(crate) mod registers;
 mod remedies;
+mod weakened;
 
 pub(crate) use self::draft::Draft;
+pub use self::force::Forced;
 pub(crate) use self::force::{force_nops, force_waits};
 pub(crate) use self::older::OlderFaults;
 pub(crate) use self::recompute::{CallGuard, Recomputer};
 pub use self::recompute::{Recompute, Saved};
-pub(crate) use self::remedies::repair;
+pub(crate) use self::remedies::Repairer;

@@ -1,5 +1,6 @@
 //! Applies remedies until a function has no fault left.
 
+use rustc_hash::FxHashSet;
 use wavemend_decoder::{Class, Instruction, Wait};
 
 use super::Draft;
@@ -9,36 +10,55 @@ use crate::rules::{Fault, Remedy, Rules};
 /// Each round mends every fault that it sees, so real code takes three or four.
 const MOST_ROUNDS: usize = 64;
 
-/// Repairs every fault but one that `stays`. A step that `is_frozen` is not tightened or lengthened.
-pub(crate) fn repair(
-    draft: &mut Draft<'_>,
-    rules: &Rules<'_>,
-    stays: impl Fn(&Function, &Fault) -> bool,
-    is_frozen: impl Fn(&Step) -> bool,
-) {
-    for _ in 0..MOST_ROUNDS {
-        // A wait is also a wait state, and so is a `v_nop`: plain padding goes last.
-        let stays = |fault: &Fault| stays(&draft.function, fault);
+/// What the repair of one function may do.
+pub(crate) struct Repairer<'a> {
+    pub rules: &'a Rules<'a>,
+    /// Picks the faults to leave as they are.
+    pub stays: &'a dyn Fn(&Function, &Fault) -> bool,
+    /// Picks the steps that are not to be tightened or lengthened.
+    pub is_frozen: &'a dyn Fn(&Step) -> bool,
+}
+
+impl Repairer<'_> {
+    /// Shows `on_repair` each fault that it mends. One that another's remedy cures is not shown.
+    pub(crate) fn repair(
+        &self,
+        draft: &mut Draft<'_>,
+        mut on_repair: impl FnMut(&Function, &Fault),
+    ) {
+        for _ in 0..MOST_ROUNDS {
+            let faults = self.next_faults(draft);
+            if faults.is_empty() {
+                return;
+            }
+            faults.iter().for_each(|fault| on_repair(&draft.function, fault));
+            for at_step in faults.chunk_by(|a, b| a.step == b.step) {
+                Site { draft, step: at_step[0].step, is_frozen: self.is_frozen }.apply(at_step);
+            }
+            draft.end_round();
+        }
+    }
+
+    /// The faults to mend in one round, by step. None of their remedies makes another needless.
+    fn next_faults(&self, draft: &Draft<'_>) -> Vec<Fault> {
+        let stays = |fault: &Fault| (self.stays)(&draft.function, fault);
         let is_open = |fault: &Fault| !stays(fault) && can_apply(draft, fault);
-        let mut faults = rules.check_counters(&draft.function, &stays);
+        let mut faults = self.rules.check_counters(&draft.function, &stays);
         faults.retain(is_open);
         if faults.is_empty() {
-            faults = rules.check_hazards(&draft.function, &stays);
+            faults = self.rules.check_hazards(&draft.function, &stays);
             faults.retain(is_open);
         }
-        let Some(first_turn) = faults.iter().map(turn).min() else { return };
-        faults.retain(|fault| turn(fault) == first_turn);
+        let first_turn = faults.iter().map(turn).min();
+        faults.retain(|fault| Some(turn(fault)) == first_turn);
+        // The engines count on the repair of graver faults, but not on that of lesser ones. So the
+        // least are needed whatever else is done, and may cure others.
+        let least = faults.iter().map(|fault| fault.severity).min();
+        let steps: FxHashSet<usize> =
+            faults.iter().filter(|it| Some(it.severity) == least).map(|it| it.step).collect();
+        faults.retain(|fault| steps.contains(&fault.step));
         faults.sort_by_key(|fault| fault.step);
-
-        let mut has_changed = false;
-        for at_step in faults.chunk_by(|a, b| a.step == b.step) {
-            has_changed |=
-                Site { draft, step: at_step[0].step, is_frozen: &is_frozen }.apply(at_step);
-        }
-        draft.end_round();
-        if !has_changed {
-            return;
-        }
+        faults
     }
 }
 
@@ -46,10 +66,12 @@ fn can_apply(draft: &Draft<'_>, fault: &Fault) -> bool {
     match fault.remedy {
         Remedy::None => false,
         Remedy::Allocate(vgprs) => vgprs > draft.vgprs,
+        Remedy::Append(_) => draft.has_step_after(fault.step),
         _ => true,
     }
 }
 
+/// A wait is also a wait state, and so is a `v_nop`: plain padding goes last.
 fn turn(fault: &Fault) -> u8 {
     match fault.remedy {
         Remedy::Nops(_) => 2,
@@ -66,11 +88,9 @@ struct Site<'a, 'd> {
 }
 
 impl Site<'_, '_> {
-    /// Returns whether anything could be done.
-    fn apply(mut self, faults: &[Fault]) -> bool {
+    fn apply(mut self, faults: &[Fault]) {
         let isa = self.draft.function.isa;
         let (mut wait, mut code, mut states) = (Wait::NONE, Vec::new(), 0);
-        let mut has_changed = false;
         for fault in faults {
             match &fault.remedy {
                 Remedy::Wait(needed) => wait = wait.and(*needed),
@@ -80,24 +100,20 @@ impl Site<'_, '_> {
                 }
                 Remedy::Nops(more) => states += usize::from(*more),
                 Remedy::VectorNops(count) => code.extend((0..*count).map(|_| isa.vector_nop())),
-                Remedy::Append(more)
-                    if !self.draft.insert_after(self.step, more.iter().copied()) =>
-                {
-                    continue;
+                Remedy::Append(more) => {
+                    self.draft.insert_before(self.step + 1, more.iter().copied())
                 }
                 Remedy::Replace(instruction) => {
                     self.draft.function.replace(self.step, Some(*instruction))
                 }
                 Remedy::Allocate(vgprs) => self.draft.vgprs = *vgprs,
-                Remedy::Append(_) | Remedy::None => {}
+                Remedy::None => {}
             }
-            has_changed = true;
         }
         let wait = self.tighten(wait, code.is_empty());
         let states = self.lengthen(states);
         self.draft
             .insert_before(self.step, isa.waits(wait).chain(code).chain(lift::nops(isa, states)));
-        has_changed
     }
 
     /// The waits and nops directly before the step that may be changed, the nearest first.

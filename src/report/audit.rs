@@ -244,7 +244,9 @@ fn write_stale(out: &mut dyn Write, palette: Palette, stale: &Baseline) -> io::R
                 format!("{rule} from {producer} to {consumer}")
             }
             Cause::Finding { rule, consumer, .. } => format!("{rule} at {consumer}"),
-            Cause::Unanalysed { reason } => format!("unanalysed code ({reason})"),
+            Cause::Unanalysed { reason, member } => {
+                format!("{} ({reason})", member.as_deref().unwrap_or("unanalysed code"))
+            }
         };
         let function = kind.function.as_deref().map(|it| format!(" in {}", readable(it)));
         let target = kind.target.map(|target| format!(" ({target})"));

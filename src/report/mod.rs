@@ -15,6 +15,7 @@ pub(crate) mod verify;
 
 use std::fmt;
 use std::io::{self, Write};
+use std::path::Path;
 
 use serde::Serialize;
 use wavemend_decoder::Target;
@@ -36,6 +37,13 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
+    /// Tells it from the other members of a run, wherever the input is kept.
+    pub(crate) fn name(&self) -> String {
+        let file = (self.file == self.path).then(|| Path::new(&self.path).file_name()).flatten();
+        let file = file.map(|name| name.to_string_lossy().into_owned());
+        file.into_iter().chain(self.member.clone()).collect::<Vec<_>>().join("!")
+    }
+
     /// The path and the member, for the start of an error message.
     pub(crate) fn location(&self) -> String {
         let location = match &self.member {

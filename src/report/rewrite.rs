@@ -12,7 +12,7 @@ use super::style::Palette;
 use super::{Origin, counted, diff, grouped};
 use crate::diff::resources::KernelChange;
 use crate::names::printable;
-use crate::{Finding, FunctionDiff, Map, Rewritten, Severity, Unanalysed};
+use crate::{Finding, Forced, FunctionDiff, Map, Rewritten, Severity, Unanalysed};
 
 /// What became of one code object.
 pub(crate) struct Outcome {
@@ -26,6 +26,7 @@ pub(crate) struct Outcome {
     repaired: Vec<Finding>,
     older: Vec<Finding>,
     removed: Removed,
+    forced: Forced,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -41,7 +42,8 @@ impl Outcome {
         old: &[u8],
         new: Rewritten<'a>,
     ) -> (Self, Cow<'a, [u8]>, Map) {
-        let Rewritten { bytes, map, repaired, remaining, older, unanalysed, saved, .. } = new;
+        let Rewritten { bytes, map, repaired, remaining, older, unanalysed, saved, forced, .. } =
+            new;
         let removed = Removed { waits: saved.waits, idle_states: saved.idle_states };
         let is_changed = *bytes != *old;
         let (differences, raised) = (None, Vec::new());
@@ -56,6 +58,7 @@ impl Outcome {
                 repaired,
                 older,
                 removed,
+                forced,
             },
             bytes,
             map,
@@ -73,6 +76,7 @@ impl Outcome {
             repaired: Vec::new(),
             older: Vec::new(),
             removed: Removed::default(),
+            forced: Forced::default(),
         }
     }
 }
@@ -86,6 +90,7 @@ struct Summary {
     older: usize,
     unanalysed: usize,
     removed: Removed,
+    forced: Forced,
     /// Repairs.
     rules: BTreeMap<&'static str, usize>,
 }
@@ -101,6 +106,7 @@ impl Summary {
             summary.unanalysed += outcome.unanalysed.len();
             summary.removed.waits += outcome.removed.waits;
             summary.removed.idle_states += outcome.removed.idle_states;
+            summary.forced += outcome.forced;
             for finding in &outcome.repaired {
                 *summary.rules.entry(finding.rule.id()).or_default() += 1;
             }
@@ -112,6 +118,8 @@ impl Summary {
         let Removed { waits, idle_states } = self.removed;
         let left = |severity, text: String| palette.severity(severity, text).to_string();
         let parts = [
+            (self.forced.waits > 0, counted(self.forced.waits, "wait") + " added"),
+            (self.forced.nops > 0, counted(self.forced.nops, "nop") + " added"),
             (
                 self.repaired > 0,
                 palette.good(counted(self.repaired, "finding") + " repaired").to_string(),
@@ -193,6 +201,7 @@ struct ObjectJson<'a> {
     functions: Option<&'a [FunctionDiff]>,
     unanalysed: &'a [Unanalysed],
     removed: Removed,
+    forced: Forced,
 }
 
 pub(crate) fn json(
@@ -212,6 +221,7 @@ pub(crate) fn json(
             functions: outcome.differences.as_deref(),
             unanalysed: &outcome.unanalysed,
             removed: outcome.removed,
+            forced: outcome.forced,
         };
         stream.push(out, &object)?;
     }

@@ -3,7 +3,7 @@
 use wavemend_decoder::{Instruction, Registers, Wait};
 
 use super::counters::Retirement;
-use super::{Rule, Severity};
+use super::{Rule, Severity, registry};
 use crate::lift::{Function, Program};
 
 #[derive(Clone)]
@@ -20,6 +20,8 @@ pub(crate) struct Fault {
     /// For a missing wait, what would have retired the producer.
     pub retirement: Option<Retirement>,
     pub remedy: Remedy,
+    /// Nothing shows the function's wave size, and in wave32 there is no fault.
+    pub is_wave64_only: bool,
 }
 
 impl Fault {
@@ -39,6 +41,7 @@ impl Fault {
             distance: None,
             retirement: None,
             remedy,
+            is_wave64_only: false,
         }
     }
 
@@ -46,8 +49,14 @@ impl Fault {
         self.consumer.unwrap_or(Place::here(self.step))
     }
 
-    pub(crate) fn is_repairable(&self) -> bool {
-        self.remedy != Remedy::None
+    /// Whether it is about what the function's caller left in flight.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.rule == registry::CALLEE_ENTRY_WAIT
+    }
+
+    /// Whether it is about how a kernel starts, whichever instruction comes first.
+    pub(crate) fn is_about_entry(&self) -> bool {
+        self.rule == registry::ENTRY_VMEM
     }
 
     pub(crate) fn after(self, producer: usize) -> Self {

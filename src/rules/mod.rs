@@ -13,6 +13,8 @@ mod wave_cases;
 
 use std::sync::OnceLock;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 pub use self::fault::Distance;
 pub(crate) use self::fault::{Fault, Place, Remedy};
 pub(crate) use self::hazards::BAD_BRANCH_OFFSET;
@@ -58,6 +60,25 @@ impl<'a> Rules<'a> {
         faults
     }
 
+    /// The faults that the repairs of `reported` would cure too, and that `check` therefore leaves
+    /// out: one for each further producer.
+    pub(crate) fn masked_by(&self, function: &Function, reported: &[Fault]) -> Vec<Fault> {
+        let cause = |fault: &Fault| match (fault.producer, fault.retirement) {
+            (Some(producer), Some(_)) => (Some(producer), None),
+            (None, _) if fault.is_inherited() => (None, None),
+            (producer, _) => (producer.or(Some(fault.consumer())), Some(fault.rule.id())),
+        };
+        let mut gravest = FxHashMap::default();
+        let mut is_new = |fault: &Fault| {
+            let known = gravest.entry(cause(fault)).or_insert(None);
+            std::mem::replace(known, Some(fault.severity).max(*known)) < Some(fault.severity)
+        };
+        reported.iter().for_each(|fault| _ = is_new(fault));
+        let mut all = self.check_leaving(function, &|_| true);
+        all.retain(is_new);
+        all
+    }
+
     /// The most wait states that any hazard of the target needs.
     pub(crate) fn longest_hazard(&self) -> usize {
         self.hazards.reach()
@@ -98,7 +119,14 @@ impl<'a> Rules<'a> {
                 kernels.iter().filter(|it| it.address == address).map(|it| it.max_workgroup_size);
             sizes.reduce(|a, b| Some(a?.max(b?)))?
         };
-        let mut faults = wave_cases::check(function, workgroup_size, check);
+        let mut faults = wave_cases::check(function, workgroup_size, &check);
+        if function.may_be_wave64 {
+            let identity = |it: &Fault| (it.consumer(), it.producer, it.rule.id(), it.severity);
+            let in_wave32: FxHashSet<_> = faults.iter().map(identity).collect();
+            let in_wave64 = check(&function.as_wave64()).into_iter();
+            let more = in_wave64.filter(|fault| !in_wave32.contains(&identity(fault)));
+            faults.extend(more.map(|fault| Fault { is_wave64_only: true, ..fault }));
+        }
         faults.retain(|fault| fault.severity >= self.level);
         faults
     }

@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Severity {
-    /// Undecidable from the binary, or a stricter reading that compilers break routinely.
+    /// Undecidable from the binary, or a stricter reading that shipped code breaks routinely.
     Note,
-    /// Sources differ, or it depends on addresses and there is evidence that they overlap.
+    /// Sources differ, or it rests on a guess, such as that two addresses overlap.
     Warning,
-    /// Some path breaks a rule that LLVM 22 enforces and no source exempts.
+    /// Some path breaks a rule that LLVM or AMD's manual states and no source exempts.
     Error,
 }
 

@@ -146,7 +146,9 @@ fn a_sound_case_has_no_error_and_keeps_its_bytes() {
     check_each("*.ok.s", |case| {
         let bytes = case.build();
         assert_eq!(findings(&bytes, Severity::Error), [], "{}", case.name);
-        assert!(fixed(&bytes, &FixOptions::default()) == bytes, "{}", case.name);
+        let mut options = FixOptions::default();
+        options.level = Severity::Error;
+        assert!(fixed(&bytes, &options) == bytes, "{}", case.name);
     });
 }
 

@@ -276,7 +276,18 @@ fn without_a_kernel_the_code_shows_the_wave_size() {
     let target = "gfx1030 +wavefrontsize64";
     assert_eq!(verdicts_on(target, &source), ["error load-raw v_cndmask_b32_e64"]);
 
-    // Here it does not, so the wait stays.
+    // Here it does not, so both sizes are checked, unless a mask is where wave64 can have none.
+    let undecided =
+        |more: &str| function("f", &format!("{DRAIN}; {masked}; {more}{DRAIN}; {RETURN}"));
+    assert_eq!(verdicts_on(target, &undecided("")), ["error load-raw v_cndmask_b32_e64"]);
+    let odd = undecided("v_cndmask_b32 v0, v1, v2, s7; ").replace("s[4:5]", "s4");
+    assert_eq!(verdicts_on("gfx1030", &odd), NOTHING);
+
+    // Another function of the object does not speak for one that shows its own size.
+    let wave32 = function("e", &format!("{DRAIN}; s_or_b32 exec_lo, exec_lo, s6; {RETURN}"));
+    assert_eq!(verdicts_on(target, &(wave32 + &source)), ["error load-raw v_cndmask_b32_e64"]);
+
+    // The wait that wave64 needs stays.
     let masked = masked.replace("; ", "; s_waitcnt lgkmcnt(0); ");
     let bytes =
         assemble(target, &lines(&function("f", &format!("{DRAIN}; {masked}; {DRAIN}; {RETURN}"))));
@@ -298,4 +309,19 @@ fn a_barrier_delivers_scc_only_for_its_own_signal_on_each_path() {
     for ids in [[1, -1], [-1, 1]] {
         assert_eq!(verdicts("gfx1200", &body(ids)), ["error barrier-scc s_cselect_b32"]);
     }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_hazard_is_followed_back_through_any_number_of_tail_calls() {
+    let hop = |number: usize| {
+        let next = address_of([8, 9], &format!("f{}", number + 1));
+        function(&format!("f{number}"), &format!("{DRAIN}; {next}; s_setpc_b64 s[8:9]"))
+    };
+    let last = function("f20", &format!("{DRAIN}; v_readfirstlane_b32 s0, v1; {RETURN}"));
+    let call = format!("{}; s_swappc_b64 s[30:31], s[8:9]", address_of([8, 9], "f0"));
+    let caller =
+        kernel("gfx900", "k", &format!("{call}; global_store_dword v0, v0, s[0:1]; s_endpgm"));
+    let source = caller + &(0..20).map(hop).collect::<String>() + &last;
+    assert_eq!(verdicts_on("gfx900", &source), ["warning valu-sgpr-vmem global_store_dword"]);
 }

@@ -1,5 +1,6 @@
 //! The integration tests. They share one binary, so that they are linked once.
 
+mod baselines;
 mod boundaries;
 mod budgets;
 mod cases;
@@ -21,6 +22,7 @@ mod overwriting;
 mod patch;
 mod quiet;
 mod recompute;
+mod repairs;
 mod rewriting;
 mod rule_pages;
 mod sizes;

@@ -1,6 +1,6 @@
 //! What `fix --recompute` removes and keeps, and the options that force waits and nops.
 
-use wavemend::{CodeObject, FixOptions, fix};
+use wavemend::{CodeObject, FixOptions, Severity, fix};
 
 use crate::support::Scratch;
 use crate::support::llvm::{FAMILIES, assemble, compile, function, kernel};
@@ -139,7 +139,7 @@ fn a_callee_keeps_a_wait_that_its_caller_needs_as_a_wait_state() {
 #[ignore = "needs LLVM 22"]
 fn nops_go_only_on_request_and_only_as_far_as_the_rules_allow() {
     let mut nops = FixOptions::default();
-    nops.recompute.nops = true;
+    (nops.level, nops.recompute.nops) = (Severity::Error, true);
     let dpp = "v_mov_b32_dpp v2, v1 row_shr:1 bound_ctrl:1";
     assert_kernel_changes(
         "gfx900",

@@ -74,7 +74,7 @@ impl<'a> Recomputer<'a> {
 
     pub(crate) fn recompute(&self, draft: &mut Draft<'_>) -> Saved {
         let function = &mut draft.function;
-        if self.program.is_wave_size_assumed && uses_lane_masks(function) {
+        if function.may_be_wave64 && uses_lane_masks(function) {
             return Saved::default();
         }
         let before = cost(function);

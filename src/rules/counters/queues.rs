@@ -5,7 +5,7 @@ use wavemend_decoder::{Class, Counter, Family, Field, Processor};
 use crate::lift::{Function, Step};
 
 /// One kind of event. Operations of different kinds finish in any order, on one counter too.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub(crate) enum Queue {
     /// Up to gfx9, stores too.
     VectorLoad,
@@ -177,9 +177,9 @@ fn expert(step: &Step) -> Option<Queue> {
 }
 
 /// What it takes to retire one operation: enough to retrace the path that fails to.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Retirement {
-    pub(super) queue: Queue,
+    pub queue: Queue,
     /// Whether the path is one on which the counter fills up.
     pub(super) is_past_capacity: bool,
 }

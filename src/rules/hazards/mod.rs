@@ -26,9 +26,6 @@ use super::fault::Place;
 use super::{Fault, Query, Severity};
 use crate::lift::{Exit, Function, Program};
 
-/// A hazard is followed back from no more functions than this that one call may end in.
-const MOST_TAIL_CALLS: usize = 8;
-
 type Returned = Arc<[(Open, Progress)]>;
 
 /// The hazard rules of one code object.
@@ -135,9 +132,7 @@ impl Hazards {
     fn walk_from_returns<'a>(&self, walker: &mut Walker<'a>, code: Code<'a>) {
         for &block in &code.function.order {
             let Exit::Call(Some(address)) = code.function.blocks[block].exit else { continue };
-            for (address, callee) in
-                walker.program.callees_from([address], Exit::tail_callee).take(MOST_TAIL_CALLS)
-            {
+            for (address, callee) in walker.program.callees_from([address], Exit::tail_callee) {
                 for &(open, progress) in self.left_open(walker, address, callee).iter() {
                     let producer = Place { callee: Some(address), ..open.producer };
                     for &next in code.function.successors(block) {

@@ -12,7 +12,7 @@ use crate::support::{campaign_slice, is_full_campaign, libclc, mutants, random};
 fn recompute(object: &[u8]) -> (Vec<u8>, Saved) {
     let mut options = FixOptions::default();
     (options.recompute.waits, options.recompute.nops) = (true, true);
-    options.recompute.clause_breaks = true;
+    (options.level, options.recompute.clause_breaks) = (Severity::Error, true);
     let rewritten = wavemend::fix(&CodeObject::parse(object).unwrap(), &options).unwrap();
     (rewritten.bytes.into_owned(), rewritten.saved)
 }

@@ -58,6 +58,13 @@ impl Scratch {
         path
     }
 
+    /// Writes a code object with one kernel, `k`, whose instructions are set apart by `; `.
+    #[track_caller]
+    pub(crate) fn write_kernel(&self, name: &str, target: &str, body: &str) {
+        let source = llvm::kernel(target, "k", &format!("{body}; s_endpgm").replace("; ", "\n"));
+        self.write(name, llvm::assemble(target, &source));
+    }
+
     pub(crate) fn read(&self, name: &str) -> Vec<u8> {
         fs::read(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
