@@ -48,7 +48,7 @@ pub(super) fn plan<'e>(
         plan.entry(name).or_default().push(raised.map_err(|cause| refuse(name, cause))?);
     }
     match edits.registers().keys().find(|name| !plan.contains_key(name.as_str())) {
-        Some(name) => Err(refuse(name, "there is no such kernel".to_owned())),
+        Some(name) => Err(refuse(name, "no kernel descriptor has that name".to_owned())),
         None => Ok(plan),
     }
 }

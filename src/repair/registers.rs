@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use wavemend_decoder::Class;
 
 use crate::edits::{Change, Edits, Piece, RegisterCounts};
-use crate::lift::Program;
+use crate::lift::{Kind, Program};
 use crate::usage::{CallGraph, Usage};
 
 /// The raises that `edited` needs, which `edits` made of `original`.
@@ -49,7 +49,9 @@ pub(crate) fn raises(
         (0..edited.extents().len()).into_par_iter().filter_map(growth_of).collect();
 
     let is_callee_grown = grown.keys().any(|&position| !new.is_kernel(position));
-    let kernels = (0..edited.extents().len()).into_par_iter().filter(|&it| new.is_kernel(it));
+    let is_entry_point =
+        |it: usize| matches!(edited.extents()[it].kind, Kind::Kernel(_) | Kind::EntryPoint);
+    let kernels = (0..edited.extents().len()).into_par_iter().filter(|&it| is_entry_point(it));
     let kernels = kernels.filter(|position| is_callee_grown || grown.contains_key(position));
     let wanted: Vec<(usize, RegisterCounts)> =
         kernels.map(|kernel| (kernel, wanted_by(&new, kernel, &grown))).collect();
@@ -57,6 +59,10 @@ pub(crate) fn raises(
     let mut raises = Edits::default();
     for (kernel, counts) in wanted.into_iter().filter(|it| it.1 != RegisterCounts::default()) {
         let extent = &edited.extents()[kernel];
+        if !new.is_kernel(kernel) {
+            // It has no descriptor to raise, so layout refuses this.
+            raises.raise_registers(&extent.name, counts);
+        }
         let aliases = edited.object().function_symbols_at(extent.symbol).iter();
         // An empty kernel may share the address, and runs none of this code.
         for symbol in

@@ -1,6 +1,6 @@
 //! Kernels and shaders that have no descriptor, as with the triple `amdgcn--`.
 
-use wavemend::Severity;
+use wavemend::{CodeObject, FixOptions, Patch, RewriteError, Severity};
 
 use crate::support::llvm::{convert, link};
 use crate::support::snippets::findings;
@@ -54,4 +54,20 @@ fn a_function_that_returns_or_is_called_still_needs_one() {
     let object = convert(line, source.concat().as_bytes());
     let expected = ["never_returns", "returns"].map(|it| (it.to_owned(), "callee-entry-wait"));
     assert_eq!(faults(&object), expected);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn an_edit_that_needs_more_registers_is_refused() {
+    let source = ".p2align 8\n.type k,@function\nk:\nv_mov_b32 v1, 0\ns_endpgm\n.size k, .-k\n";
+    let bytes =
+        convert("llvm-mc-22 -triple=amdgcn-- -mcpu=gfx900 -filetype=obj", source.as_bytes());
+    let object = CodeObject::parse(&bytes).unwrap();
+    let patch = |code: &str| {
+        let script = format!("[[edit]]\nfunction = 'k'\nat = 0\ninsert_before = '{code}'");
+        let edits = Patch::from_script(&script).unwrap().edits(&object).unwrap();
+        wavemend::apply_and_repair(&object, &edits, &FixOptions::default()).map(drop)
+    };
+    assert_eq!(patch("v_mov_b32 v0, 0"), Ok(()));
+    assert!(matches!(patch("v_mov_b32 v40, 0"), Err(RewriteError::Registers { .. })));
 }

@@ -1,6 +1,6 @@
 //! libclc with no waits and no nops, repaired.
 
-use wavemend::Severity;
+use wavemend::{CodeObject, FixOptions, Rule, Severity};
 use wavemend_decoder::Class;
 
 use super::corpus;
@@ -24,7 +24,7 @@ fn cost(functions: &[Function]) -> [usize; 2] {
 fn fix_restores_libclc_about_as_cheaply_as_llvm() {
     let mut complaints = Vec::new();
     println!(
-        "target, functions, instructions; waits and idle states of LLVM, of fix, of fix --level warning"
+        "target, functions, instructions; waits and idle states of LLVM, of fix --level error, of fix"
     );
     for target in llvm::FAMILIES {
         let object = corpus::libclc(target).object;
@@ -41,6 +41,7 @@ fn fix_restores_libclc_about_as_cheaply_as_llvm() {
         let [waits, states] = cost(&Function::all(&stripped));
         assert!(waits == 0 && (states == 0 || target == "gfx1010"));
 
+        let mut for_writebacks = 0;
         let [by_llvm, by_default, by_warning] =
             [None, Some(Severity::Error), Some(Severity::Warning)].map(|level| {
                 let Some(level) = level else { return cost(&functions) };
@@ -52,11 +53,20 @@ fn fix_restores_libclc_about_as_cheaply_as_llvm() {
                             .map(|it| format!("{target}: {}: {it:x?}", function.name)),
                     );
                 }
-                cost(&repaired)
+                // These restore half of a fence. Without its other half, the wait after the atomic,
+                // later code needs more waits than LLVM's, so they are counted apart.
+                let mut options = FixOptions::default();
+                (options.level, options.allowed) =
+                    (level, vec![Rule::find("writeback-wait").unwrap()]);
+                let object = CodeObject::parse(&stripped).unwrap();
+                let without =
+                    cost(&Function::all(&wavemend::fix(&object, &options).unwrap().bytes));
+                for_writebacks = cost(&repaired)[0] - without[0];
+                without
             });
         let size: usize = functions.iter().map(|it| it.steps.len()).sum();
         println!(
-            "{target}, {}, {size}; {by_llvm:?} {by_default:?} {by_warning:?}",
+            "{target}, {}, {size}; {by_llvm:?} {by_default:?} {by_warning:?}; {for_writebacks} more for write-backs",
             functions.len()
         );
         let total = |cost: [usize; 2]| cost[0] + cost[1];
