@@ -1,49 +1,33 @@
 #![doc = include_str!("lib.md")]
 
+pub mod analysis;
+mod asm;
 mod audit;
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
-mod baseline;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod code_object;
 pub mod container;
-mod diff;
-mod edits;
-mod emit;
+pub mod ir;
 mod lift;
-mod listing;
-mod map;
-mod names;
-mod patch;
-mod repair;
-#[cfg(feature = "cli")]
-mod report;
-mod revision;
 mod rewrite;
-mod rewrite_error;
 mod rules;
-mod scope;
 pub mod sizes;
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
-mod text_file;
-mod usage;
+mod text;
 mod verify;
 
-pub use audit::{Audit, AuditOptions, Finding, Line, Unanalysed, audit};
-pub use baseline::Baseline;
-pub use code_object::{CodeObject, Kernel, ObjectError, Source};
-pub use diff::{DiffLine, FunctionDiff, PropertyChange, ResourceChange, diff};
-pub use edits::{Edits, Label, Part, Piece, Place, RegisterCounts};
-pub use listing::{DecodedFunction, decode_functions, disassemble};
-pub use map::Map;
-pub use names::{NameFilter, demangle};
-pub use patch::{Matches, Patch};
-pub use repair::{Forced, Recompute, Saved};
-pub use rewrite::{FixOptions, Rewritten, apply_and_repair, fix};
-pub use rewrite_error::RewriteError;
-pub use rules::{Distance, Group, Manual, Rule, Severity, UnknownSeverity};
-pub use scope::Scope;
-pub use text_file::FormatError;
-pub use verify::{VerifyError, verify};
+pub use asm::diff::{DiffLine, FunctionDiff, PropertyChange, ResourceChange, diff};
+pub use asm::listing::{DecodedFunction, decode_functions, disassemble};
+pub use asm::patch::{Matches, Patch};
+pub use audit::{Audit, AuditOptions, Baseline, Finding, Line, Unanalysed, audit};
+pub use code_object::{CodeObject, Kernel, ObjectError, RegisterCounts, Source};
+pub use container::Scope;
+pub use ir::Part;
+pub use rewrite::{
+    Edits, FixOptions, Forced, Label, Piece, Place, Recompute, RewriteError, Rewritten, Saved,
+    apply_and_repair, fix,
+};
+pub use rules::{Distance, Group, Manual, Remedy, Rule, Severity, UnknownSeverity};
+pub use text::{FormatError, NameFilter, demangle};
+pub use verify::{Map, VerifyError, verify};
 pub use wavemend_decoder as decoder;

@@ -1,7 +1,9 @@
 //! What an audit reports.
 
+use wavemend_decoder::Registers;
+
 use crate::code_object::Source;
-use crate::rules::{Distance, Rule, Severity};
+use crate::rules::{Distance, Remedy, Rule, Severity};
 
 /// One place where a rule is broken.
 #[derive(Clone, PartialEq, Eq, Debug)]
@@ -23,18 +25,31 @@ pub struct Finding {
     pub message: String,
     /// What `fix` would do, if it can do anything.
     pub repair: Option<String>,
+    /// The same as a value.
+    pub remedy: Remedy,
+    /// The instruction that the remedy applies to. It is nearly always the consumer.
+    pub remedy_address: u64,
     /// The instruction that the consumer depends on.
     pub producer: Option<Line>,
     /// The consumer's source line, if the object has debug data.
     pub source: Option<Source>,
     /// The registers that carry the dependency.
     pub register: Option<String>,
+    /// The same as a value.
+    pub registers: Option<Registers>,
     /// How far apart the two are.
     pub distance: Option<Distance>,
     /// The address of each block on a faulty path from producer to consumer.
     pub path: Vec<u64>,
     /// The code around both, by address.
     pub excerpt: Vec<Line>,
+}
+
+impl Finding {
+    /// For one whose usual repair cannot be made.
+    pub(crate) fn without_repair(self) -> Self {
+        Self { repair: None, remedy: Remedy::Manual, ..self }
+    }
 }
 
 /// One instruction.

@@ -1,17 +1,19 @@
 //! Checks every function of a code object against the rules.
 
+pub(crate) mod baseline;
 mod describe;
 mod finding;
 mod path;
 
 use rayon::prelude::*;
 
+pub use self::baseline::Baseline;
 pub(crate) use self::describe::Describer;
 pub use self::finding::{Finding, Line, Unanalysed};
 use crate::code_object::CodeObject;
-use crate::lift::{Extent, Program};
-use crate::names::NameFilter;
+use crate::ir::{Extent, Program};
 use crate::rules::{Rule, Rules, Severity};
+use crate::text::NameFilter;
 
 /// What [`audit`] looks for.
 #[derive(Clone, Debug)]
@@ -49,8 +51,8 @@ pub struct Audit {
     pub instructions: usize,
     /// By function, in the order of their addresses.
     pub findings: Vec<Finding>,
-    /// Further faults that the repairs of `findings` would cure too: one for each producer that no
-    /// finding names. A [`Baseline`](crate::Baseline) counts them, since what it accepts is never
+    /// Further violations that the repairs of `findings` would cure too: one for each producer that no
+    /// finding names. A [`Baseline`](crate::audit::Baseline) counts them, since what it accepts is never
     /// repaired.
     pub masked: Vec<Finding>,
     /// In the same order.
@@ -74,17 +76,17 @@ pub fn audit(object: &CodeObject<'_>, options: &AuditOptions) -> Audit {
     let rules = Rules::new(&program, options.level, &options.allowed);
     let check = |extent: &Extent<'_>| {
         let function = program.lift(extent);
-        let describer = Describer::new(&program, extent, &function);
-        let faults = rules.check(&function);
-        let masked = match options.lists_masked && !faults.is_empty() {
-            true => rules.masked_by(&function, &faults),
+        let describer = Describer::new(&program, &function);
+        let violations = rules.check(&function);
+        let masked = match options.lists_masked && !violations.is_empty() {
+            true => rules.masked_by(&function, &violations),
             false => Vec::new(),
         };
         Audit {
             functions: 1,
-            instructions: function.steps.len(),
-            findings: faults.iter().map(|fault| describer.finding(fault)).collect(),
-            masked: masked.iter().map(|fault| describer.finding(fault)).collect(),
+            instructions: function.insts.len(),
+            findings: violations.iter().map(|violation| describer.finding(violation)).collect(),
+            masked: masked.iter().map(|violation| describer.finding(violation)).collect(),
             unanalysed: describer.unanalysed(),
         }
     };

@@ -1,25 +1,25 @@
-//! Retraces a path on which a fault occurs. The engines keep none, since few are ever needed.
+//! Retraces a path on which a violation occurs. The engines keep none, since few are ever needed.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use crate::lift::{Exit, Function};
-use crate::rules::counters::{Queues, Retirement};
+use crate::analysis::in_flight::{Retirement, WaitEvents};
+use crate::ir::{BlockId, Exit, Function, InstId, InstRange};
 
 /// A search gives up after this many instructions, and the finding goes without a path.
-const MOST_STEPS: usize = 20_000;
+const MAX_INSTS: usize = 20_000;
 
 pub(super) struct Path {
     /// From the producer's to the consumer's.
-    pub blocks: Vec<usize>,
+    pub blocks: Vec<BlockId>,
     /// How many instructions lie between the two.
     pub instructions: u32,
 }
 
 /// A block that a path enters, and the arrival that it came from.
 struct Arrival {
-    block: usize,
-    first_step: usize,
+    block: BlockId,
+    first_inst: InstId,
     later: u8,
     from: Option<usize>,
 }
@@ -27,49 +27,50 @@ struct Arrival {
 /// The shortest path from `producer` to `consumer` on which nothing retires the producer.
 pub(super) fn shortest(
     function: &Function,
-    producer: usize,
-    consumer: usize,
+    producer: InstId,
+    consumer: InstId,
     retirement: Option<Retirement>,
 ) -> Option<Path> {
-    let queues = Queues::of(function);
+    let events = WaitEvents::of(function);
     let mut arrivals = vec![Arrival {
-        block: function.block_of(producer),
-        first_step: producer + 1,
+        block: function.cfg.block_of(producer),
+        first_inst: producer + 1,
         later: 0,
         from: None,
     }];
     let mut queue = BinaryHeap::from([Reverse((0, 0, 0))]);
     let mut fewest_later = HashMap::new();
-    let mut budget = MOST_STEPS;
+    let mut budget = MAX_INSTS;
     'arrivals: while let Some(Reverse((mut states, mut instructions, arrival))) = queue.pop() {
-        let Arrival { block, first_step, mut later, .. } = arrivals[arrival];
-        for index in first_step..function.blocks[block].steps.end {
+        let Arrival { block, first_inst, mut later, .. } = arrivals[arrival];
+        for index in InstRange::new(first_inst, function.cfg[block].insts.end) {
             if index == consumer {
                 let trail = std::iter::successors(Some(arrival), |&arrival| arrivals[arrival].from);
-                let mut blocks: Vec<usize> = trail.map(|arrival| arrivals[arrival].block).collect();
+                let mut blocks: Vec<BlockId> =
+                    trail.map(|arrival| arrivals[arrival].block).collect();
                 blocks.reverse();
                 return Some(Path { blocks, instructions });
             }
             budget = budget.checked_sub(1)?;
-            let step = &function.steps[index];
-            match retirement.map_or(Some(0), |retirement| retirement.advance(queues, later, step)) {
+            let inst = &function[index];
+            match retirement.map_or(Some(0), |retirement| retirement.advance(events, later, inst)) {
                 Some(count) => later = count,
                 None => continue 'arrivals,
             }
-            states += u32::from(step.wait_states);
+            states += u32::from(inst.wait_states);
             instructions += 1;
         }
-        if function.blocks[block].exit != Exit::Local {
+        if function.cfg[block].exit != Exit::Local {
             continue;
         }
-        for &next in function.successors(block) {
+        for &next in function.cfg.successors(block) {
             let fewest = fewest_later.entry(next).or_insert(u8::MAX);
             if later < *fewest {
                 *fewest = later;
                 queue.push(Reverse((states, instructions, arrivals.len())));
                 arrivals.push(Arrival {
                     block: next,
-                    first_step: function.blocks[next].steps.start,
+                    first_inst: function.cfg[next].insts.start,
                     later,
                     from: Some(arrival),
                 });

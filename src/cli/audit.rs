@@ -10,9 +10,10 @@ use wavemend_decoder::Target;
 use super::inputs::{self, Inputs};
 use super::options::{Allow, Filter, GateFormat, load, load_or_default, severity_parser};
 use super::{Status, Terminal, output};
-use crate::report::audit::AuditReport;
-use crate::report::counted;
-use crate::{AuditOptions, Baseline, Severity, Unanalysed};
+use crate::audit::{AuditOptions, Baseline, Unanalysed};
+use crate::cli::report::audit::AuditReport;
+use crate::cli::report::counted;
+use crate::rules::Severity;
 
 /// Find missing waits and hazards
 #[derive(Args)]
@@ -76,7 +77,7 @@ impl Audit {
             terminal,
             |object| crate::audit(object, &options),
             |terminal, origin, audit| {
-                let mut audit = audit.unwrap_or_else(|reason| crate::Audit {
+                let mut audit = audit.unwrap_or_else(|reason| crate::audit::Audit {
                     unanalysed: vec![Unanalysed {
                         member: Some(origin.name()),
                         ..inputs::unopened(reason)
@@ -122,7 +123,7 @@ struct Ledger {
 
 impl Ledger {
     /// Takes what is accepted out of `audit`, and returns how much that was.
-    fn enter(&mut self, target: Option<Target>, audit: &mut crate::Audit) -> usize {
+    fn enter(&mut self, target: Option<Target>, audit: &mut crate::audit::Audit) -> usize {
         if let Some(recorded) = &mut self.recorded {
             recorded.record(target, audit);
         }

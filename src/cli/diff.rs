@@ -8,10 +8,12 @@ use clap::Args;
 use super::options::{Filter, Format};
 use super::pairs::{self, Paired};
 use super::{Status, Terminal, inputs};
-use crate::report::Origin;
-use crate::report::comparison::{Object, State, Summary};
-use crate::report::json::JsonStream;
-use crate::{CodeObject, FunctionDiff, PropertyChange, diff};
+use crate::asm::diff;
+use crate::asm::diff::{FunctionDiff, PropertyChange};
+use crate::cli::report::Origin;
+use crate::cli::report::comparison::{Object, State, Summary};
+use crate::cli::report::json::JsonStream;
+use crate::code_object::CodeObject;
 
 /// Show the instructions, sizes and kernel declarations that changed, ignoring code that only moved
 #[derive(Args)]
@@ -37,7 +39,7 @@ impl Diff {
         let paths = [&self.old, &self.new];
         let has_function = |object: &CodeObject<'_>| inputs::has_function(object, &functions);
         let work = |_: &Origin, old: &CodeObject<'_>, new: &CodeObject<'_>| {
-            (diff::object_changes(old, new), diff(old, new, &functions))
+            (diff::object_changes(old, new), diff::diff(old, new, &functions))
         };
         let compared =
             pairs::compare_builds(terminal, paths, &self.filter.objects, has_function, work)?;

@@ -10,11 +10,12 @@ use clap::Args;
 use super::inputs::{self, Inputs};
 use super::options::Filter;
 use super::{Status, Terminal};
+use crate::asm::listing::{Printer, Style};
+use crate::cli::report::Origin;
+use crate::code_object::CodeObject;
 use crate::container::{Buffer, Member};
-use crate::listing::{Printer, Style};
-use crate::report::Origin;
-use crate::text_file::{SCHEMA, to_json};
-use crate::{CodeObject, Severity};
+use crate::rules::Severity;
+use crate::text::{SCHEMA, to_json};
 
 /// The text of a larger object is not held in memory while it waits for its turn.
 const LARGEST_PRINTED_AHEAD: usize = 512 << 10;

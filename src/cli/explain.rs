@@ -9,8 +9,8 @@ use wavemend_decoder::Target;
 
 use super::options::{Format, parse_rule};
 use super::{Status, Terminal};
-use crate::report::json::JsonStream;
-use crate::{Rule, Severity};
+use crate::cli::report::json::JsonStream;
+use crate::rules::{Rule, Severity};
 
 /// Explain a rule, or list them all
 #[derive(Args)]

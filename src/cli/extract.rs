@@ -11,11 +11,11 @@ use serde::Serialize;
 use super::options::{Format, ObjectFilter};
 use super::overwrite::Protected;
 use super::{Status, Terminal, inputs, output};
-use crate::Severity;
-use crate::Unanalysed;
+use crate::audit::Unanalysed;
+use crate::cli::report::json::JsonStream;
+use crate::cli::report::{Origin, counted};
 use crate::container::{self, Batch, Input, Location, Member};
-use crate::report::json::JsonStream;
-use crate::report::{Origin, counted};
+use crate::rules::Severity;
 
 /// Leaves room for a number and an extension within the 255 bytes that file systems allow.
 const LONGEST_STEM: usize = 200;

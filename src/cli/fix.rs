@@ -9,7 +9,8 @@ use clap::{Args, ValueEnum};
 use super::options::{Allow, Filter, severity_parser};
 use super::output::Output;
 use super::{Status, Terminal, inputs};
-use crate::{FixOptions, Recompute, Severity};
+use crate::rewrite::{FixOptions, Recompute};
+use crate::rules::Severity;
 
 /// Insert the waits and nops that are missing
 #[derive(Args)]
@@ -84,7 +85,7 @@ impl Fix {
             self.output.stage(terminal, &self.path, &self.filter.objects, |_, object| {
                 has_matched
                     .fetch_or(inputs::has_function(object, &options.functions), Ordering::Relaxed);
-                Ok(crate::fix(object, &options)?)
+                Ok(crate::rewrite::fix(object, &options)?)
             })?;
         self.filter.require_match(has_matched.into_inner())?;
         pending.finish(terminal, self.level.unwrap_or(Severity::Error))

@@ -8,8 +8,8 @@ use clap::Args;
 use super::inputs::{self, Inputs};
 use super::options::{Filter, Format};
 use super::{Status, Terminal};
-use crate::report::info::{Description, InfoReport, Summary};
-use crate::report::json::JsonStream;
+use crate::cli::report::info::{Description, InfoReport, Summary};
+use crate::cli::report::json::JsonStream;
 
 /// List code objects, and each kernel's registers, memory and occupancy
 #[derive(Args)]

@@ -7,10 +7,13 @@ use anyhow::{Result, bail};
 
 use super::Terminal;
 use super::options::ObjectFilter;
+use crate::audit::Unanalysed;
+use crate::cli::report::{Origin, counted};
+use crate::code_object::CodeObject;
 use crate::container::{self, Input, Member, Selection, Tally};
-use crate::lift::Program;
-use crate::report::{Origin, counted};
-use crate::{CodeObject, NameFilter, Severity, Unanalysed};
+use crate::ir::Program;
+use crate::rules::Severity;
+use crate::text::NameFilter;
 
 pub(super) struct Inputs<'a> {
     paths: &'a [PathBuf],

@@ -14,6 +14,7 @@ mod output;
 mod overwrite;
 mod pairs;
 mod patch;
+mod report;
 mod sizes;
 mod status;
 mod terminal;
@@ -27,7 +28,7 @@ use clap::{Parser, Subcommand};
 
 use self::status::Status;
 use self::terminal::Terminal;
-use crate::Severity;
+use crate::rules::Severity;
 
 /// What a shell reports for a process that SIGPIPE ended. The work is unfinished, so it is not 0.
 const CLOSED_PIPE: u8 = 141;

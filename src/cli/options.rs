@@ -7,7 +7,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use wavemend_decoder::Target;
 
-use crate::{FormatError, NameFilter, Rule, Scope, Severity, text_file};
+use crate::container::Scope;
+use crate::rules::{Rule, Severity};
+use crate::text::{self, FormatError, NameFilter};
 
 /// Which code objects to work on.
 #[derive(Args, Default)]
@@ -100,7 +102,7 @@ pub(super) fn load<T>(
     parse: impl FnOnce(&str) -> Result<T, FormatError>,
 ) -> Result<T> {
     let name = || path.display().to_string();
-    parse(&text_file::read(path).with_context(name)?).with_context(name)
+    parse(&text::read(path).with_context(name)?).with_context(name)
 }
 
 /// Like [`load`], for a file that is about to be updated and may not exist yet.

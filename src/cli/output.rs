@@ -10,12 +10,15 @@ use serde::{Deserialize, Serialize};
 use super::options::{Format, ObjectFilter};
 use super::overwrite::{self, Protected};
 use super::{Status, Terminal, inputs};
+use crate::asm::diff;
+use crate::cli::report::rewrite::Outcome;
+use crate::cli::report::{Origin, rewrite};
+use crate::code_object::CodeObject;
 use crate::container::{self, Batch, Destination, Input, Member, Staged, Version};
-use crate::names::printable;
-use crate::report::Origin;
-use crate::report::rewrite::{self, Outcome};
-use crate::text_file::{self, SCHEMA};
-use crate::{CodeObject, Map, NameFilter, Rewritten, Severity, diff};
+use crate::rewrite::Rewritten;
+use crate::rules::Severity;
+use crate::text::{self, NameFilter, SCHEMA, printable};
+use crate::verify::Map;
 
 /// Where a rewrite goes, and how it is reported.
 #[derive(Args)]
@@ -140,7 +143,8 @@ impl Output {
         if self.dry_run || !map.registers.is_empty() {
             let new = CodeObject::parse(&bytes)?;
             outcome.raised = diff::resources::changes(&object, &new);
-            outcome.differences = self.dry_run.then(|| diff(&object, &new, &NameFilter::default()));
+            outcome.differences =
+                self.dry_run.then(|| diff::diff(&object, &new, &NameFilter::default()));
         }
         let map = (self.map.is_some() && outcome.is_changed).then(|| ObjectMap {
             member: outcome.origin.member.clone(),
@@ -159,7 +163,7 @@ impl Pending<'_> {
             std::mem::take(&mut self.staged.results).into_iter().unzip();
         if let Some(path) = options.map.as_deref().filter(|_| !options.dry_run) {
             let file = MapFile { schema: SCHEMA, objects: maps.into_iter().flatten().collect() };
-            self.staged.batch.add(path, (text_file::to_json(&file)? + "\n").into(), None)?;
+            self.staged.batch.add(path, (text::to_json(&file)? + "\n").into(), None)?;
         }
         self.staged.commit()?;
 

@@ -10,10 +10,10 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::options::ObjectFilter;
 use super::{Terminal, inputs};
-use crate::CodeObject;
+use crate::asm::diff::matching::Matching;
+use crate::cli::report::Origin;
+use crate::code_object::CodeObject;
 use crate::container::{self, Input, Member};
-use crate::diff::matching::Matching;
-use crate::report::Origin;
 
 /// What became of one code object.
 pub(super) enum Paired<T> {

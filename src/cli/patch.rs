@@ -9,7 +9,9 @@ use clap::{ArgGroup, Args};
 use super::options::{Allow, Filter, load, severity_parser};
 use super::output::Output;
 use super::{Status, Terminal};
-use crate::{FixOptions, Matches, Severity, apply_and_repair};
+use crate::asm::patch::Matches;
+use crate::rewrite::{FixOptions, apply_and_repair};
+use crate::rules::Severity;
 
 /// Change code by a script or an edited listing, and repair what the change breaks
 #[derive(Args)]
@@ -49,8 +51,10 @@ pub(super) struct Patch {
 impl Patch {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
         let (file, patch) = match (&self.script, &self.asm) {
-            (Some(script), _) => (script, load(script, crate::Patch::from_script)?),
-            (None, Some(listing)) => (listing, load(listing, crate::Patch::from_listing)?),
+            (Some(script), _) => (script, load(script, crate::asm::patch::Patch::from_script)?),
+            (None, Some(listing)) => {
+                (listing, load(listing, crate::asm::patch::Patch::from_listing)?)
+            }
             (None, None) => unreachable!("clap requires one of the two"),
         };
         self.output.keep_off(file)?;

@@ -9,11 +9,11 @@ use clap::Args;
 use super::inputs::{self, Inputs};
 use super::options::{Filter, GateFormat, load, load_or_default};
 use super::{Status, Terminal, output};
-use crate::container::Version;
-use crate::report::counted;
-use crate::report::sizes::{Order, SizeReport};
+use crate::cli::report::counted;
+use crate::cli::report::sizes::{Order, SizeReport};
+use crate::container::{Scope, Version};
+use crate::rules::Severity;
 use crate::sizes::{self, Manifest, ProblemKind, SizeOptions};
-use crate::{Scope, Severity};
 
 /// List the sizes of functions, record them, or check them against a record
 #[derive(Args)]

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use crate::Severity;
+use crate::cli::report::style::Palette;
 use crate::container::{Input, Member};
-use crate::names::printable;
-use crate::report::style::Palette;
+use crate::rules::Severity;
+use crate::text::printable;
 
 /// Work that is over sooner shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(500);

@@ -10,9 +10,11 @@ use super::options::{self, Format, ObjectFilter};
 use super::output::MapFile;
 use super::pairs::{self, Paired};
 use super::{Status, Terminal, inputs};
-use crate::report::Origin;
-use crate::report::verify::{self as report, Summary, Verdict};
-use crate::{CodeObject, VerifyError, text_file};
+use crate::cli::report::Origin;
+use crate::cli::report::verify::{self as report, Summary, Verdict};
+use crate::code_object::CodeObject;
+use crate::text;
+use crate::verify::VerifyError;
 
 /// Check that a rewritten file means what the original does
 ///
@@ -40,11 +42,8 @@ pub(super) struct Verify {
 
 impl Verify {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
-        let file: Option<MapFile> = self
-            .map
-            .as_deref()
-            .map(|path| options::load(path, text_file::from_json))
-            .transpose()?;
+        let file: Option<MapFile> =
+            self.map.as_deref().map(|path| options::load(path, text::from_json)).transpose()?;
         let maps: HashMap<_, _> =
             file.iter().flat_map(|it| &it.objects).map(|it| (&it.member, &it.map)).collect();
 

@@ -11,7 +11,7 @@ use super::{CodeObject, ObjectError};
 pub(crate) type CompressionHeader = elf::CompressionHeader64<LittleEndian>;
 
 /// The largest size that a compressed section may claim.
-const MOST_EXPANDED_BYTES: u64 = 1 << 30;
+const MAX_EXPANDED_BYTES: u64 = 1 << 30;
 
 impl<'a> CodeObject<'a> {
     /// The bytes of a section, expanded if they are compressed.
@@ -66,7 +66,7 @@ pub(crate) fn take_leb128(bytes: &mut &[u8]) -> gimli::Result<u64> {
 /// The contents of a section that starts with a compression header.
 pub(crate) fn expand(section: &[u8]) -> Option<Vec<u8>> {
     let (header, packed) = pod::from_bytes::<CompressionHeader>(section).ok()?;
-    let size = Some(header.ch_size.get(LE)).filter(|&size| size <= MOST_EXPANDED_BYTES)?;
+    let size = Some(header.ch_size.get(LE)).filter(|&size| size <= MAX_EXPANDED_BYTES)?;
     let decoder: Box<dyn Read> = match header.ch_type.get(LE) {
         elf::ELFCOMPRESS_ZLIB => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
         elf::ELFCOMPRESS_ZSTD => Box::new(zstd::Decoder::with_buffer(packed).ok()?),

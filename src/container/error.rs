@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use super::member::Location;
-use crate::names::printable;
+use crate::text::printable;
 
 /// A failure, with the file and member that it concerns.
 #[derive(Debug, thiserror::Error)]

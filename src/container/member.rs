@@ -8,8 +8,7 @@ use wavemend_decoder::Target;
 
 use super::buffer::Buffer;
 use super::error::{Cause, ContainerError};
-use crate::NameFilter;
-use crate::names::printable;
+use crate::text::{NameFilter, printable};
 
 /// Where a code object is. Displayed as `path!member`, with control characters escaped.
 #[derive(Clone, Debug, PartialEq, Eq)]

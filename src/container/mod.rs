@@ -35,6 +35,7 @@ mod part;
 mod partial;
 mod rebuild;
 mod rewrite;
+mod scope;
 mod version;
 mod visit;
 
@@ -48,6 +49,7 @@ pub use input::Input;
 pub use member::{Location, Member, Selection, Tally};
 pub use partial::discard_unfinished;
 pub use rewrite::{Destination, Staged, rewrite};
+pub use scope::Scope;
 #[cfg(feature = "cli")]
 pub(crate) use version::{FileId, Version};
 pub use visit::visit;

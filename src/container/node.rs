@@ -14,7 +14,7 @@ use super::input::{self, Input, InputKind};
 use super::limits::Allowance;
 use super::member::{Location, Member, Selection, Tally};
 use super::part::{Format, Part, Role};
-use crate::CodeObject;
+use crate::code_object::CodeObject;
 
 /// A file or a part of one, not yet read or expanded.
 pub(super) enum Node {

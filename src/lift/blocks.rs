@@ -3,26 +3,23 @@
 //! Where an indirect jump leads depends on the graph, and the graph on the jump, so the two are
 //! refined together until they agree. Compiled code takes one round.
 
-use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use wavemend_decoder::Operation;
 
-use wavemend_decoder::{Class, Operation};
-
-use super::pointers::{self, Destination};
-use super::{Block, Exit, Extent, Function, Kind, Obstacle, Program, Reason, Step};
+use crate::analysis::values::pointers::{self, Destination, Jumps};
 use crate::code_object::KernelDescriptor;
+use crate::ir::{
+    BlockId, Cfg, Exit, Extent, Form, Function, FunctionKind, Inst, InstId, InstRange, Obstacle,
+    PC_OPERATIONS, Program, Reason,
+};
 
 /// Each round follows one more level of local subroutines.
-const MOST_ROUNDS: usize = 32;
-
-/// What each indirect jump or call was found to do, by step.
-pub(super) type Jumps = BTreeMap<usize, Destination>;
+const MAX_ROUNDS: usize = 32;
 
 pub(super) fn connect(program: &Program<'_>, extent: &Extent<'_>, function: &mut Function) {
-    if function.steps.is_empty() {
+    if function.insts.is_empty() {
         let reason = Reason::Undecodable { bytes: extent.end - extent.start };
         let has_words = !function.undecodable.is_empty();
-        function.unanalysed.extend(has_words.then_some(Obstacle { address: extent.start, reason }));
+        function.obstacles.extend(has_words.then_some(Obstacle { address: extent.start, reason }));
         return;
     }
     let has_holes =
@@ -35,7 +32,7 @@ pub(super) fn connect(program: &Program<'_>, extent: &Extent<'_>, function: &mut
         may_jump_inside: false,
     };
     let mut obstacles = builder.build(function, Stage::Resolving);
-    if function.operations.has_any(&pointers::PC_OPERATIONS) {
+    if function.operations.has_any(&PC_OPERATIONS) {
         let mut traced = pointers::trace(program.object(), function);
         for round in 0.. {
             let before = builder.local_edges();
@@ -43,7 +40,7 @@ pub(super) fn connect(program: &Program<'_>, extent: &Extent<'_>, function: &mut
             if builder.local_edges() == before {
                 break;
             }
-            if round == MOST_ROUNDS {
+            if round == MAX_ROUNDS {
                 builder.jumps.values_mut().for_each(|jump| *jump = Destination::Unknown);
                 break;
             }
@@ -61,10 +58,10 @@ pub(super) fn connect(program: &Program<'_>, extent: &Extent<'_>, function: &mut
         let escape = |address| Obstacle { address, reason: Reason::EscapedPc };
         obstacles.extend(traced.escapes.into_iter().map(escape));
     }
-    if matches!(extent.kind, Kind::Orphan) {
+    if matches!(extent.kind, FunctionKind::Orphan) {
         obstacles.push(Obstacle { address: extent.start, reason: Reason::Orphan });
     }
-    function.unanalysed = obstacles;
+    function.obstacles = obstacles;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,7 +75,7 @@ enum Stage {
 struct Builder<'a> {
     program: &'a Program<'a>,
     extent: &'a Extent<'a>,
-    plain_leaders: Vec<usize>,
+    plain_leaders: Vec<InstId>,
     jumps: Jumps,
     /// Whether a computed address could point into this function.
     may_jump_inside: bool,
@@ -99,7 +96,7 @@ impl Flow {
     }
 
     fn lost(reason: Reason) -> Self {
-        Self { exit: Exit::Lost, falls_through: false, problem: Some(reason) }
+        Self { exit: Exit::Unknown, falls_through: false, problem: Some(reason) }
     }
 }
 
@@ -108,11 +105,11 @@ impl Builder<'_> {
         (self.extent.start..self.extent.end).contains(&address)
     }
 
-    fn local_edges(&self) -> Vec<(usize, u64)> {
+    fn local_edges(&self) -> Vec<(InstId, u64)> {
         let edges = self
             .jumps
             .iter()
-            .flat_map(|(&step, jump)| jump.addresses().iter().map(move |&address| (step, address)));
+            .flat_map(|(&inst, jump)| jump.addresses().iter().map(move |&address| (inst, address)));
         edges.filter(|&(_, address)| self.contains(address)).collect()
     }
 
@@ -123,9 +120,10 @@ impl Builder<'_> {
         let pointers = self.program.object().code_pointers();
         let next = pointers.partition_point(|&pointer| pointer <= self.extent.start);
         // A reference to another object, which the linker has yet to fill in, points at its own base.
-        let known = function.references.iter().filter(|it| {
-            it.target != it.base || !matches!(it.addend, pointers::Addend::Relocated { .. })
-        });
+        let known = function
+            .references
+            .iter()
+            .filter(|it| it.target != it.base || it.form != Form::Relocation);
         let targets = known.map(|reference| reference.target);
         let mut taken = targets.filter(|target| resolved.binary_search(target).is_err());
         pointers.get(next).is_some_and(|&pointer| self.contains(pointer))
@@ -139,71 +137,65 @@ impl Builder<'_> {
             entries.push(self.extent.start + KernelDescriptor::PRELOAD_ENTRY);
         }
         let leaders = self.leaders(function, &entries);
-        let starts: Vec<u64> = leaders.iter().map(|&step| function.steps[step].address).collect();
-        let block_at = |address| starts.binary_search(&address).ok();
+        let starts: Vec<u64> = leaders.iter().map(|&inst| function[inst].address).collect();
+        let block_at = |address| starts.binary_search(&address).ok().map(BlockId::new);
 
-        let (mut blocks, mut edges) =
-            (Vec::with_capacity(leaders.len()), Vec::with_capacity(2 * leaders.len()));
-        let mut problems = Vec::new();
-        let mut targets = Vec::new();
-        for (block, &first) in leaders.iter().enumerate() {
-            let end = leaders.get(block + 1).copied().unwrap_or(function.steps.len());
-            let last = &function.steps[end - 1];
-            let first_edge = edges.len();
+        let mut cfg = Cfg::with_capacity(leaders.len());
+        let (mut problems, mut targets, mut successors) = (Vec::new(), Vec::new(), Vec::new());
+        for (position, &first) in leaders.iter().enumerate() {
+            let block = BlockId::new(position);
+            let end = leaders.get(position + 1).copied().unwrap_or(function.insts.next_idx());
+            let last = &function[end - 1];
             targets.clear();
+            successors.clear();
             let mut flow = self.flow(last, end - 1, stage, &mut targets);
             for &target in &targets {
                 match block_at(target) {
-                    Some(successor) => edges.push(successor),
+                    Some(successor) => successors.push(successor),
                     // Past the last instruction the function just ends, as it does when run into.
                     None if target == self.extent.end => {}
                     None => flow.problem = Some(Reason::StrayJump { target }),
                 }
             }
             if flow.falls_through {
-                match function.steps.get(end).filter(|next| next.address == last.end()) {
-                    Some(_) if edges[first_edge..].contains(&(block + 1)) => {}
-                    Some(_) => edges.push(block + 1),
+                match function.insts.get(end).filter(|next| next.address == last.end()) {
+                    Some(_) if successors.contains(&(block + 1)) => {}
+                    Some(_) => successors.push(block + 1),
                     None => flow.problem = flow.problem.or(self.run_off(function, last.end())),
                 }
             }
             problems.extend(flow.problem.map(|reason| (block, reason)));
-            blocks.push(Block {
-                steps: first..end,
-                exit: flow.exit,
-                edges: first_edge..edges.len(),
-            });
+            cfg.add_block(InstRange::new(first, end), flow.exit, &successors);
         }
 
         let mut obstacles = Vec::new();
-        function.entries.clear();
         for address in entries {
             match block_at(address) {
-                Some(block) => function.entries.push(block),
+                Some(block) => cfg.entries.push(block),
                 None => obstacles.extend(self.bad_entry(function, address)),
             }
         }
-        (function.blocks, function.edges, function.predecessors) = (blocks, edges, OnceLock::new());
-        self.find_live_blocks(function, &problems, obstacles)
+        function.cfg = cfg;
+        self.find_reachable_blocks(function, &problems, obstacles)
     }
 
-    /// The first step of each block, in order.
-    fn leaders(&self, function: &Function, entries: &[u64]) -> Vec<usize> {
+    /// The first instruction of each block, in order.
+    fn leaders(&self, function: &Function, entries: &[u64]) -> Vec<InstId> {
         let mut leaders = self.plain_leaders.clone();
         let jump_targets = self.jumps.values().flat_map(Destination::addresses);
-        leaders.extend(jump_targets.chain(entries).filter_map(|&target| function.step_at(target)));
+        leaders.extend(jump_targets.chain(entries).filter_map(|&target| function.inst_at(target)));
         // A stable sort only merges what was added.
         leaders.sort();
         leaders.dedup();
         leaders
     }
 
-    /// Appends the addresses inside this function that `step` may jump to.
-    fn flow(&self, step: &Step, index: usize, stage: Stage, targets: &mut Vec<u64>) -> Flow {
+    /// Appends the addresses inside this function that `inst` may jump to.
+    fn flow(&self, inst: &Inst, index: InstId, stage: Stage, targets: &mut Vec<u64>) -> Flow {
         use Operation::*;
-        let direct = step.branch_target();
+        let direct = inst.branch_target();
         let jump = self.jumps.get(&index).unwrap_or(&Destination::Unknown);
-        match step.operation {
+        match inst.operation {
             End | CodeEnd | ReturnFromTrap => Flow::leave(Exit::Local),
             ForkJoin => Flow::lost(Reason::ComputedJump),
             Call => self.call(direct.as_slice(), stage, targets),
@@ -217,11 +209,11 @@ impl Builder<'_> {
                 Destination::Addresses(addresses) => self.jump(addresses, targets),
                 Destination::Constant => Flow::leave(Exit::TailCall(None)),
                 _ if stage == Stage::Resolving => Flow::leave(Exit::Local),
-                _ if matches!(self.extent.kind, Kind::Kernel(_)) => {
+                _ if matches!(self.extent.kind, FunctionKind::Kernel(_)) => {
                     Flow::lost(Reason::ComputedJump)
                 }
                 Destination::ReturnAddress => Flow::leave(Exit::Return),
-                _ if self.may_jump_inside || step.operation == AddPc => {
+                _ if self.may_jump_inside || inst.operation == AddPc => {
                     Flow::lost(Reason::ComputedJump)
                 }
                 Destination::Computed => Flow::lost(Reason::ComputedJump),
@@ -236,9 +228,9 @@ impl Builder<'_> {
     }
 
     fn is_callee(&self, address: u64) -> bool {
-        self.program
-            .extent_at(address)
-            .is_some_and(|extent| extent.start == address && matches!(extent.kind, Kind::Callee))
+        self.program.extent_at(address).is_some_and(|extent| {
+            extent.start == address && matches!(extent.kind, FunctionKind::Callee)
+        })
     }
 
     /// A function with no instructions has a symbol but no extent. Calling it is not our problem.
@@ -299,21 +291,17 @@ impl Builder<'_> {
         Some(Obstacle { address, reason: self.run_off(function, address)? })
     }
 
-    /// Orders the blocks that can run. A problem in a block that cannot is no obstacle, but once
-    /// the trail is lost, any block may run.
-    fn find_live_blocks(
+    /// A problem in an unreachable block is no obstacle. But after any obstacle, every block must be
+    /// taken to be reachable.
+    fn find_reachable_blocks(
         &self,
         function: &mut Function,
-        problems: &[(usize, Reason)],
+        problems: &[(BlockId, Reason)],
         mut obstacles: Vec<Obstacle>,
     ) -> Vec<Obstacle> {
-        let mut is_live = vec![false; function.blocks.len()];
-        let mut order = Vec::with_capacity(function.blocks.len());
-        for &entry in &function.entries {
-            append_postorder(function, entry, &mut is_live, &mut order);
-        }
-        for &(block, reason) in problems.iter().filter(|problem| is_live[problem.0]) {
-            let last = &function.steps[function.blocks[block].steps.end - 1];
+        let is_reachable = function.cfg.find_order();
+        for &(block, reason) in problems.iter().filter(|problem| is_reachable[problem.0]) {
+            let last = function.last_in(block);
             let is_after = matches!(reason, Reason::Undecodable { .. } | Reason::RunsIntoData);
             let address = if is_after { last.end() } else { last.address };
             obstacles.push(Obstacle { address, reason });
@@ -329,111 +317,54 @@ impl Builder<'_> {
             }
         }
 
-        function.stranded.clear();
-        for block in (0..function.blocks.len()).filter(|_| is_lost) {
-            if !is_live[block] {
-                function.stranded.push(block);
-                append_postorder(function, block, &mut is_live, &mut order);
-            }
+        if is_lost {
+            function.cfg.strand_unreachable_blocks();
         }
-        order.reverse();
-        function.order = order;
         obstacles
-    }
-}
-
-impl Function {
-    /// A copy in which each of these blocks always takes its branch, or never does.
-    pub(crate) fn with_branches_decided(
-        &self,
-        choices: impl Iterator<Item = (usize, bool)>,
-    ) -> Self {
-        let mut copy = self.clone();
-        for (block, is_taken) in choices {
-            // The edge to the target comes first. With one edge there is no choice.
-            let edges = &mut copy.blocks[block].edges;
-            if edges.len() == 2 {
-                let chosen = edges.start + usize::from(!is_taken);
-                *edges = chosen..chosen + 1;
-            }
-        }
-        let (mut is_live, mut order) = (vec![false; copy.blocks.len()], Vec::new());
-        for &root in copy.entries.iter().chain(&copy.stranded) {
-            append_postorder(&copy, root, &mut is_live, &mut order);
-        }
-        order.reverse();
-        (copy.order, copy.predecessors) = (order, OnceLock::new());
-        copy
     }
 }
 
 /// Whether the function jumps to an unknown address, and has code that nothing else leads to.
 fn may_have_jump_table(function: &Function) -> bool {
-    let is_work = |step: &&Step| !step.is_idle() && step.operation != Operation::CodeEnd;
-    function.order.iter().any(|&block| function.blocks[block].exit == Exit::ReturnOrTailCall)
-        && function.live_steps().map(|(_, step)| step).filter(is_work).count()
-            < function.steps.iter().filter(is_work).count()
+    let is_work = |inst: &&Inst| !inst.is_idle() && inst.operation != Operation::CodeEnd;
+    function.cfg.order.iter().any(|&block| function.cfg[block].exit == Exit::ReturnOrTailCall)
+        && function.reachable_insts().map(|(_, inst)| inst).filter(is_work).count()
+            < function.insts.iter().filter(is_work).count()
 }
 
 /// Whether a local subroutine is called, and nothing is seen to return from it.
 fn has_lost_return(function: &Function) -> bool {
-    let live = function.live_blocks();
-    live.iter().any(|&block| {
-        let Block { steps, exit, .. } = &function.blocks[block];
-        matches!(function.steps[steps.end - 1].operation, Operation::Call | Operation::SwapPc)
-            && *exit == Exit::Local
-            && live.binary_search(&(block + 1)).is_err()
+    let reachable = function.cfg.reachable_blocks();
+    reachable.iter().any(|&block| {
+        matches!(function.last_in(block).operation, Operation::Call | Operation::SwapPc)
+            && function.cfg[block].exit == Exit::Local
+            && reachable.binary_search(&(block + 1)).is_err()
     })
 }
 
-/// The steps that start a block wherever indirect jumps may lead, in order.
-fn plain_leaders(function: &Function, has_holes: bool) -> Vec<usize> {
-    let steps = &function.steps;
-    let start = steps[0].address;
+/// The instructions that start a block wherever indirect jumps may lead, in order.
+fn plain_leaders(function: &Function, has_holes: bool) -> Vec<InstId> {
+    let insts = &function.insts.raw;
+    let start = insts[0].address;
     let word = |address: u64| address.wrapping_sub(start) as usize / 4;
-    let mut is_leader = vec![false; word(steps[steps.len() - 1].address) + 1];
+    let mut is_leader = vec![false; word(insts[insts.len() - 1].address) + 1];
     let mut mark = |address| is_leader.get_mut(word(address)).into_iter().for_each(|it| *it = true);
     mark(start);
-    for step in steps.iter().filter(|step| ends_block(step)) {
-        mark(step.end());
-        step.branch_target().into_iter().for_each(&mut mark);
+    for inst in insts.iter().filter(|inst| inst.is_terminator()) {
+        mark(inst.end());
+        inst.branch_target().into_iter().for_each(&mut mark);
     }
     if has_holes {
-        steps
+        insts
             .chunk_by(|last, next| last.end() == next.address)
             .for_each(|run| mark(run[0].address));
     }
-    // Each step is written down, and kept only if it is a leader, which is faster than branching.
-    let (mut leaders, mut count) = (vec![0; steps.len()], 0);
-    for (index, step) in steps.iter().enumerate() {
-        leaders[count] = index;
-        count += usize::from(is_leader[word(step.address)]);
+    // Each instruction is written down, and kept only if it is a leader, which is faster than branching.
+    let (mut leaders, mut count) = (vec![InstId::new(0); insts.len()], 0);
+    for (index, inst) in insts.iter().enumerate() {
+        leaders[count] = InstId::new(index);
+        count += usize::from(is_leader[word(inst.address)]);
     }
     leaders.truncate(count);
     leaders
-}
-
-fn ends_block(step: &Step) -> bool {
-    use Operation::*;
-    step.is(Class::BRANCH)
-        | matches!(step.operation, End | CodeEnd | ReturnFromTrap | ForkJoin | AddPc)
-}
-
-fn append_postorder(function: &Function, root: usize, seen: &mut [bool], order: &mut Vec<usize>) {
-    if std::mem::replace(&mut seen[root], true) {
-        return;
-    }
-    let mut stack = vec![(root, function.successors(root).iter())];
-    while let Some((block, successors)) = stack.last_mut() {
-        match successors.find(|&&successor| !seen[successor]) {
-            Some(&next) => {
-                seen[next] = true;
-                stack.push((next, function.successors(next).iter()));
-            }
-            None => {
-                order.push(*block);
-                stack.pop();
-            }
-        }
-    }
 }

@@ -7,43 +7,9 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use wavemend_decoder::{Class, Instruction, Isa, Operation, WaveSize};
 
-use super::{Exit, Function, Program};
 use crate::code_object::elf::KERNEL_ALIGNMENT;
-use crate::code_object::{CodeObject, FunctionSymbol, KernelDescriptor};
-
-/// The code of one function. Symbols with the same address share it.
-#[derive(Clone)]
-pub(crate) struct Extent<'a> {
-    pub name: Cow<'a, str>,
-    /// The address of the symbol, which in code object v2 lies before the first instruction.
-    pub symbol: u64,
-    pub start: u64,
-    pub end: u64,
-    pub bytes: &'a [u8],
-    pub kind: Kind,
-    /// Whether a symbol gave the end. Otherwise it is where the padding before the next one starts.
-    pub is_sized: bool,
-    pub wave_size: WaveSize,
-    /// Whether the symbol's size reaches into the next function.
-    pub(super) is_cut_short: bool,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Kind {
-    Kernel(KernelDescriptor),
-    /// A kernel or a shader that has no descriptor.
-    EntryPoint,
-    Callee,
-    /// Code that no symbol covers and nothing refers to.
-    Orphan,
-}
-
-impl Extent<'_> {
-    /// Whether it is a kernel with a second entry, for when its arguments were preloaded.
-    pub(crate) fn has_preload_entry(&self) -> bool {
-        matches!(self.kind, Kind::Kernel(kernel) if kernel.has_preload_entry())
-    }
-}
+use crate::code_object::{CodeObject, FunctionSymbol};
+use crate::ir::{Exit, Extent, Function, FunctionKind, Program};
 
 /// One extent for each address that has a function symbol, and one for each stretch of other code.
 pub(super) fn from_symbols<'a>(object: &'a CodeObject<'a>) -> Vec<Extent<'a>> {
@@ -51,7 +17,7 @@ pub(super) fn from_symbols<'a>(object: &'a CodeObject<'a>) -> Vec<Extent<'a>> {
     let isa = Isa::new(processor, processor.default_wave_size());
     let mut extents = Vec::new();
     for section in object.code_sections() {
-        let code = Code { object, isa, address: section.address, bytes: section.bytes };
+        let code = Section { object, isa, address: section.address, bytes: section.bytes };
         let symbols = object.function_symbols();
         let first = symbols.partition_point(|symbol| symbol.address < code.address);
         let last = symbols.partition_point(|symbol| symbol.address < code.end());
@@ -88,14 +54,14 @@ fn leaders<'s, 'a>(symbols: &'s [FunctionSymbol<'a>]) -> Vec<&'s FunctionSymbol<
 }
 
 /// One code section.
-struct Code<'a> {
+struct Section<'a> {
     object: &'a CodeObject<'a>,
     isa: Isa,
     address: u64,
     bytes: &'a [u8],
 }
 
-impl<'a> Code<'a> {
+impl<'a> Section<'a> {
     fn end(&self) -> u64 {
         self.address + self.bytes.len() as u64
     }
@@ -113,7 +79,7 @@ impl<'a> Code<'a> {
         } else {
             self.without_padding(start..limit).map_or(start, |code| code.end)
         };
-        let kind = symbol.descriptor.map_or(Kind::Callee, Kind::Kernel);
+        let kind = symbol.descriptor.map_or(FunctionKind::Callee, FunctionKind::Kernel);
         Extent {
             name: Cow::Borrowed(&symbol.name),
             symbol: symbol.address,
@@ -123,13 +89,14 @@ impl<'a> Code<'a> {
             kind,
             is_sized,
             wave_size: symbol.descriptor.map_or(self.isa.wave_size(), |kernel| kernel.wave_size()),
+            is_wave_size_assumed: false,
             is_cut_short: declared_end > limit && limit < self.end(),
         }
     }
 
     fn orphan(&self, gap: Range<u64>) -> Option<Extent<'a>> {
         let code = self.without_padding(gap.start.next_multiple_of(4).min(gap.end)..gap.end)?;
-        Some(anonymous(code.start, self.slice(code), Kind::Orphan, self.isa.wave_size()))
+        Some(anonymous(code.start, self.slice(code), FunctionKind::Orphan, self.isa.wave_size()))
     }
 
     /// From the first word that is neither padding nor declared data to the last.
@@ -164,7 +131,7 @@ fn is_padding(instruction: &Instruction) -> bool {
     instruction.class().intersects(Class::NOP) || instruction.operation() == Operation::CodeEnd
 }
 
-fn anonymous(start: u64, bytes: &[u8], kind: Kind, wave_size: WaveSize) -> Extent<'_> {
+fn anonymous(start: u64, bytes: &[u8], kind: FunctionKind, wave_size: WaveSize) -> Extent<'_> {
     Extent {
         name: Cow::Owned(format!("sub_{start:x}")),
         symbol: start,
@@ -174,6 +141,7 @@ fn anonymous(start: u64, bytes: &[u8], kind: Kind, wave_size: WaveSize) -> Exten
         kind,
         is_sized: false,
         wave_size,
+        is_wave_size_assumed: false,
         is_cut_short: false,
     }
 }
@@ -181,7 +149,7 @@ fn anonymous(start: u64, bytes: &[u8], kind: Kind, wave_size: WaveSize) -> Exten
 /// Starts a callee wherever something refers to code that has no symbol, as in a stripped object.
 pub(super) fn split_orphans<'a>(program: &Program<'a>) -> Vec<Extent<'a>> {
     let extents = program.extents();
-    if !extents.iter().any(|extent| matches!(extent.kind, Kind::Orphan)) {
+    if !extents.iter().any(|extent| matches!(extent.kind, FunctionKind::Orphan)) {
         return extents.to_vec();
     }
     let mut starts: Vec<u64> = extents
@@ -195,11 +163,11 @@ pub(super) fn split_orphans<'a>(program: &Program<'a>) -> Vec<Extent<'a>> {
 
     let mut split = Vec::new();
     for extent in extents {
-        if !matches!(extent.kind, Kind::Orphan) {
+        if !matches!(extent.kind, FunctionKind::Orphan) {
             split.push(extent.clone());
             continue;
         }
-        let code = Code {
+        let code = Section {
             object: program.object(),
             isa: program.isa(extent.wave_size),
             address: extent.start,
@@ -208,9 +176,9 @@ pub(super) fn split_orphans<'a>(program: &Program<'a>) -> Vec<Extent<'a>> {
         let first = starts.partition_point(|&start| start < extent.start);
         let last = starts.partition_point(|&start| start < extent.end);
         let ends = starts[first..last].iter().copied().chain([extent.end]);
-        let mut piece = (extent.start, Kind::Orphan);
+        let mut piece = (extent.start, FunctionKind::Orphan);
         for end in ends {
-            let (start, kind) = std::mem::replace(&mut piece, (end, Kind::Callee));
+            let (start, kind) = std::mem::replace(&mut piece, (end, FunctionKind::Callee));
             if let Some(used) = code.without_padding(start..end) {
                 split.push(anonymous(start, code.slice(start..used.end), kind, extent.wave_size));
             }
@@ -231,16 +199,16 @@ pub(super) fn find_entry_points(program: &mut Program<'_>) {
         (acts_as_callee(&function), possible_callees(extent, &function))
     };
     let (callees, targets): (Vec<bool>, Vec<Vec<u64>>) =
-        program.extents.par_iter().map(survey).unzip();
+        program.extents().par_iter().map(survey).unzip();
     let pointers = object.code_pointers().iter().copied();
     let referenced: FxHashSet<u64> = targets.into_iter().flatten().chain(pointers).collect();
     for (extent, is_callee) in program.extents.iter_mut().zip(callees) {
-        if matches!(extent.kind, Kind::Callee)
+        if matches!(extent.kind, FunctionKind::Callee)
             && extent.start.is_multiple_of(KERNEL_ALIGNMENT)
             && !is_callee
             && !referenced.contains(&extent.start)
         {
-            extent.kind = Kind::EntryPoint;
+            extent.kind = FunctionKind::EntryPoint;
         }
     }
 }
@@ -248,22 +216,22 @@ pub(super) fn find_entry_points(program: &mut Program<'_>) {
 /// It starts by waiting for its caller, or it returns or makes a tail call.
 fn acts_as_callee(function: &Function) -> bool {
     let leaves = |exit| matches!(exit, Exit::Return | Exit::ReturnOrTailCall | Exit::TailCall(_));
-    function.steps.first().is_some_and(|first| first.is(Class::WAIT))
-        || function.blocks.iter().any(|block| leaves(block.exit))
+    function.insts.first().is_some_and(|first| first.is(Class::WAIT))
+        || function.cfg.exits().any(leaves)
 }
 
 /// Every address that `function` refers to, but for the targets of its own branches.
 pub(super) fn possible_callees(extent: &Extent<'_>, function: &Function) -> Vec<u64> {
     let mut jump_targets = Vec::new();
     let mut targets: Vec<u64> = function.references.iter().map(|found| found.target).collect();
-    for (index, block) in function.blocks.iter().enumerate() {
-        let last = &function.steps[block.steps.end - 1];
+    for block in function.cfg.blocks() {
+        let last = function.last_in(block);
         let leaves = |target: &u64| !(extent.start..extent.end).contains(target);
         match last.operation {
             Operation::Call => targets.extend(last.branch_target()),
             Operation::SetPc | Operation::AddPc => {
-                let successors = function.successors(index).iter();
-                jump_targets.extend(successors.map(|&block| function.address_of(block)));
+                let successors = function.cfg.successors(block).iter();
+                jump_targets.extend(successors.map(|&block| function.block_address(block)));
             }
             _ => targets.extend(last.branch_target().filter(leaves)),
         }

@@ -1,27 +1,27 @@
 //! Remembers decoded instructions by their words.
 //!
-//! Compiled code repeats itself, and copying a step is several times as fast as decoding it.
+//! Compiled code repeats itself, and copying an instruction is several times as fast as decoding it.
 
 use std::cell::RefCell;
 
 use wavemend_decoder::{Access, Class, Isa};
 
-use super::Step;
+use crate::ir::Inst;
 
 /// Past this many, what more entries gain is lost to the processor's cache.
-const MOST_ENTRIES: usize = 1 << 14;
+const MAX_ENTRIES: usize = 1 << 14;
 const SLOTS: usize = 1 << 16;
 const SIZE_GUESSES: usize = 1 << 11;
 /// Few instructions have more of either, and those are not remembered.
-const MOST_ACCESSES: usize = 6;
-const MOST_BYTES: u8 = 12;
+const MAX_ACCESSES: usize = 6;
+const MAX_BYTES: u8 = 12;
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct Decoded {
     key: Key,
-    step: Step,
-    /// The step's own, and then padding.
-    accesses: [Access; MOST_ACCESSES],
+    inst: Inst,
+    /// The instruction's own, and then padding.
+    accesses: [Access; MAX_ACCESSES],
 }
 
 /// An instruction's first two words; and its third, its size and the memo's generation.
@@ -38,7 +38,7 @@ pub(super) struct Memo {
     slots: Box<[u16; SLOTS]>,
     /// A ring, in the order of the code. Code that repeats reads it in that order too, which the
     /// processor can fetch ahead of.
-    entries: Vec<Entry>,
+    entries: Vec<Decoded>,
     next: usize,
 }
 
@@ -85,18 +85,18 @@ impl Memo {
         &mut self,
         code: &[u8],
         address: u64,
-        steps: &mut Vec<Step>,
+        insts: &mut Vec<Inst>,
         accesses: &mut Vec<Access>,
     ) -> Option<u8> {
         let window = code.first_chunk().map(|bytes| u128::from_le_bytes(*bytes));
         if let Some(window) = window {
             // The next instruction is found from the guess, and so need not wait for the entry.
             let size = self.sizes[size_slot(window)];
-            if self.recall(self.key(window, size), address, steps, accesses) {
+            if self.recall(self.key(window, size), address, insts, accesses) {
                 return Some(size);
             }
         }
-        self.decode_anew(code, window, address, steps, accesses)
+        self.decode_anew(code, window, address, insts, accesses)
     }
 
     #[inline(never)]
@@ -105,25 +105,25 @@ impl Memo {
         code: &[u8],
         window: Option<u128>,
         address: u64,
-        steps: &mut Vec<Step>,
+        insts: &mut Vec<Inst>,
         accesses: &mut Vec<Access>,
     ) -> Option<u8> {
         let instruction = self.isa?.decode(code).ok()?;
         let size = instruction.size() as u8;
-        let window = window.filter(|_| size <= MOST_BYTES);
+        let window = window.filter(|_| size <= MAX_BYTES);
         if let Some(window) = window
             && std::mem::replace(&mut self.sizes[size_slot(window)], size) != size
-            && self.recall(self.key(window, size), address, steps, accesses)
+            && self.recall(self.key(window, size), address, insts, accesses)
         {
             return Some(size);
         }
-        steps.push(Step::new(instruction, &instruction.effects(), address, accesses));
-        let step = steps.last()?;
-        let own = &accesses[step.access_range()];
+        insts.push(Inst::new(instruction, &instruction.effects(), address, accesses));
+        let inst = insts.last()?;
+        let own = &accesses[inst.access_range()];
         if let Some(window) =
-            window.filter(|_| own.len() <= MOST_ACCESSES && !step.is(Class::PREFIX))
+            window.filter(|_| own.len() <= MAX_ACCESSES && !inst.is(Class::PREFIX))
         {
-            self.remember(self.key(window, size), step, own);
+            self.remember(self.key(window, size), inst, own);
         }
         Some(size)
     }
@@ -134,37 +134,37 @@ impl Memo {
         &self,
         key: Key,
         address: u64,
-        steps: &mut Vec<Step>,
+        insts: &mut Vec<Inst>,
         accesses: &mut Vec<Access>,
     ) -> bool {
         let entry = self.entries.get(usize::from(self.slots[key.slot()]));
         let Some(entry) = entry.filter(|entry| entry.key == key) else { return false };
-        let index = steps.len();
+        let index = insts.len();
         // `push` would copy it twice.
-        steps.extend_from_slice(std::slice::from_ref(&entry.step));
-        steps[index].place(address, accesses.len());
+        insts.extend_from_slice(std::slice::from_ref(&entry.inst));
+        insts[index].place(address, accesses.len());
         // A copy of fixed length is a few moves, and one of any other a call.
-        let end = accesses.len() + entry.step.access_range().len();
+        let end = accesses.len() + entry.inst.access_range().len();
         accesses.extend_from_slice(&entry.accesses);
         accesses.truncate(end);
         true
     }
 
     #[inline]
-    fn remember(&mut self, key: Key, step: &Step, accesses: &[Access]) {
+    fn remember(&mut self, key: Key, inst: &Inst, accesses: &[Access]) {
         let accesses = std::array::from_fn(|at| accesses.get(at).copied().unwrap_or_default());
-        let entry = Entry { key, step: *step, accesses };
+        let entry = Decoded { key, inst: *inst, accesses };
         match self.entries.get_mut(self.next) {
             Some(oldest) => *oldest = entry,
             None => self.entries.push(entry),
         }
         self.slots[key.slot()] = self.next as u16;
-        self.next = (self.next + 1) % MOST_ENTRIES;
+        self.next = (self.next + 1) % MAX_ENTRIES;
     }
 
     fn key(&self, window: u128, size: u8) -> Key {
         let low_mask = u64::MAX >> (32 * u32::from(size == 4));
-        let third = u64::from((window >> 64) as u32) * u64::from(size == MOST_BYTES);
+        let third = u64::from((window >> 64) as u32) * u64::from(size == MAX_BYTES);
         Key(
             window as u64 & low_mask,
             third | u64::from(size) << 32 | u64::from(self.generation) << 48,
@@ -178,24 +178,24 @@ mod tests {
 
     use super::*;
 
-    /// Checks each step against the decoder alone, and returns how many there were.
+    /// Checks each instruction against the decoder alone, and returns how many there were.
     fn decode_all(isa: Isa, mut code: &[u8]) -> usize {
-        let (mut steps, mut accesses) = (Vec::new(), Vec::new());
+        let (mut insts, mut accesses) = (Vec::new(), Vec::new());
         while !code.is_empty() {
-            let size = Memo::with(isa, |memo| memo.decode(code, 0, &mut steps, &mut accesses));
+            let size = Memo::with(isa, |memo| memo.decode(code, 0, &mut insts, &mut accesses));
             let expected = isa.decode(code).ok();
             assert_eq!(size.map(usize::from), expected.map(|it| it.size()));
-            if let Some((step, expected)) = steps.last().zip(expected) {
-                assert_eq!(step.instruction, expected);
-                assert_eq!(accesses[step.access_range()], *expected.effects().accesses());
+            if let Some((inst, expected)) = insts.last().zip(expected) {
+                assert_eq!(inst.instruction, expected);
+                assert_eq!(accesses[inst.access_range()], *expected.effects().accesses());
             }
             code = &code[size.map_or(4, usize::from)..];
         }
-        steps.len()
+        insts.len()
     }
 
     #[test]
-    fn a_remembered_step_is_the_decoded_one() {
+    fn a_remembered_inst_is_the_decoded_one() {
         let mut random = fastrand::Rng::with_seed(1);
         let words: Vec<u32> = (0..200).map(|_| random.u32(..)).chain([0; 40]).collect();
         let code = (0..40_000).flat_map(|_| words[random.usize(..words.len())].to_le_bytes());

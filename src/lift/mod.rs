@@ -1,95 +1,56 @@
-//! Turns the code of an object into functions, blocks, calls and PC-relative references.
+//! Turns a code object into the [`ir`](crate::ir): finds its functions, decodes them, builds their
+//! blocks and follows their PC-relative references.
 
 mod blocks;
-pub(crate) mod dataflow;
+mod decode;
 mod extents;
-mod function;
-pub(crate) mod hardware_register;
 mod memo;
-mod mode;
-mod obstacle;
-mod outline;
-mod pointers;
-mod step;
-mod summary;
 mod wave_size;
 
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use wavemend_decoder::{Isa, WaveSize};
+use rustc_hash::FxHashSet;
+use wavemend_decoder::{Class, Family, Operation};
 
-pub(crate) use self::extents::{Extent, Kind};
-pub(crate) use self::function::{Block, Exit, Function};
-pub(crate) use self::obstacle::{Obstacle, Reason};
-pub(crate) use self::outline::{Outline, Placed, READING_PC};
-pub(crate) use self::pointers::{Addend, LITERAL_OFFSET, Reference};
-pub(crate) use self::step::{Step, nops, union};
-pub(crate) use self::summary::{Footprint, Touches};
+use crate::analysis::modes;
 use crate::code_object::CodeObject;
-use crate::names::NameFilter;
+use crate::ir::{
+    Cfg, Code, Exit, Extent, Function, FunctionId, MAX_FUNCTION_BYTES, Obstacle, Program,
+    READING_PC, Reason,
+};
 
-/// The functions of a code object. Each is decoded when asked for, so that memory follows the
-/// largest function and not the object.
-pub(crate) struct Program<'a> {
-    object: &'a CodeObject<'a>,
-    extents: Vec<Extent<'a>>,
-    /// By address: functions that are read as wave32 though nothing says so.
-    may_be_wave64: FxHashSet<u64>,
-    /// By extent: functions that a caller's analysis has looked into.
-    callees: Vec<OnceLock<Box<Function>>>,
-    /// By address: functions that were lifted to find edits, and have yet to be laid out.
-    outlines: Mutex<FxHashMap<u64, Outline>>,
-}
+/// These may lead to an address that we cannot see.
+const INDIRECT_JUMPS: [Operation; 4] = {
+    use Operation::*;
+    [SetPc, SwapPc, Call, ForkJoin]
+};
 
 impl<'a> Program<'a> {
-    pub(crate) fn new(object: &'a CodeObject<'a>) -> Self {
-        let extents = extents::from_symbols(object);
-        let mut program = Self {
-            object,
-            extents,
-            may_be_wave64: FxHashSet::default(),
-            callees: vec![],
-            outlines: Mutex::default(),
-        };
-        program.extents = extents::split_orphans(&program);
-        extents::find_entry_points(&mut program);
+    /// Finds the functions of `object`.
+    pub fn new(object: &'a CodeObject<'a>) -> Self {
+        let extents = extents::from_symbols(object).into();
+        let mut program = Self { object, extents, callees: Default::default() };
+        program.extents = extents::split_orphans(&program).into();
         wave_size::assign(&mut program);
-        program.callees.resize_with(program.extents.len(), OnceLock::new);
+        extents::find_entry_points(&mut program);
+        program.callees = program.extents.iter().map(|_| OnceLock::new()).collect();
         program
     }
 
-    pub(crate) fn object(&self) -> &'a CodeObject<'a> {
-        self.object
+    /// Decodes a function and builds its blocks.
+    pub fn function(&self, function: FunctionId) -> Function {
+        self.lift(&self.extents[function])
     }
 
-    /// Disjoint and sorted by address. What lies between them is padding or data.
-    pub(crate) fn extents(&self) -> &[Extent<'a>] {
-        &self.extents
+    /// Every function, by address. Each is decoded when it is reached.
+    pub fn functions(&self) -> impl ExactSizeIterator<Item = Function> {
+        self.extents.iter().map(|extent| self.lift(extent))
     }
 
-    /// Whether the filter takes the function by any of its names.
-    pub(crate) fn is_selected(&self, extent: &Extent<'_>, functions: &NameFilter) -> bool {
-        if functions.matches(&extent.name) {
-            return true;
-        }
-        let mut aliases = self.object.function_symbols_at(extent.symbol).iter();
-        aliases.any(|alias| (alias.size > 0) == extent.is_sized && functions.matches(&alias.name))
-    }
-
-    pub(crate) fn extent_at(&self, address: u64) -> Option<&Extent<'a>> {
-        self.position_of(address).map(|position| &self.extents[position])
-    }
-
-    pub(crate) fn position_of(&self, address: u64) -> Option<usize> {
-        let position = self.extents.partition_point(|extent| extent.start <= address);
-        position.checked_sub(1).filter(|&position| address < self.extents[position].end)
-    }
-
-    /// The function that starts at `address`, decoded once and kept.
-    pub(crate) fn callee(&self, address: u64) -> Option<&Function> {
-        let position = self.position_of(address).filter(|&at| self.extents[at].start == address)?;
-        Some(self.callees[position].get_or_init(|| Box::new(self.lift(&self.extents[position]))))
+    /// The function that starts at `address`. It is decoded once, and kept as long as the program.
+    pub fn callee(&self, address: u64) -> Option<&Function> {
+        let id = self.function_at(address).filter(|&id| self.extents[id].start == address)?;
+        Some(self.callees[id].get_or_init(|| Box::new(self.function(id))))
     }
 
     /// The functions at `roots`, and all that they reach through the exits that `follow` takes.
@@ -102,30 +63,70 @@ impl<'a> Program<'a> {
         std::iter::from_fn(move || {
             let mut unseen = std::iter::from_fn(|| pending.pop()).filter(|&it| seen.insert(it));
             let (address, function) = unseen.find_map(|it| Some((it, self.callee(it)?)))?;
-            pending.extend(function.blocks.iter().filter_map(|block| follow(block.exit)));
+            pending.extend(function.cfg.exits().filter_map(follow));
             Some((address, function))
         })
     }
 
     pub(crate) fn lift(&self, extent: &Extent<'_>) -> Function {
-        let isa = self.isa(extent.wave_size);
-        if extent.end - extent.start > obstacle::LARGEST_FUNCTION {
-            let nothing = Extent { end: extent.start, bytes: &[], ..extent.clone() };
-            let mut function = Function::decode(self.object, &nothing, isa);
-            function.unanalysed.push(Obstacle { address: extent.start, reason: Reason::TooLarge });
-            return function;
+        if is_too_large(extent) {
+            let mut code = Code::new(self.isa(extent.wave_size), Vec::new(), Vec::new());
+            code.obstacles.push(Obstacle { address: extent.start, reason: Reason::TooLarge });
+            return self.connect(extent, code);
         }
-        let mut function = Function::decode(self.object, extent, isa);
-        blocks::connect(self, extent, &mut function);
-        mode::resolve(&mut function);
-        function.unanalysed.sort_by_key(|obstacle| obstacle.address);
-        function.unanalysed.dedup();
-        function.may_be_wave64 =
-            self.may_be_wave64.contains(&extent.start) && !wave_size::needs_wave32(&function);
-        function
+        self.connect(extent, decode::decode(self, extent))
     }
 
-    fn isa(&self, wave_size: WaveSize) -> Isa {
-        Isa::new(self.object.target().processor, wave_size)
+    /// The code with its references and VGPR banks, which is all that a listing needs. Most
+    /// functions take no control flow for that. Its obstacles may be incomplete.
+    pub(crate) fn code_to_list(&self, extent: &Extent<'_>) -> Code {
+        let code = decode::decode(self, extent);
+        match self.needs_control_flow(extent, &code) {
+            true if is_too_large(extent) => self.lift(extent).code,
+            true => self.connect(extent, code).code,
+            false => code,
+        }
     }
+
+    /// Like [`code_to_list`](Self::code_to_list), with every obstacle to moving the code.
+    pub(crate) fn code_to_lay_out(&self, extent: &Extent<'_>) -> Code {
+        if extent.has_preload_entry() || is_too_large(extent) {
+            return self.lift(extent).code;
+        }
+        let code = decode::decode(self, extent);
+        if self.needs_control_flow(extent, &code) || code.operations.has_any(&INDIRECT_JUMPS) {
+            return self.connect(extent, code).code;
+        }
+        code
+    }
+
+    fn needs_control_flow(&self, extent: &Extent<'_>, code: &Code) -> bool {
+        let has_banks = code.isa.processor().family() == Family::Gfx125;
+        code.operations.has_any(&READING_PC)
+            || code.operations.has_any(&[Operation::SetVgprMsb])
+            || has_banks && code.classes.intersects(Class::SETREG)
+            || !code.undecodable.is_empty()
+            || self.object.has_data_in(extent.start..extent.end)
+    }
+
+    fn connect(&self, extent: &Extent<'_>, code: Code) -> Function {
+        let mut function = Function {
+            name: (*extent.name).into(),
+            symbol: extent.symbol,
+            kind: extent.kind,
+            may_be_wave64: false,
+            code,
+            cfg: Cfg::default(),
+        };
+        blocks::connect(self, extent, &mut function);
+        modes::resolve(&mut function);
+        function.obstacles.sort_by_key(|obstacle| obstacle.address);
+        function.obstacles.dedup();
+        function.may_be_wave64 = extent.is_wave_size_assumed && !wave_size::needs_wave32(&function);
+        function
+    }
+}
+
+fn is_too_large(extent: &Extent<'_>) -> bool {
+    extent.end - extent.start > MAX_FUNCTION_BYTES
 }

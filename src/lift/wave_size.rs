@@ -3,7 +3,8 @@
 use rayon::prelude::*;
 use wavemend_decoder::{Access, Class, Family, Operation, Registers, Role, WaveSize};
 
-use super::{Extent, Function, Kind, Program, Step, extents};
+use super::extents;
+use crate::ir::{Extent, Function, Inst, Program};
 
 /// The sizes that a function is seen to run in.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -32,17 +33,13 @@ impl FromIterator<WaveSize> for Sizes {
     }
 }
 
-fn is_kernel(extent: &Extent<'_>) -> bool {
-    matches!(extent.kind, Kind::Kernel(_))
-}
-
-/// Sets the size of each function that is no kernel. Where nothing decides, it is wave32, and the
-/// function is listed in `may_be_wave64`.
+/// Sets the size of each function that is no kernel. Where nothing decides, it is wave32 and
+/// marked as assumed.
 pub(super) fn assign(program: &mut Program<'_>) {
     if !(Family::Gfx101..Family::Gfx125).contains(&program.object.target().processor.family()) {
         return;
     }
-    let kernels = program.extents.iter().filter(|it| is_kernel(it));
+    let kernels = program.extents.iter().filter(|it| it.is_kernel());
     let of_kernels: Sizes = kernels.map(|kernel| kernel.wave_size).collect();
     let sizes: Vec<Option<WaveSize>> = if let Some(size) = of_kernels.only() {
         vec![Some(size); program.extents.len()]
@@ -53,25 +50,23 @@ pub(super) fn assign(program: &mut Program<'_>) {
     };
     for (extent, size) in program.extents.iter_mut().zip(sizes) {
         extent.wave_size = size.unwrap_or(WaveSize::Wave32);
-        if size.is_none() {
-            program.may_be_wave64.insert(extent.start);
-        }
+        extent.is_wave_size_assumed = size.is_none();
     }
 }
 
 /// A function that does not show its size has that of the others, if they agree.
 fn from_code(program: &Program<'_>) -> Vec<Option<WaveSize>> {
-    let shown: Vec<_> = program.extents.par_iter().map(|it| shown_by_exec(program, it)).collect();
+    let shown: Vec<_> = program.extents().par_iter().map(|it| shown_by_exec(program, it)).collect();
     let usual = shown.iter().flatten().copied().collect::<Sizes>().only();
     shown.into_iter().map(|size| size.or(usual)).collect()
 }
 
 /// For an object with kernels of both sizes.
 fn from_callers(program: &Program<'_>) -> Vec<Option<WaveSize>> {
-    let extents = &program.extents;
+    let extents = program.extents();
     let mut sizes = vec![Sizes::default(); extents.len()];
     let mut pending = Vec::new();
-    for (position, kernel) in extents.iter().enumerate().filter(|it| is_kernel(it.1)) {
+    for (position, kernel) in extents.iter().enumerate().filter(|it| it.1.is_kernel()) {
         sizes[position] = sizes[position].with(kernel.wave_size);
         pending.push((position, kernel.wave_size));
     }
@@ -82,8 +77,8 @@ fn from_callers(program: &Program<'_>) -> Vec<Option<WaveSize>> {
         let extent = &extents[caller];
         for target in extents::possible_callees(extent, &program.lift(extent)) {
             let target = program.object.got_entry(target).unwrap_or(target);
-            let Some(callee) = program.position_of(target) else { continue };
-            if !is_kernel(&extents[callee]) && sizes[callee] != sizes[callee].with(size) {
+            let Some(callee) = program.function_at(target).map(|id| id.index()) else { continue };
+            if !extents[callee].is_kernel() && sizes[callee] != sizes[callee].with(size) {
                 sizes[callee] = sizes[callee].with(size);
                 pending.push((callee, size));
             }
@@ -117,12 +112,12 @@ fn shown_by_exec(program: &Program<'_>, extent: &Extent<'_>) -> Option<WaveSize>
 
 /// Whether the function, read as wave32, has an instruction that wave64 does not allow.
 pub(super) fn needs_wave32(function: &Function) -> bool {
-    let has_odd_mask = |step: &Step| {
-        function.accesses(step).iter().any(|access| {
+    let has_odd_mask = |inst: &Inst| {
+        function.accesses(inst).iter().any(|access| {
             let is_mask = matches!(access.role, Role::Mask | Role::CarryOut)
-                || step.is(Class::VALU) && step.is(Class::COMPARE) && access.role == Role::Dst;
+                || inst.is(Class::VALU) && inst.is(Class::COMPARE) && access.role == Role::Dst;
             is_mask && access.registers.first() % 2 == 1
         })
     };
-    function.live_steps().any(|(_, step)| step.is(Class::VOPD) || has_odd_mask(step))
+    function.reachable_insts().any(|(_, inst)| inst.is(Class::VOPD) || has_odd_mask(inst))
 }

@@ -1,7 +1,6 @@
 //! The rules, and the two engines that check them: one for wait counters, one for hazards.
 
 pub(crate) mod counters;
-mod fault;
 mod hazards;
 mod known;
 mod query;
@@ -9,23 +8,24 @@ mod registry;
 mod rule;
 mod severity;
 mod targets;
+mod violation;
 mod wave_cases;
 
 use std::sync::OnceLock;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use self::fault::Distance;
-pub(crate) use self::fault::{Fault, Place, Remedy};
 pub(crate) use self::hazards::BAD_BRANCH_OFFSET;
 use self::hazards::Hazards;
-pub(crate) use self::known::Known;
+pub(crate) use self::known::KnownViolations;
 use self::query::Query;
-pub(crate) use self::query::Stays;
+pub(crate) use self::query::Unrepaired;
 pub use self::rule::{Group, Manual, Rule};
 pub use self::severity::{Severity, UnknownSeverity};
+pub use self::violation::{Distance, Remedy};
+pub(crate) use self::violation::{InstRef, Violation};
 use crate::code_object::Kernel;
-use crate::lift::{Function, Program};
+use crate::ir::{Function, Program};
 
 /// The rules that apply to one code object.
 pub(crate) struct Rules<'a> {
@@ -38,7 +38,7 @@ pub(crate) struct Rules<'a> {
 }
 
 impl<'a> Rules<'a> {
-    /// Looks for faults of `level` and above, but for those of the rules that are `allowed`.
+    /// Looks for violations of `level` and above, but for those of the rules that are `allowed`.
     pub(crate) fn new(
         program: &'a Program<'a>,
         level: Severity,
@@ -48,32 +48,41 @@ impl<'a> Rules<'a> {
         Self { program, level, allowed: allowed.to_vec(), hazards, kernels: OnceLock::new() }
     }
 
-    /// Every fault, in the order of the steps.
-    pub(crate) fn check(&self, function: &Function) -> Vec<Fault> {
+    pub(crate) fn program(&self) -> &'a Program<'a> {
+        self.program
+    }
+
+    /// Every violation, in the order of the instructions.
+    pub(crate) fn check(&self, function: &Function) -> Vec<Violation> {
         self.check_leaving(function, &|_| false)
     }
 
-    pub(crate) fn check_leaving(&self, function: &Function, stays: Stays<'_>) -> Vec<Fault> {
-        let mut faults = self.check_counters(function, stays);
-        faults.extend(self.check_hazards(function, stays));
-        faults.sort_by_key(|fault| fault.step);
-        faults
+    pub(crate) fn check_leaving(
+        &self,
+        function: &Function,
+        is_unrepaired: Unrepaired<'_>,
+    ) -> Vec<Violation> {
+        let mut violations = self.check_counters(function, is_unrepaired);
+        violations.extend(self.check_hazards(function, is_unrepaired));
+        violations.sort_by_key(|violation| violation.inst);
+        violations
     }
 
-    /// The faults that the repairs of `reported` would cure too, and that `check` therefore leaves
+    /// The violations that the repairs of `reported` would cure too, and that `check` therefore leaves
     /// out: one for each further producer.
-    pub(crate) fn masked_by(&self, function: &Function, reported: &[Fault]) -> Vec<Fault> {
-        let cause = |fault: &Fault| match (fault.producer, fault.retirement) {
+    pub(crate) fn masked_by(&self, function: &Function, reported: &[Violation]) -> Vec<Violation> {
+        let cause = |violation: &Violation| match (violation.producer, violation.retirement) {
             (Some(producer), Some(_)) => (Some(producer), None),
-            (None, _) if fault.is_inherited() => (None, None),
-            (producer, _) => (producer.or(Some(fault.consumer())), Some(fault.rule.id())),
+            (None, _) if violation.is_inherited() => (None, None),
+            (producer, _) => (producer.or(Some(violation.consumer())), Some(violation.rule.id())),
         };
         let mut gravest = FxHashMap::default();
-        let mut is_new = |fault: &Fault| {
-            let known = gravest.entry(cause(fault)).or_insert(None);
-            std::mem::replace(known, Some(fault.severity).max(*known)) < Some(fault.severity)
+        let mut is_new = |violation: &Violation| {
+            let known = gravest.entry(cause(violation)).or_insert(None);
+            std::mem::replace(known, Some(violation.severity).max(*known))
+                < Some(violation.severity)
         };
-        reported.iter().for_each(|fault| _ = is_new(fault));
+        reported.iter().for_each(|violation| _ = is_new(violation));
         let mut all = self.check_leaving(function, &|_| true);
         all.retain(is_new);
         all
@@ -86,19 +95,27 @@ impl<'a> Rules<'a> {
 
     /// Whether a callee drains the counters on entry and before it returns.
     pub(crate) fn keeps_convention(&self, callee: &Function) -> bool {
-        let is_breach = |fault: &Fault| {
-            [registry::CALLEE_ENTRY_WAIT, registry::RETURN_WAIT].contains(&fault.rule)
+        let is_breach = |violation: &Violation| {
+            [registry::CALLEE_ENTRY_WAIT, registry::RETURN_WAIT].contains(&violation.rule)
         };
         !self.check_counters(callee, &|_| false).iter().any(is_breach)
     }
 
-    pub(crate) fn check_counters(&self, function: &Function, stays: Stays<'_>) -> Vec<Fault> {
-        let query = self.query().leaving(stays);
+    pub(crate) fn check_counters(
+        &self,
+        function: &Function,
+        is_unrepaired: Unrepaired<'_>,
+    ) -> Vec<Violation> {
+        let query = self.query().leaving(is_unrepaired);
         self.on_possible_paths(function, |function| counters::check(function, &query))
     }
 
-    pub(crate) fn check_hazards(&self, function: &Function, stays: Stays<'_>) -> Vec<Fault> {
-        let query = self.query().leaving(stays);
+    pub(crate) fn check_hazards(
+        &self,
+        function: &Function,
+        is_unrepaired: Unrepaired<'_>,
+    ) -> Vec<Violation> {
+        let query = self.query().leaving(is_unrepaired);
         self.on_possible_paths(function, |it| self.hazards.check(self.program, it, &query))
     }
 
@@ -109,25 +126,26 @@ impl<'a> Rules<'a> {
     fn on_possible_paths(
         &self,
         function: &Function,
-        check: impl Fn(&Function) -> Vec<Fault>,
-    ) -> Vec<Fault> {
+        check: impl Fn(&Function) -> Vec<Violation>,
+    ) -> Vec<Violation> {
         let workgroup_size = || {
             let kernels = self.kernels.get_or_init(|| self.program.object().kernels());
-            let address = self.program.extent_at(function.steps[0].address)?.symbol;
+            let address = function.address();
             // Kernels may share their code, and then the largest counts.
             let sizes =
                 kernels.iter().filter(|it| it.address == address).map(|it| it.max_workgroup_size);
             sizes.reduce(|a, b| Some(a?.max(b?)))?
         };
-        let mut faults = wave_cases::check(function, workgroup_size, &check);
+        let mut violations = wave_cases::check(function, workgroup_size, &check);
         if function.may_be_wave64 {
-            let identity = |it: &Fault| (it.consumer(), it.producer, it.rule.id(), it.severity);
-            let in_wave32: FxHashSet<_> = faults.iter().map(identity).collect();
+            let identity = |it: &Violation| (it.consumer(), it.producer, it.rule.id(), it.severity);
+            let in_wave32: FxHashSet<_> = violations.iter().map(identity).collect();
             let in_wave64 = check(&function.as_wave64()).into_iter();
-            let more = in_wave64.filter(|fault| !in_wave32.contains(&identity(fault)));
-            faults.extend(more.map(|fault| Fault { is_wave64_only: true, ..fault }));
+            let more = in_wave64.filter(|violation| !in_wave32.contains(&identity(violation)));
+            violations
+                .extend(more.map(|violation| Violation { is_wave64_only: true, ..violation }));
         }
-        faults.retain(|fault| fault.severity >= self.level);
-        faults
+        violations.retain(|violation| violation.severity >= self.level);
+        violations
     }
 }

@@ -1,15 +1,15 @@
-//! Which faults are being looked for.
+//! Which violations are being looked for.
 
 use wavemend_decoder::{Feature, Target};
 
 use super::targets::Targets;
-use super::{Fault, Rule, Severity};
+use super::{Rule, Severity, Violation};
 
-/// Picks the faults that will not be repaired.
+/// Picks the violations that will not be repaired.
 ///
-/// After any other fault the engines go on as if its remedy were there, so that one missing wait is
-/// one finding. One that stays must hide nothing, so each of its consumers is a fault.
-pub(crate) type Stays<'a> = &'a dyn Fn(&Fault) -> bool;
+/// After any other violation the engines go on as if its remedy were there, so that one missing wait is
+/// one finding. One that stays must hide nothing, so each of its consumers is a violation.
+pub(crate) type Unrepaired<'a> = &'a dyn Fn(&Violation) -> bool;
 
 #[derive(Clone, Copy)]
 pub(super) struct Query<'a> {
@@ -17,7 +17,7 @@ pub(super) struct Query<'a> {
     /// Whether the code may run with XNACK on.
     pub may_replay: bool,
     pub level: Severity,
-    pub stays: Stays<'a>,
+    pub is_unrepaired: Unrepaired<'a>,
     allowed: &'a [&'static Rule],
 }
 
@@ -25,11 +25,11 @@ impl<'a> Query<'a> {
     pub(super) fn new(target: Target, level: Severity, allowed: &'a [&'static Rule]) -> Self {
         let may_replay = matches!(target.xnack, Feature::On | Feature::Any);
         let targets = Targets::of(target.processor);
-        Self { targets, may_replay, level, stays: &|_| false, allowed }
+        Self { targets, may_replay, level, is_unrepaired: &|_| false, allowed }
     }
 
-    pub(super) fn leaving(self, stays: Stays<'a>) -> Self {
-        Self { stays, ..self }
+    pub(super) fn leaving(self, is_unrepaired: Unrepaired<'a>) -> Self {
+        Self { is_unrepaired, ..self }
     }
 
     pub(super) fn wants(&self, rule: &Rule, severity: Severity) -> bool {

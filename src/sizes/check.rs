@@ -3,7 +3,8 @@
 use super::manifest::{Entry, Limit, Manifest};
 use super::matching::Matcher;
 use super::{ObjectSizes, Problem, ProblemKind, Quantity, Symbol};
-use crate::{Scope, Severity};
+use crate::container::Scope;
+use crate::rules::Severity;
 
 /// The outcome of [`Manifest::check`].
 #[derive(Clone, Debug, Default)]

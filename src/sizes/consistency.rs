@@ -6,9 +6,9 @@
 use wavemend_decoder::{Class, Isa, Operation, Target};
 
 use super::{Problem, ProblemKind, Symbol};
-use crate::Severity;
 use crate::code_object::{FunctionSymbol, KernelDescriptor};
-use crate::lift::{Exit, Extent, Function, Kind, Program, Step};
+use crate::ir::{BlockId, Exit, Extent, Function, FunctionKind, Inst, InstId, Program};
+use crate::rules::Severity;
 
 const LONGEST_INSTRUCTION: u64 = 20;
 
@@ -134,7 +134,7 @@ fn against_code(program: &Program<'_>, symbol: &FunctionSymbol<'_>) -> Option<Fa
     widened.bytes = up_to(code_end.max(end).saturating_add(LONGEST_INSTRUCTION));
     widened.end = widened.start + widened.bytes.len() as u64;
     let function = program.lift(&widened);
-    let cut = function.steps.iter().find(|step| step.address < end && end < step.end());
+    let cut = function.insts.iter().find(|inst| inst.address < end && end < inst.end());
     let reached =
         reached_end(program, &function, end).min(cut.map_or(0, |it| it.end()).max(code_end));
 
@@ -185,32 +185,33 @@ fn is_terminator(isa: Isa, word: &[u8]) -> bool {
 
 /// Whether the instruction around `end` is real. Data after the last terminator may decode too.
 fn is_code(extent: &Extent<'_>, function: &Function, end: u64) -> bool {
-    let step = function.steps.partition_point(|step| step.end() <= end);
-    !(end - extent.start).is_multiple_of(4) || function.order.contains(&function.block_of(step))
+    let inst = InstId::new(function.insts.raw.partition_point(|inst| inst.end() <= end));
+    !(end - extent.start).is_multiple_of(4)
+        || function.cfg.order.contains(&function.cfg.block_of(inst))
 }
 
 /// The end of the last instruction that an entry leads to.
 fn reached_end(program: &Program<'_>, function: &Function, declared_end: u64) -> u64 {
     let starts_callee = |address| {
         let extent = program.extent_at(address).filter(|_| address >= declared_end);
-        extent.is_some_and(|it| it.start == address && matches!(it.kind, Kind::Callee))
+        extent.is_some_and(|it| it.start == address && matches!(it.kind, FunctionKind::Callee))
     };
-    let mut is_seen = vec![false; function.blocks.len()];
-    let mut pending = function.entries.clone();
+    let mut is_seen = function.cfg.table(false);
+    let mut pending = function.cfg.entries.clone();
     let mut end = 0;
     while let Some(index) = pending.pop() {
         if std::mem::replace(&mut is_seen[index], true) {
             continue;
         }
-        let block = &function.blocks[index];
-        let last = &function.steps[block.steps.end - 1];
+        let block = &function.cfg[index];
+        let last = function.last_in(index);
         end = end.max(last.end());
         // In a stripped object, a function without a symbol may follow a tail call, or a call
         // that never returns.
         let may_leave = matches!(block.exit, Exit::Call(_))
             || last.operation == Operation::SetPc && function.descriptor().is_none();
-        let stays = |&&next: &&usize| !(may_leave && starts_callee(function.address_of(next)));
-        pending.extend(function.successors(index).iter().filter(stays));
+        let stays = |&&next: &&BlockId| !(may_leave && starts_callee(function.block_address(next)));
+        pending.extend(function.cfg.successors(index).iter().filter(stays));
     }
     end
 }
@@ -218,10 +219,10 @@ fn reached_end(program: &Program<'_>, function: &Function, declared_end: u64) ->
 /// Where the code ends once the padding of an oversized symbol is left out. Blocks that only a
 /// computed jump leads to count as code.
 fn end_without_padding(function: &Function) -> Option<u64> {
-    let is_padding = |step: &&Step| {
-        step.is(Class::NOP)
-            || step.operation == Operation::CodeEnd
-            || step.instruction.words() == [0]
+    let is_padding = |inst: &&Inst| {
+        inst.is(Class::NOP)
+            || inst.operation == Operation::CodeEnd
+            || inst.instruction.words() == [0]
     };
-    function.steps.iter().rev().find(|step| !is_padding(step)).map(Step::end)
+    function.insts.iter().rev().find(|inst| !is_padding(inst)).map(Inst::end)
 }

@@ -8,7 +8,7 @@ use toml::Spanned;
 use wavemend_decoder::Target;
 
 use super::Quantity;
-use crate::text_file::{self, FormatError};
+use crate::text::{self, FormatError};
 
 /// The sizes that symbols should have, and their budgets.
 #[derive(Clone, Debug)]
@@ -107,7 +107,7 @@ impl fmt::Display for Limit {
 impl Manifest {
     /// Reads a manifest. An unknown key is an error, and so is an entry that limits nothing.
     pub fn parse(text: &str) -> Result<Self, FormatError> {
-        let stored: Stored = text_file::from_toml(text)?;
+        let stored: Stored = text::from_toml(text)?;
         let mut entries = Vec::with_capacity(stored.symbol.len());
         let (mut line, mut counted) = (1, 0);
         for entry in stored.symbol {

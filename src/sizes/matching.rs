@@ -11,7 +11,7 @@ use wildmatch::WildMatch;
 
 use super::manifest::{Entry, Limit, Manifest};
 use super::{ObjectSizes, Quantity, Symbol};
-use crate::names::demangled_forms;
+use crate::text::demangled_forms;
 
 pub(super) struct Matcher<'a> {
     entries: &'a [Entry],

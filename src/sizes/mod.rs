@@ -24,10 +24,10 @@ pub use self::problem::{Problem, ProblemKind};
 use self::resources::CalleeSpills;
 pub(crate) use self::resources::kernels;
 pub use self::update::Update;
-use crate::NameFilter;
+use crate::analysis::usage::Usages;
 use crate::code_object::{CodeObject, Kernel, Source};
-use crate::lift::Program;
-use crate::usage::CallGraph;
+use crate::ir::Program;
+use crate::text::NameFilter;
 
 /// What to measure.
 #[derive(Clone, Debug, Default)]
@@ -147,7 +147,7 @@ impl Symbol {
                 Some("it may call code that could not be followed".to_owned())
             }
             (Quantity::Spills, CalleeSpills::AtMost(most, callee)) if amount + most > budget => {
-                let callee = crate::demangle(callee);
+                let callee = crate::text::demangle(callee);
                 Some(format!("its callees, such as {callee}, may add up to {most} to its {amount}"))
             }
             _ => None,
@@ -189,12 +189,12 @@ fn measure_kernels<'a>(
     program: &Program<'a>,
     options: &SizeOptions,
 ) -> HashMap<(u64, &'a str), (Kernel, CalleeSpills)> {
-    let (object, graph) = (program.object(), CallGraph::new(program));
+    let (object, usages) = (program.object(), Usages::new(program));
     let kernels: Vec<_> = object.kernels().into_iter().zip(object.kernel_symbols()).collect();
     (kernels.into_par_iter())
         .filter(|(kernel, _)| options.functions.matches(&kernel.name))
         .map(|(mut kernel, (symbol, descriptor))| {
-            let spills = resources::measure(&graph, symbol, &descriptor, &mut kernel);
+            let spills = resources::measure(&usages, symbol, &descriptor, &mut kernel);
             ((symbol.address, &*symbol.name), (kernel, spills))
         })
         .collect()

@@ -4,8 +4,8 @@ use serde::{Serialize, Serializer};
 use wavemend_decoder::Target;
 
 use super::{Quantity, Symbol};
-use crate::Severity;
 use crate::code_object::Source;
+use crate::rules::Severity;
 
 /// A disagreement between a symbol and its code, or between a symbol and a manifest.
 #[derive(Clone, Debug, Serialize)]
@@ -19,7 +19,7 @@ pub struct Problem {
     /// The symbol's name, or that of an entry that matches none.
     pub name: String,
     /// The symbol's target, or the entry's.
-    #[serde(serialize_with = "crate::text_file::target_id")]
+    #[serde(serialize_with = "crate::text::target_id")]
     pub target: Option<Target>,
     /// The symbol's address.
     pub address: Option<u64>,

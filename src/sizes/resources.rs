@@ -2,10 +2,10 @@
 
 use rayon::prelude::*;
 
-use crate::NameFilter;
+use crate::analysis::usage::Usages;
 use crate::code_object::{CodeObject, FunctionSymbol, Kernel, KernelDescriptor};
-use crate::lift::Program;
-use crate::usage::CallGraph;
+use crate::ir::{FunctionId, Program};
+use crate::text::NameFilter;
 
 /// What the functions that a kernel calls may add to its spills. No note records that.
 #[derive(Clone, Debug, Default)]
@@ -24,10 +24,10 @@ pub(crate) fn kernels(object: &CodeObject<'_>, functions: &NameFilter) -> Vec<Ke
     let mut kernels: Vec<_> = all.filter(|(kernel, _)| functions.matches(&kernel.name)).collect();
     if kernels.iter().any(|(kernel, _)| !kernel.is_note_consistent) {
         let program = Program::new(object);
-        let graph = CallGraph::new(&program);
+        let usages = Usages::new(&program);
         let doubtful = kernels.par_iter_mut().filter(|(kernel, _)| !kernel.is_note_consistent);
         doubtful.for_each(|(kernel, (symbol, descriptor))| {
-            count_registers(&graph, &graph.run_by(symbol), descriptor, kernel);
+            count_registers(&usages, &usages.run_by(symbol), descriptor, kernel);
         });
     }
     kernels.into_iter().map(|(kernel, _)| kernel).collect()
@@ -35,27 +35,27 @@ pub(crate) fn kernels(object: &CodeObject<'_>, functions: &NameFilter) -> Vec<Ke
 
 /// For a budget, which takes no note on trust.
 pub(super) fn measure(
-    graph: &CallGraph<'_>,
+    usages: &Usages<'_>,
     symbol: &FunctionSymbol<'_>,
     descriptor: &KernelDescriptor,
     kernel: &mut Kernel,
 ) -> CalleeSpills {
-    let reached = graph.run_by(symbol);
-    count_registers(graph, &reached, descriptor, kernel);
+    let reached = usages.run_by(symbol);
+    count_registers(usages, &reached, descriptor, kernel);
 
     // Unread code in the kernel itself is covered by its note.
-    let is_unknown = |&position: &usize| {
-        let usage = graph.usage(position);
-        usage.runs_unread_code && (usage.has_indirect_call || !graph.is_kernel(position))
+    let is_unknown = |&function: &FunctionId| {
+        let usage = usages.of(function);
+        usage.runs_unread_code && (usage.calls.has_indirect_call || !usages.is_kernel(function))
     };
     if reached.iter().any(is_unknown) {
         return CalleeSpills::Unknown;
     }
-    let callees = reached.iter().filter(|&&position| !graph.is_kernel(position));
-    let spills = callees.map(|&position| (u64::from(graph.usage(position).max_spills), position));
+    let callees = reached.iter().filter(|&&function| !usages.is_kernel(function));
+    let spills = callees.map(|&function| (u64::from(usages.of(function).max_spills), function));
     match spills.clone().max() {
         Some((1.., worst)) => {
-            let name = graph.program.extents()[worst].name.to_string();
+            let name = usages.program.extents[worst].name.to_string();
             CalleeSpills::AtMost(spills.map(|it| it.0).sum(), name)
         }
         _ => CalleeSpills::None,
@@ -63,12 +63,12 @@ pub(super) fn measure(
 }
 
 fn count_registers(
-    graph: &CallGraph<'_>,
-    reached: &[usize],
+    usages: &Usages<'_>,
+    reached: &[FunctionId],
     descriptor: &KernelDescriptor,
     kernel: &mut Kernel,
 ) {
-    let usage = graph.total(reached);
+    let usage = usages.total(reached);
     let declared = match descriptor.accumulation_offset() {
         _ if kernel.is_note_consistent || !usage.may_hide_agprs() => kernel.noted_agprs,
         // gfx908 allocates as many AGPRs as VGPRs.

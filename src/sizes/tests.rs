@@ -2,7 +2,7 @@
 
 use super::ProblemKind::*;
 use super::*;
-use crate::Scope;
+use crate::container::Scope;
 
 fn object(target: &str, symbols: &[(&str, u64)]) -> ObjectSizes {
     let symbol = |&(name, size): &(&str, u64)| Symbol {
@@ -22,7 +22,7 @@ fn object(target: &str, symbols: &[(&str, u64)]) -> ObjectSizes {
 fn check_in(scope: &Scope, manifest: &str, objects: &[ObjectSizes]) -> Vec<ProblemKind> {
     let check = Manifest::parse(manifest).unwrap().check(objects, scope);
     let problems = check.by_object.iter().flatten().chain(&check.vanished);
-    problems.filter(|it| it.severity == crate::Severity::Error).map(|it| it.kind).collect()
+    problems.filter(|it| it.severity == crate::rules::Severity::Error).map(|it| it.kind).collect()
 }
 
 fn check(manifest: &str, objects: &[ObjectSizes]) -> Vec<ProblemKind> {

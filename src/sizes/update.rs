@@ -8,8 +8,8 @@ use wavemend_decoder::Target;
 use super::ObjectSizes;
 use super::manifest::{Entry, Limit, Manifest};
 use super::matching::{Matcher, limits_size};
-use crate::Scope;
-use crate::text_file::{FormatError, quoted};
+use crate::container::Scope;
+use crate::text::{FormatError, quoted};
 
 /// The outcome of [`Manifest::update`].
 #[derive(Clone, Debug, Default)]

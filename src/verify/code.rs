@@ -12,8 +12,8 @@ use super::references::{self, References};
 use super::regions::Span;
 use super::units::{self, Unit};
 use super::{Files, Result, VerifyError, ensure};
-use crate::edits::Part;
-use crate::map::{Detour, Inserted, Link, Position, Run};
+use crate::ir::Part;
+use crate::verify::map::{Detour, Inserted, Link, Position, Run};
 
 /// What the walk found out about a region, and what it leaves to be checked once all are known.
 #[derive(Default)]

@@ -8,7 +8,7 @@ use super::code::Expected;
 use super::image::{Image, Symbol, V2_HEADER_SIZE, number};
 use super::places::Places;
 use super::{Result, VerifyError, ensure, units};
-use crate::edits::RegisterCounts;
+use crate::code_object::RegisterCounts;
 
 // Offsets in a descriptor, which a v2 header shares but for the third resource word.
 const ENTRY: usize = 16;

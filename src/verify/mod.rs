@@ -8,6 +8,7 @@ mod code;
 mod debug;
 mod image;
 mod kernels;
+pub(crate) mod map;
 mod notes;
 mod places;
 mod references;
@@ -24,9 +25,10 @@ use wavemend_decoder::Isa;
 
 use self::image::{Image, Symbol};
 use self::kernels::Kernel;
+pub use self::map::Map;
+pub(crate) use self::map::Position;
 use self::places::Places;
 use crate::code_object::CodeObject;
-use crate::map::Map;
 
 /// The first thing found in a rewritten code object that does not mean what it did.
 #[derive(Clone, PartialEq, Eq, Debug, thiserror::Error)]

@@ -9,10 +9,10 @@ use super::code::{Claim, Expected, Walked};
 use super::regions::Span;
 use super::units::Unit;
 use super::{Files, Result, ensure};
-use crate::map::Detour;
+use crate::verify::map::Detour;
 
 /// Unconditional branches that follow each other more often than this are taken for a loop.
-const MOST_HOPS: usize = 4096;
+const MAX_HOPS: usize = 4096;
 
 pub(super) struct Places<'p, 'a> {
     pub files: &'p Files<'a>,
@@ -244,7 +244,7 @@ impl<'p, 'a> Places<'p, 'a> {
                 return Some(unit.end());
             }
             hops += 1;
-            unit.branch_target().filter(|_| hops < MOST_HOPS)
+            unit.branch_target().filter(|_| hops < MAX_HOPS)
         })
     }
 

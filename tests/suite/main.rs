@@ -1,5 +1,6 @@
 //! The integration tests. They share one binary, so that they are linked once.
 
+mod analyses;
 mod baselines;
 mod boundaries;
 mod budgets;

@@ -1,7 +1,7 @@
 //! What `fix` and `patch` repair by default, and what they say of it.
 
 use serde_json::{Value, json};
-use wavemend::{CodeObject, Edits, FixOptions, NameFilter};
+use wavemend::{CodeObject, Edits, FixOptions, NameFilter, Patch};
 
 use crate::support::{Scratch, llvm};
 
@@ -182,4 +182,31 @@ fn edits_go_with_every_option_of_fix() {
     assert_eq!(with(|it| it.force_nops = 1).forced.nops, 6);
     assert_eq!(with(|it| it.recompute.waits = true).saved.waits, 1);
     assert!(*with(|it| it.repair_sizes = true).bytes != bytes);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_patch_that_needs_registers_and_a_wait_is_laid_out_once() {
+    let callee = llvm::function("f", "s_waitcnt 0\nv_not_b32 v0, v0\ns_setpc_b64 s[30:31]");
+    let call =
+        "s_getpc_b64 s[8:9]\ns_add_u32 s8, s8, f@rel32@lo+4\ns_addc_u32 s9, s9, f@rel32@hi+12";
+    let body = format!(
+        ".Lloop:\nv_not_b32 v0, v0\ns_cbranch_scc1 .Lloop\n{call}\ns_swappc_b64 s[30:31], s[8:9]\ns_endpgm"
+    );
+    let bytes = llvm::assemble("gfx90a", &(llvm::kernel("gfx90a", "k", &body) + &callee));
+    let object = CodeObject::parse(&bytes).unwrap();
+    let straight = "global_load_dword v90, v0, s[0:1]\nv_add_u32 v0, v90, v0";
+    let with_blocks =
+        "s_cbranch_execz skip\nglobal_load_dword v90, v0, s[0:1]\nskip:\nv_add_u32 v0, v90, v0";
+    for (function, code) in [("k", straight), ("k", with_blocks), ("f", with_blocks)] {
+        let script =
+            format!("[[edit]]\nfunction = '{function}'\nmatch = 'v_not*'\ninsert_after = {code:?}");
+        let edits = Patch::from_script(&script).unwrap().edits(&object).unwrap();
+        let patched = wavemend::apply_and_repair(&object, &edits, &FixOptions::default()).unwrap();
+        assert_eq!((patched.layouts, patched.repaired.len()), (1, 1), "{script}");
+        assert_eq!(patched.repaired[0].instruction, "v_add_u32_e32 v0, v90, v0");
+        let new = CodeObject::parse(&patched.bytes).unwrap();
+        assert!(new.kernels()[0].vgprs > 90);
+        assert_eq!(wavemend::audit(&new, &Default::default()).findings, []);
+    }
 }

@@ -17,7 +17,7 @@ const WHAT: &str = "the offload binary";
 const ALIGNMENT: usize = 8;
 const SIZE_OFFSET: usize = 8;
 const HEADER_SIZE: u64 = 32;
-const MOST_STRINGS: u64 = 256;
+const MAX_STRINGS: u64 = 256;
 const LONGEST_STRING: usize = 256;
 
 struct Header {
@@ -77,7 +77,7 @@ fn entry_id(
     count: u64,
 ) -> Result<String, Cause> {
     let (mut triple, mut arch) = (&[][..], &[][..]);
-    for _ in 0..count.min(MOST_STRINGS) {
+    for _ in 0..count.min(MAX_STRINGS) {
         let (key, mut value) = (string_at(bytes, strings.u64()?), string_at(bytes, strings.u64()?));
         if header.version >= 2 {
             value = &value[..strings.u64()?.min(value.len() as u64) as usize];

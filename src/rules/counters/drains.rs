@@ -2,24 +2,25 @@
 
 use wavemend_decoder::{Class, Counter, Counters, Family, Field, Operation, Processor};
 
-use super::in_flight::{Entry, Hold};
-use super::issue::{SCOPE_SYSTEM, has_wide_scope};
-use super::queues::{Queue, Queues};
-use crate::lift::{Exit, Step};
-use crate::rules::Severity::{self, Error, Note, Warning};
-use crate::rules::{Rule, registry::*};
+use crate::analysis::in_flight::{
+    Dependency, Pending, SCOPE_SYSTEM, WaitEvent, WaitEvents, has_wide_scope,
+};
+use crate::ir::{Exit, Inst};
+use crate::rules::Severity::{Error, Note, Warning};
+use crate::rules::registry::*;
+use crate::rules::{Rule, Severity};
 
 pub(super) struct Drain {
     pub rule: &'static Rule,
     pub severity: Severity,
-    /// The step has one of these, or leaves the function if there are none.
+    /// The instruction has one of these, or leaves the function if there are none.
     pub classes: Class,
-    applies: fn(&Step, Exit, Family) -> bool,
+    applies: fn(&Inst, Exit, Family) -> bool,
     counters: Counters,
     /// The one queue that matters, if the counters' other queues do not.
-    only: Option<Queue>,
-    /// The kind of operation that matters; `Newest` for all.
-    hold: Hold,
+    only: Option<WaitEvent>,
+    /// The kind of operation that matters; `Latest` for all.
+    dependency: Dependency,
 }
 
 /// What the calling convention drains on entry to a function and before its return.
@@ -34,49 +35,49 @@ pub(crate) fn across_calls(processor: Processor) -> Counters {
 }
 
 impl Drain {
-    const fn only(self, queue: Queue) -> Self {
-        Self { only: Some(queue), ..self }
+    const fn only(self, event: WaitEvent) -> Self {
+        Self { only: Some(event), ..self }
     }
 
-    const fn awaiting(self, hold: Hold) -> Self {
-        Self { hold, ..self }
+    const fn awaiting(self, dependency: Dependency) -> Self {
+        Self { dependency, ..self }
     }
 
-    pub(super) fn awaits(&self, entry: &Entry, queues: Queues) -> bool {
-        let hold = match entry.key.hold {
-            Hold::IsFirst(_) => Hold::Newest,
+    pub(super) fn awaits(&self, entry: &Pending, events: WaitEvents) -> bool {
+        let dependency = match entry.key.dependency {
+            Dependency::IsFirst(_) => Dependency::Latest,
             other => other,
         };
-        hold == self.hold
-            && self.counters.contains(queues.counter(entry.key.queue))
-            && self.only.is_none_or(|only| only == entry.key.queue)
+        dependency == self.dependency
+            && self.counters.contains(events.counter(entry.key.event))
+            && self.only.is_none_or(|only| only == entry.key.event)
     }
 
-    /// The exit is `Local` but for a block's last step.
-    pub(super) fn is_before(&self, step: &Step, exit: Exit, family: Family) -> bool {
-        (self.classes.is_empty() || step.is(self.classes)) && (self.applies)(step, exit, family)
+    /// The exit is `Local` but for a block's last instruction.
+    pub(super) fn is_before(&self, inst: &Inst, exit: Exit, family: Family) -> bool {
+        (self.classes.is_empty() || inst.is(self.classes)) && (self.applies)(inst, exit, family)
     }
 }
 
 const MESSAGE_GS_DONE: u16 = 3;
 const MESSAGE_DEALLOC_VGPRS: u16 = 3;
 
-fn is_dealloc(step: &Step, _: Exit, _: Family) -> bool {
-    step.is(Class::SOPP) && step.instruction.immediate() == Some(MESSAGE_DEALLOC_VGPRS)
+fn is_dealloc(inst: &Inst, _: Exit, _: Family) -> bool {
+    inst.is(Class::SOPP) && inst.instruction.immediate() == Some(MESSAGE_DEALLOC_VGPRS)
 }
 
-fn is_first_level(step: &Step, _: Exit, _: Family) -> bool {
-    step.operation != Operation::InvalidateL2
+fn is_first_level(inst: &Inst, _: Exit, _: Family) -> bool {
+    inst.operation != Operation::InvalidateL2
 }
 
 /// Whether a store is one that can release, or `None` if its encoding does not say.
-fn releases(step: &Step, family: Family) -> Option<bool> {
-    if step.is(Class::ATOMIC) { Some(true) } else { has_wide_scope(step, family) }
+fn releases(inst: &Inst, family: Family) -> Option<bool> {
+    if inst.is(Class::ATOMIC) { Some(true) } else { has_wide_scope(inst, family) }
 }
 
 /// Whether another workgroup could see a store.
-fn is_shared(step: &Step) -> bool {
-    step.is(Class::VMEM | Class::SMEM) && !step.is(Class::SCRATCH)
+fn is_shared(inst: &Inst) -> bool {
+    inst.is(Class::VMEM | Class::SMEM) && !inst.is(Class::SCRATCH)
 }
 
 const fn drain(
@@ -84,9 +85,9 @@ const fn drain(
     severity: Severity,
     counters: Counters,
     classes: Class,
-    applies: fn(&Step, Exit, Family) -> bool,
+    applies: fn(&Inst, Exit, Family) -> bool,
 ) -> Drain {
-    Drain { rule, severity, classes, applies, counters, only: None, hold: Hold::Newest }
+    Drain { rule, severity, classes, applies, counters, only: None, dependency: Dependency::Latest }
 }
 
 #[rustfmt::skip]
@@ -95,37 +96,37 @@ pub(super) static DRAINS: &[Drain] = {
     const EXIT: Class = Class::empty();
     const WRITES: Counters = Counters::of(&[Vm, Store]);
     &[
-        // These come first, so that they and not a general rule name a write-back's fault.
+        // These come first, so that they and not a general rule name a write-back's violation.
         drain(WRITEBACK_WAIT, Error, WRITES, Class::STORE,
-            |step, _, family| is_shared(step) && releases(step, family) == Some(true)).awaiting(Hold::Writeback),
+            |inst, _, family| is_shared(inst) && releases(inst, family) == Some(true)).awaiting(Dependency::Writeback),
         drain(WRITEBACK_WAIT, Warning, WRITES, Class::STORE,
-            |step, _, family| is_shared(step) && releases(step, family).is_none()).awaiting(Hold::Writeback),
+            |inst, _, family| is_shared(inst) && releases(inst, family).is_none()).awaiting(Dependency::Writeback),
         drain(WRITEBACK_WAIT, Note, WRITES, Class::STORE,
-            |step, _, family| is_shared(step) && releases(step, family) == Some(false)).awaiting(Hold::Writeback),
-        drain(WRITEBACK_WAIT, Error, WRITES, EXIT, |_, exit, _| exit == Exit::Return).awaiting(Hold::Writeback),
+            |inst, _, family| is_shared(inst) && releases(inst, family) == Some(false)).awaiting(Dependency::Writeback),
+        drain(WRITEBACK_WAIT, Error, WRITES, EXIT, |_, exit, _| exit == Exit::Return).awaiting(Dependency::Writeback),
         // A callee starts with a wait for vmcnt, but with none for storecnt.
         drain(WRITEBACK_WAIT, Warning, Counters::of(&[Store]), EXIT,
             |_, exit, _| matches!(exit, Exit::Call(_) | Exit::TailCall(_) | Exit::ReturnOrTailCall))
-            .awaiting(Hold::Writeback),
-        drain(DEALLOC_SCRATCH_STORE, Error, WRITES, Class::MESSAGE, is_dealloc).awaiting(Hold::ScratchStore),
-        drain(DEALLOC_SCRATCH_STORE, Note, WRITES, Class::MESSAGE, is_dealloc).awaiting(Hold::PossibleScratchStore),
+            .awaiting(Dependency::Writeback),
+        drain(DEALLOC_SCRATCH_STORE, Error, WRITES, Class::MESSAGE, is_dealloc).awaiting(Dependency::ScratchStore),
+        drain(DEALLOC_SCRATCH_STORE, Note, WRITES, Class::MESSAGE, is_dealloc).awaiting(Dependency::PossibleScratchStore),
         drain(RETURN_WAIT, Error, ACROSS_CALLS, EXIT, |_, exit, _| exit == Exit::Return),
         // A tail call through a pointer needs no wait, and looks the same.
         drain(RETURN_WAIT, Note, ACROSS_CALLS, EXIT, |_, exit, _| exit == Exit::ReturnOrTailCall),
         drain(BARRIER_DRAIN, Error, ACROSS_CALLS, Class::BARRIER,
-            |step, _, _| step.operation == Operation::Barrier),
+            |inst, _, _| inst.operation == Operation::Barrier),
         drain(INVALIDATE_AFTER_LOADS, Warning, Counters::of(&[Vm]), Class::INVALIDATE, is_first_level)
-            .awaiting(Hold::CoherentLoad),
+            .awaiting(Dependency::CoherentLoad),
         // The memory model needs only the acquire's own load. LLVM waits for all, and calls that a leftover.
         drain(INVALIDATE_AFTER_LOADS, Note, Counters::of(&[Vm]), Class::INVALIDATE, is_first_level),
-        drain(INVALIDATE_AFTER_LOADS, Error, Counters::of(&[Vm]), Class::MESSAGE, |step, _, family| {
-            family < Family::Gfx110 && step.instruction.immediate().is_some_and(|id| id & 0xf == MESSAGE_GS_DONE)
+        drain(INVALIDATE_AFTER_LOADS, Error, Counters::of(&[Vm]), Class::MESSAGE, |inst, _, family| {
+            family < Family::Gfx110 && inst.instruction.immediate().is_some_and(|id| id & 0xf == MESSAGE_GS_DONE)
         }),
-        drain(GDS_ORDERED, Error, Counters::of(&[Lgkm]), Class::GWS, |_, _, _| true).only(Queue::Gds),
+        drain(GDS_ORDERED, Error, Counters::of(&[Lgkm]), Class::GWS, |_, _, _| true).only(WaitEvent::Gds),
         // An atomic store needs no drain, and looks the same.
         drain(SYSTEM_STORE_DRAIN, Note, Counters::of(&[Vm, Sample, Bvh, Km, Store]), Class::STORE,
-            |step, _, _| !step.is(Class::ATOMIC) && step.instruction.field(Field::Scope) == Some(SCOPE_SYSTEM)),
-        drain(XCNT_DRAIN, Warning, Counters::of(&[X]), Class::ATOMIC, |step, _, _| step.is(Class::VMEM))
-            .only(Queue::VectorTranslation),
+            |inst, _, _| !inst.is(Class::ATOMIC) && inst.instruction.field(Field::Scope) == Some(SCOPE_SYSTEM)),
+        drain(XCNT_DRAIN, Warning, Counters::of(&[X]), Class::ATOMIC, |inst, _, _| inst.is(Class::VMEM))
+            .only(WaitEvent::VectorTranslation),
     ]
 };

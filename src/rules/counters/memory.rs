@@ -5,12 +5,12 @@
 use rustc_hash::FxHashMap;
 use wavemend_decoder::{Class, Family, Registers, Role, WaveSize};
 
-use super::Need;
-use super::addresses::{Evaluator, Origin, Value};
-use super::in_flight::{Entry, Hold, InFlight};
-use super::queues::Queues;
-use crate::lift::{Function, Step};
-use crate::rules::{Query, Rule, Severity, registry::*};
+use super::{Need, conflicts};
+use crate::analysis::in_flight::{Dependency, MemoryAccess, Pending, PendingSet, WaitEvents};
+use crate::analysis::values::ranges::{Evaluator, Origin, Value};
+use crate::ir::{Function, Inst, InstId};
+use crate::rules::registry::*;
+use crate::rules::{Query, Rule, Severity};
 
 /// Following every access by itself would make the state grow with the function. So past this many,
 /// the code is cut into as many stretches, and one entry stands for all the accesses of a stretch.
@@ -18,13 +18,13 @@ const MAX_FOLLOWED: usize = 128;
 
 /// Instructions with one of `any`, all of `all` and none of `none`.
 #[derive(Clone, Copy)]
-struct Kind {
+struct InstKind {
     any: Class,
     all: Class,
     none: Class,
 }
 
-impl Kind {
+impl InstKind {
     const fn new(any: Class, all: Class, none: Class) -> Self {
         Self { any, all, none }
     }
@@ -41,21 +41,22 @@ impl Kind {
 const NONE: Class = Class::empty();
 const NOT_LDS: Class = Class::GDS.union(Class::LANE_PERMUTE);
 const COPIES: Class = Class::ASYNC.union(Class::TENSOR);
-const DMA_LOAD: Kind = Kind::new(Class::LDS_DMA, Class::LOAD, COPIES);
-const COPY_TO_LDS: Kind = Kind::new(COPIES, Class::LOAD, Class::DS);
-const COPY_FROM_LDS: Kind = Kind::new(COPIES, Class::STORE, Class::DS);
-const LDS_ACCESS: Kind = Kind::new(Class::DS, NONE, NOT_LDS.union(Class::ASYNC));
-const LDS_READ: Kind = Kind::new(Class::DS, Class::LOAD, NOT_LDS);
-const LDS_WRITE: Kind = Kind::new(Class::DS, Class::STORE, NOT_LDS.union(Class::ASYNC));
-const BARRIER: Kind = Kind::new(Class::BARRIER, NONE, NONE);
-const SCALAR_LOAD: Kind = Kind::new(Class::SMEM, Class::LOAD, Class::TIMER);
-const SCALAR_STORE: Kind = Kind::new(Class::SMEM, Class::STORE, NONE);
-const VECTOR_STORE: Kind = Kind::new(Class::VMEM, Class::STORE, Class::SCRATCH.union(COPIES));
+const DMA_LOAD: InstKind = InstKind::new(Class::LDS_DMA, Class::LOAD, COPIES);
+const COPY_TO_LDS: InstKind = InstKind::new(COPIES, Class::LOAD, Class::DS);
+const COPY_FROM_LDS: InstKind = InstKind::new(COPIES, Class::STORE, Class::DS);
+const LDS_ACCESS: InstKind = InstKind::new(Class::DS, NONE, NOT_LDS.union(Class::ASYNC));
+const LDS_READ: InstKind = InstKind::new(Class::DS, Class::LOAD, NOT_LDS);
+const LDS_WRITE: InstKind = InstKind::new(Class::DS, Class::STORE, NOT_LDS.union(Class::ASYNC));
+const BARRIER: InstKind = InstKind::new(Class::BARRIER, NONE, NONE);
+const SCALAR_LOAD: InstKind = InstKind::new(Class::SMEM, Class::LOAD, Class::TIMER);
+const SCALAR_STORE: InstKind = InstKind::new(Class::SMEM, Class::STORE, NONE);
+const VECTOR_STORE: InstKind =
+    InstKind::new(Class::VMEM, Class::STORE, Class::SCRATCH.union(COPIES));
 
 /// The rule, the access in flight, and the one that must wait for it.
-type Row = (&'static Rule, Kind, Kind);
+type AliasRule = (&'static Rule, InstKind, InstKind);
 
-static ROWS: &[Row] = &[
+static ALIAS_RULES: &[AliasRule] = &[
     (LDS_DMA_USE, DMA_LOAD, LDS_ACCESS),
     (LDS_DMA_USE, DMA_LOAD, BARRIER),
     (LDS_DMA_WAR, LDS_READ, DMA_LOAD),
@@ -70,21 +71,21 @@ static ROWS: &[Row] = &[
 const APERTURE_IN_QUEUE: i32 = 0x40;
 const CALLEE_QUEUE_POINTER: u16 = 6;
 
-fn aperture_loads(function: &Function, evaluator: &mut Evaluator<'_>) -> Vec<usize> {
+fn aperture_loads(function: &Function, evaluator: &mut Evaluator<'_>) -> Vec<InstId> {
     let queue =
         function.descriptor().map_or(Some(CALLEE_QUEUE_POINTER), |kernel| kernel.queue_pointer());
     let is_needed =
         function.isa.processor().family() < Family::Gfx9 && function.classes.contains(Class::FLAT);
     let Some(queue) = queue.filter(|_| is_needed) else { return Vec::new() };
-    let loads_it = |&(index, step): &(usize, &Step)| {
-        SCALAR_LOAD.includes(step.class)
-            && step.instruction.memory_offset() == Some(APERTURE_IN_QUEUE)
+    let loads_it = |&(index, inst): &(InstId, &Inst)| {
+        SCALAR_LOAD.includes(inst.class)
+            && inst.instruction.memory_offset() == Some(APERTURE_IN_QUEUE)
             && evaluator
                 .operand(index, Role::Base)
                 .root
                 .is_some_and(|root| (root.origin, root.register) == (Origin::Entry, queue))
     };
-    function.live_steps().filter(loads_it).map(|(index, _)| index).collect()
+    function.reachable_insts().filter(loads_it).map(|(index, _)| index).collect()
 }
 
 /// The bytes that an access touches.
@@ -97,94 +98,100 @@ struct Span {
 
 pub(super) struct Memory<'a> {
     function: &'a Function,
-    rows: Vec<&'static Row>,
+    rows: Vec<&'static AliasRule>,
     /// The classes of which every consumer has one.
     consumers: Class,
     evaluator: Evaluator<'a>,
-    /// On gfx7 and gfx8, the steps that load the high word of flat addresses in LDS.
-    aperture_loads: Vec<usize>,
-    spans: FxHashMap<usize, Option<Span>>,
+    /// On gfx7 and gfx8, the instructions that load the high word of flat addresses in LDS.
+    aperture_loads: Vec<InstId>,
+    spans: FxHashMap<InstId, Option<Span>>,
 }
 
 impl<'a> Memory<'a> {
     pub(super) fn new(function: &'a Function, query: &Query<'_>) -> Self {
-        let applies = |(rule, first, second): &&Row| {
+        let applies = |(rule, first, second): &&AliasRule| {
             first.may_be_among(function.classes)
                 && second.may_be_among(function.classes)
                 && query.wants(rule, Severity::Warning)
         };
-        let rows: Vec<&Row> = ROWS.iter().filter(applies).collect();
+        let rows: Vec<&AliasRule> = ALIAS_RULES.iter().filter(applies).collect();
         let mut evaluator = Evaluator::new(function);
         let aperture_loads = aperture_loads(function, &mut evaluator);
         let consumers = rows.iter().fold(NONE, |all, row| all | row.2.any);
         Self { function, rows, consumers, evaluator, aperture_loads, spans: FxHashMap::default() }
     }
 
-    /// Whether step `index` is a flat access whose address is visibly made from the LDS aperture.
-    pub(super) fn uses_lds_aperture(&mut self, index: usize) -> bool {
-        let step = &self.function.steps[index];
-        let is_flat = !self.aperture_loads.is_empty() && step.is(Class::FLAT);
-        let address = is_flat.then(|| self.function.registers(step, Role::Address)).flatten();
+    pub(super) fn access(&mut self, index: InstId, state: &PendingSet) -> MemoryAccess {
+        let dependency = self.dependency(index, state);
+        MemoryAccess { dependency, uses_lds_aperture: self.uses_lds_aperture(index) }
+    }
+
+    fn uses_lds_aperture(&mut self, index: InstId) -> bool {
+        let inst = &self.function[index];
+        let is_flat = !self.aperture_loads.is_empty() && inst.is(Class::FLAT);
+        let address = is_flat.then(|| self.function.registers(inst, Role::Address)).flatten();
         address.is_some_and(|pair| {
             self.evaluator.may_come_from(index, pair.first() + 1, &self.aperture_loads)
         })
     }
 
-    fn is_producer(&self, step: &Step) -> bool {
-        self.rows.iter().any(|row| row.1.includes(step.class))
+    fn is_producer(&self, inst: &Inst) -> bool {
+        self.rows.iter().any(|row| row.1.includes(inst.class))
     }
 
     fn stretch_length(&self) -> usize {
-        self.function.steps.len().div_ceil(MAX_FOLLOWED)
+        self.function.insts.len().div_ceil(MAX_FOLLOWED)
     }
 
-    /// What step `index` holds, if a later access may have to wait for it.
-    pub(super) fn hold(&self, index: usize, state: &InFlight) -> Option<Hold> {
-        if !self.is_producer(&self.function.steps[index]) {
+    fn dependency(&self, index: InstId, state: &PendingSet) -> Option<Dependency> {
+        if !self.is_producer(&self.function[index]) {
             return None;
         }
-        let followed = state.entries.iter().filter(|it| matches!(it.key.hold, Hold::Memory(_)));
+        let followed =
+            state.entries.iter().filter(|it| matches!(it.key.dependency, Dependency::Memory(_)));
         Some(if followed.count() < MAX_FOLLOWED {
-            Hold::Memory(index as u32)
+            Dependency::Memory(index)
         } else {
-            Hold::MemoryOfStretch((index - index % self.stretch_length()) as u32)
+            Dependency::MemoryOfStretch(index - index.index() % self.stretch_length())
         })
     }
 
-    pub(super) fn check(&mut self, index: usize, state: &InFlight, needs: &mut Vec<Need>) {
-        if !self.function.steps[index].is(self.consumers) {
+    pub(super) fn check(&mut self, index: InstId, state: &PendingSet, needs: &mut Vec<Need>) {
+        if !self.function[index].is(self.consumers) {
             return;
         }
         for entry in &state.entries {
-            needs.extend(match entry.key.hold {
-                Hold::Memory(producer) => self.need(entry, producer as usize, index),
-                Hold::MemoryOfStretch(first) => self.gravest_need(entry, first as usize, index),
+            needs.extend(match entry.key.dependency {
+                Dependency::Memory(producer) => self.need(entry, producer, index),
+                Dependency::MemoryOfStretch(first) => self.gravest_need(entry, first, index),
                 _ => None,
             });
         }
     }
 
-    /// Takes any access in the stretch from step `first` to be the one that is in flight.
-    fn gravest_need(&mut self, entry: &Entry, first: usize, consumer: usize) -> Option<Need> {
-        let (function, queues) = (self.function, Queues::of(self.function));
-        let stretch = function.steps.iter().enumerate().skip(first).take(self.stretch_length());
-        let joins = |step| queues.joined_by(step).any(|queue| queue == entry.key.queue);
+    /// Takes any access in the stretch from instruction `first` to be the one that is in flight.
+    fn gravest_need(&mut self, entry: &Pending, first: InstId, consumer: InstId) -> Option<Need> {
+        let (function, events) = (self.function, WaitEvents::of(self.function));
+        let stretch =
+            function.insts.iter_enumerated().skip(first.index()).take(self.stretch_length());
+        let joins = |inst| events.joined_by(inst).any(|event| event == entry.key.event);
         stretch
-            .filter(|(_, step)| !step.counters.is_empty() && joins(step))
+            .filter(|(_, inst)| !inst.counters.is_empty() && joins(inst))
             .filter_map(|(producer, _)| self.need(entry, producer, consumer))
             .max_by_key(|need| need.severity)
     }
 
-    fn need(&mut self, entry: &Entry, producer: usize, consumer: usize) -> Option<Need> {
-        let [first, second] = [producer, consumer].map(|index| self.function.steps[index].class);
+    fn need(&mut self, entry: &Pending, producer: InstId, consumer: InstId) -> Option<Need> {
+        let [first, second] = [producer, consumer].map(|index| self.function[index].class);
         let row = self.rows.iter().find(|row| row.1.includes(first) && row.2.includes(second))?;
-        let (rule, most) = (row.0, entry.severity(self.function.isa.processor().family()));
+        let (rule, most) =
+            (row.0, conflicts::max_severity(entry, self.function.isa.processor().family()));
         let severity = self.overlap(producer, consumer)?.min(most);
-        let entry = Entry { producer: producer as u32, ..*entry };
+        let entry = Pending { producer, ..*entry };
         Some(Need { rule, severity, entry, registers: None })
     }
 
-    fn overlap(&mut self, producer: usize, consumer: usize) -> Option<Severity> {
+    fn overlap(&mut self, producer: InstId, consumer: InstId) -> Option<Severity> {
         let Some(first) = self.span(producer) else { return Some(Severity::Note) };
         let origin = first.start.root.map(|root| root.origin);
         if self.reads_arguments(producer, first) {
@@ -211,16 +218,16 @@ impl<'a> Memory<'a> {
     }
 
     /// The pointers that a kernel starts with lead to its arguments, which nothing writes.
-    fn reads_arguments(&self, index: usize, span: Span) -> bool {
+    fn reads_arguments(&self, index: InstId, span: Span) -> bool {
         let (Some(kernel), Some(root)) = (self.function.descriptor(), span.start.root) else {
             return false;
         };
-        SCALAR_LOAD.includes(self.function.steps[index].class)
+        SCALAR_LOAD.includes(self.function[index].class)
             && root.origin == Origin::Entry
             && kernel.first_preloaded_sgpr().is_none_or(|first| root.register < first)
     }
 
-    fn span(&mut self, index: usize) -> Option<Span> {
+    fn span(&mut self, index: InstId) -> Option<Span> {
         if let Some(&known) = self.spans.get(&index) {
             return known;
         }
@@ -229,20 +236,20 @@ impl<'a> Memory<'a> {
         span
     }
 
-    fn measure(&mut self, index: usize) -> Option<Span> {
-        let step = &self.function.steps[index];
-        if step.is(Class::BARRIER | Class::TENSOR | Class::IMAGE | Class::ADDTID) {
+    fn measure(&mut self, index: InstId) -> Option<Span> {
+        let inst = &self.function[index];
+        if inst.is(Class::BARRIER | Class::TENSOR | Class::IMAGE | Class::ADDTID) {
             return None;
         }
-        let offset = step.instruction.memory_offset().unwrap_or(0).into();
+        let offset = inst.instruction.memory_offset().unwrap_or(0).into();
         let mut start = Value::constant(offset);
-        if step.is(Class::ASYNC) {
+        if inst.is(Class::ASYNC) {
             // The LDS address comes first in a load, and stands for the data in a store.
-            let role = if step.is(Class::LOAD) { Role::Address } else { Role::Data };
+            let role = if inst.is(Class::LOAD) { Role::Address } else { Role::Data };
             start = start.plus(self.evaluator.operand(index, role))?;
             return Some(Span { start, least_bytes: 1, most_bytes: 16 });
         }
-        if step.is(Class::LDS_DMA) {
+        if inst.is(Class::LDS_DMA) {
             let isa = self.function.isa;
             let lanes = if isa.wave_size() == WaveSize::Wave32 { 32 } else { 64 };
             let widest = if isa.processor().family() == Family::Gfx950 { 16 } else { 4 };
@@ -254,10 +261,10 @@ impl<'a> Memory<'a> {
         }
         let moved = [Role::Dst, Role::Data]
             .into_iter()
-            .find_map(|role| self.function.registers(step, role));
+            .find_map(|role| self.function.registers(inst, role));
         let bytes = 4 * i64::from(moved.map_or(1, Registers::count));
         let second =
-            step.instruction.second_memory_offset().map_or(0, |second| i64::from(second) - offset);
+            inst.instruction.second_memory_offset().map_or(0, |second| i64::from(second) - offset);
         start.low += second.min(0);
         let least_bytes = if second == 0 { bytes } else { 4 };
         Some(Span { start, least_bytes, most_bytes: bytes + second.abs() })

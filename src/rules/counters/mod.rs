@@ -1,45 +1,41 @@
-//! The rules on wait counters: a forward dataflow over what may be in flight.
+//! The rules on wait counters. They check each instruction against the operations in flight.
 
-mod addresses;
 mod conflicts;
 mod drains;
-mod in_flight;
-mod issue;
 mod memory;
-mod queues;
-mod translation;
-mod valu_order;
 mod vccz;
 
 use std::cmp::Reverse;
 
-use wavemend_decoder::{
-    Access, Class, Counter, Counters, Family, Operation, Registers, Role, Wait,
-};
+use wavemend_decoder::{Access, Class, Counters, Family, Operation, Registers, Role, Wait};
 
 pub(crate) use self::drains::{ACROSS_CALLS, across_calls};
 use self::drains::{DRAINS, Drain};
-use self::in_flight::{Doubt, Entry, Hold, InFlight};
 use self::memory::Memory;
-pub(crate) use self::queues::{Queues, Retirement};
 use super::registry::{CALLEE_ENTRY_WAIT, LOAD_RAW};
-use super::{Fault, Query, Remedy, Rule, Severity};
-use crate::lift::{Block, Exit, Footprint, Function, Kind, Step, dataflow, union};
+use super::{Query, Remedy, Rule, Severity, Violation};
+use crate::analysis::dataflow;
+use crate::analysis::in_flight::{
+    self, Dependency, Pending, PendingSet, Retirement, Uncertainty, WaitEvents,
+};
+use crate::ir::{Block, BlockId, Exit, Function, FunctionKind, Inst, InstId, RegFilter, union};
 
-pub(super) fn check(function: &Function, query: &Query<'_>) -> Vec<Fault> {
-    let queues = Queues::of(function);
-    let mut entry = InFlight::default();
-    if matches!(function.kind, Kind::Callee) && query.wants(CALLEE_ENTRY_WAIT, Severity::Error) {
-        entry.inherited = across_calls(queues.processor);
+pub(super) fn check(function: &Function, query: &Query<'_>) -> Vec<Violation> {
+    let events = WaitEvents::of(function);
+    let mut entry = PendingSet::default();
+    if matches!(function.kind, FunctionKind::Callee)
+        && query.wants(CALLEE_ENTRY_WAIT, Severity::Error)
+    {
+        entry.inherited = across_calls(events.processor);
     }
     let drains: Vec<_> = DRAINS.iter().filter(|it| query.wants(it.rule, it.severity)).collect();
     let mut checker = Checker {
         function,
         query,
-        queues,
-        watches_vccz: queues.family < Family::Gfx101
+        events,
+        watches_vccz: events.family < Family::Gfx101
             && function.operations.has_any(&vccz::BRANCHES),
-        flat_scratch: queues.processor.flat_scratch().map(|registers| {
+        flat_scratch: events.processor.flat_scratch().map(|registers| {
             let mut read = Access::default();
             (read.registers, read.role) = (registers, Role::Implicit);
             read
@@ -47,13 +43,13 @@ pub(super) fn check(function: &Function, query: &Query<'_>) -> Vec<Fault> {
         drained_before: drains.iter().fold(Class::empty(), |all, drain| all | drain.classes),
         drains,
         memory: Memory::new(function, query),
-        held: Footprint::default(),
+        held: RegFilter::default(),
         needs: Vec::new(),
-        faults: Vec::new(),
+        violations: Vec::new(),
     };
-    dataflow::collect(function, &entry, |block, state, faults| {
+    dataflow::collect(&function.cfg, &entry, |block, state, violations| {
         checker.run(block, state);
-        faults.append(&mut checker.faults);
+        violations.append(&mut checker.violations);
     })
 }
 
@@ -61,20 +57,20 @@ pub(super) fn check(function: &Function, query: &Query<'_>) -> Vec<Fault> {
 struct Need {
     rule: &'static Rule,
     severity: Severity,
-    entry: Entry,
+    entry: Pending,
     registers: Option<Registers>,
 }
 
 impl Need {
-    fn fault(&self, consumer: usize, wait: Wait) -> Fault {
-        let fault = Fault::new(self.rule, self.severity, consumer, Remedy::Wait(wait));
-        Fault {
+    fn violation(&self, consumer: InstId, wait: Wait) -> Violation {
+        let violation = Violation::new(self.rule, self.severity, consumer, Remedy::Wait(wait));
+        Violation {
             registers: self.registers,
             retirement: Some(Retirement {
-                queue: self.entry.key.queue,
-                is_past_capacity: self.entry.key.doubt == Some(Doubt::FullCounter),
+                event: self.entry.key.event,
+                is_past_capacity: self.entry.key.uncertainty == Some(Uncertainty::FullCounter),
             }),
-            ..fault.after(self.entry.producer as usize)
+            ..violation.after(self.entry.producer)
         }
     }
 }
@@ -108,7 +104,7 @@ const ORDERED_WITH_MEMORY: Class = union(&[
 struct Checker<'a> {
     function: &'a Function,
     query: &'a Query<'a>,
-    queues: Queues,
+    events: WaitEvents,
     watches_vccz: bool,
     /// The read that effects leave out of a flat or scratch access.
     flat_scratch: Option<Access>,
@@ -117,136 +113,108 @@ struct Checker<'a> {
     drained_before: Class,
     memory: Memory<'a>,
     /// The registers that the entries hold, and perhaps some that they no longer do.
-    held: Footprint,
+    held: RegFilter,
     needs: Vec<Need>,
-    faults: Vec<Fault>,
+    violations: Vec<Violation>,
 }
 
 impl Checker<'_> {
-    fn run(&mut self, block: usize, state: &mut InFlight) {
-        self.held = state.footprint();
-        let Block { steps, exit, .. } = &self.function.blocks[block];
-        for (step, index) in self.function.steps[steps.clone()].iter().zip(steps.start..) {
-            if self.matters(step, state) {
-                self.step(index, if index + 1 == steps.end { *exit } else { Exit::Local }, state);
-            } else if self.watches_vccz && step.touches.may_write(Registers::VCC) {
-                vccz::write(state, self.function, index, self.queues);
+    fn run(&mut self, block: BlockId, state: &mut PendingSet) {
+        self.held = state.filter();
+        let Block { insts, exit, .. } = self.function.cfg[block];
+        for (index, inst) in self.function.enumerate(insts) {
+            if self.matters(inst, state) {
+                self.check_inst(
+                    index,
+                    if index == insts.last() { exit } else { Exit::Local },
+                    state,
+                );
+            } else if self.watches_vccz && inst.groups.may_write(Registers::VCC) {
+                vccz::write(state, self.function, index, self.events);
             }
         }
-        if matches!(exit, Exit::Call(_)) {
-            let outlasts_call = |queue| {
-                matches!(
-                    self.queues.counter(queue),
-                    Counter::Store | Counter::Async | Counter::Tensor
-                )
-            };
-            state.entries.retain(|entry| outlasts_call(entry.key.queue));
-            state.stale_vccz = None;
-            issue::return_from_call(state, self.function, steps.end - 1, self.queues);
-        }
+        in_flight::leave_block(state, self.function, block, self.events);
         if self.query.level > Severity::Note {
-            let matters = |entry: &Entry| entry.severity(self.queues.family) >= self.query.level;
-            state.entries.retain(|entry| entry.key.hold == Hold::Newest || matters(entry));
+            let matters = |entry: &Pending| {
+                conflicts::max_severity(entry, self.events.family) >= self.query.level
+            };
+            state
+                .entries
+                .retain(|entry| entry.key.dependency == Dependency::Latest || matters(entry));
         }
     }
 
     /// Most instructions are ALU work on registers that nothing holds.
-    fn matters(&self, step: &Step, state: &InFlight) -> bool {
-        step.is(EVENTFUL)
-            | !step.counters.is_empty()
-            | step.footprint.meets(self.held)
-            | (step.operation == Operation::SetVgprMsb)
-            | step.mode.changes_operands_or_waits()
+    fn matters(&self, inst: &Inst, state: &PendingSet) -> bool {
+        inst.is(EVENTFUL)
+            | !inst.counters.is_empty()
+            | inst.filter.meets(self.held)
+            | (inst.operation == Operation::SetVgprMsb)
+            | inst.mode.changes_operands_or_waits()
             | !state.inherited.is_empty()
     }
 
     #[inline(never)]
-    fn step(&mut self, index: usize, exit: Exit, state: &mut InFlight) {
-        let step = &self.function.steps[index];
-        if let Some(wait) = &step.wait {
-            state.wait(wait, self.queues);
-            self.after_wait(wait, state);
-        }
-        if self.queues.family == Family::Gfx125 {
-            translation::drain_before(state, self.function, step, self.queues);
-        }
-        if step.operation == Operation::BarrierWait {
-            self.deliver_scc(step, state);
+    fn check_inst(&mut self, index: InstId, exit: Exit, state: &mut PendingSet) {
+        let inst = &self.function[index];
+        in_flight::retire_before(state, self.function, inst, self.events);
+        if inst.wait.is_some() {
+            self.held = state.filter();
         }
         if !state.inherited.is_empty() {
             self.check_entry(index, state);
         }
 
-        self.check_registers(step, state);
-        if step.is(self.drained_before) || exit != Exit::Local {
-            self.check_drains(step, exit, state);
+        self.check_registers(inst, state);
+        if inst.is(self.drained_before) || exit != Exit::Local {
+            self.check_drains(inst, exit, state);
         }
         self.memory.check(index, state, &mut self.needs);
         if !self.needs.is_empty() {
             self.report(index, state);
         }
         if self.watches_vccz
-            && let Some(fault) = vccz::advance(state, self.function, index, self.queues, self.query)
+            && let Some(violation) =
+                vccz::advance(state, self.function, index, self.events, self.query)
         {
-            self.faults.push(fault);
+            self.violations.push(violation);
         }
 
-        if !step.counters.is_empty() || step.mode.is_expert {
-            issue::issue(
-                state,
-                self.function,
-                index,
-                self.queues,
-                &mut self.memory,
-                &mut self.held,
-            );
+        if in_flight::issues_event(inst) {
+            let memory = self.memory.access(index, state);
+            in_flight::issue(state, self.function, index, self.events, memory, &mut self.held);
         }
     }
 
-    /// What follows from a wait, once `state` has retired what it names.
-    fn after_wait(&mut self, wait: &Wait, state: &mut InFlight) {
-        if self.queues.family == Family::Gfx125 {
-            translation::drain_implied(state, wait);
-        }
-        self.held = state.footprint();
-    }
-
-    /// Once a barrier is complete, the signal to it has delivered SCC. LLVM does not trust that
-    /// where M0 names the barrier.
-    fn deliver_scc(&mut self, wait: &Step, state: &mut InFlight) {
-        let is_delivered = |id: Option<u16>| id.is_some() && id == issue::barrier_of(wait);
-        state.entries.retain(|it| !matches!(it.key.hold, Hold::IsFirst(id) if is_delivered(id)));
-    }
-
-    fn check_entry(&mut self, index: usize, state: &mut InFlight) {
-        let step = &self.function.steps[index];
-        if self.function.accesses(step).is_empty() && !step.is(ORDERED_WITH_MEMORY) {
+    fn check_entry(&mut self, index: InstId, state: &mut PendingSet) {
+        let inst = &self.function[index];
+        if self.function.accesses(inst).is_empty() && !inst.is(ORDERED_WITH_MEMORY) {
             return;
         }
         let remedy = Remedy::Wait(Wait::draining(state.inherited.iter()));
-        let fault = Fault::new(CALLEE_ENTRY_WAIT, Severity::Error, index, remedy);
-        if !(self.query.stays)(&fault) {
+        let violation = Violation::new(CALLEE_ENTRY_WAIT, Severity::Error, index, remedy);
+        if !(self.query.is_unrepaired)(&violation) {
             state.inherited = Counters::EMPTY;
         }
-        self.faults.push(fault);
+        self.violations.push(violation);
     }
 
-    fn check_registers(&mut self, step: &Step, state: &InFlight) {
-        let may_be_relative = step.may_be_relative();
-        let unlisted = self.flat_scratch.as_ref().filter(|_| step.is(Class::FLAT | Class::SCRATCH));
-        if !may_be_relative && !step.footprint.meets(self.held) && unlisted.is_none() {
+    fn check_registers(&mut self, inst: &Inst, state: &PendingSet) {
+        let may_be_relative = inst.may_be_relative();
+        let unlisted = self.flat_scratch.as_ref().filter(|_| inst.is(Class::FLAT | Class::SCRATCH));
+        if !may_be_relative && !inst.filter.meets(self.held) && unlisted.is_none() {
             return;
         }
-        for access in self.function.accesses(step).iter().chain(unlisted) {
-            let is_relative = may_be_relative && step.is_relative(access.role, access.registers);
-            if !is_relative && !self.held.meets(Footprint::from_iter([access.registers])) {
+        for access in self.function.accesses(inst).iter().chain(unlisted) {
+            let is_relative = may_be_relative && inst.is_relative(access.role, access.registers);
+            if !is_relative && !self.held.meets(RegFilter::from_iter([access.registers])) {
                 continue;
             }
             for entry in &state.entries {
                 let shared = entry.key.registers.intersection(access.registers);
                 let verdict = match shared {
-                    _ if is_relative => conflicts::judge_relative(entry, step, access, self.queues),
-                    Some(_) => conflicts::judge(entry, step, access, self.queues),
+                    _ if is_relative => conflicts::judge_relative(entry, inst, access, self.events),
+                    Some(_) => conflicts::judge(entry, inst, access, self.events),
                     None => None,
                 };
                 if let Some((rule, severity)) = verdict {
@@ -257,27 +225,28 @@ impl Checker<'_> {
         }
     }
 
-    fn check_drains(&mut self, step: &Step, exit: Exit, state: &InFlight) {
-        for drain in self.drains.iter().filter(|it| it.is_before(step, exit, self.queues.family)) {
-            for entry in state.entries.iter().filter(|entry| drain.awaits(entry, self.queues)) {
+    fn check_drains(&mut self, inst: &Inst, exit: Exit, state: &PendingSet) {
+        for drain in self.drains.iter().filter(|it| it.is_before(inst, exit, self.events.family)) {
+            for entry in state.entries.iter().filter(|entry| drain.awaits(entry, self.events)) {
                 let (rule, severity) =
-                    conflicts::in_doubt(drain.rule, drain.severity, entry, self.queues);
+                    conflicts::if_uncertain(drain.rule, drain.severity, entry, self.events);
                 self.needs.push(Need { rule, severity, entry: *entry, registers: None });
             }
         }
     }
 
-    /// Turns an instruction's needs into one fault for each severity that asks for more.
-    fn report(&mut self, index: usize, state: &mut InFlight) {
+    /// Turns an instruction's needs into one violation for each severity that asks for more.
+    fn report(&mut self, index: InstId, state: &mut PendingSet) {
         let mut needs = std::mem::take(&mut self.needs);
         needs.retain(|need| {
-            Some(need.severity) > need.entry.reported && self.query.wants(need.rule, need.severity)
+            Some(need.severity as u8) > need.entry.reported
+                && self.query.wants(need.rule, need.severity)
         });
         needs.retain(|need| {
-            let fault = need.fault(index, state.wait_for(&need.entry, self.queues));
-            let stays = (self.query.stays)(&fault);
-            self.faults.extend(stays.then_some(fault));
-            !stays
+            let violation = need.violation(index, state.wait_for(&need.entry, self.events));
+            let is_unrepaired = (self.query.is_unrepaired)(&violation);
+            self.violations.extend(is_unrepaired.then_some(violation));
+            !is_unrepaired
         });
         // The youngest operation is the one that sets the wait, and a read says more than a write.
         needs.sort_by_key(|need| {
@@ -285,18 +254,19 @@ impl Checker<'_> {
         });
         let mut assumed = Wait::NONE;
         for needs in needs.chunk_by(|a, b| a.severity == b.severity) {
-            let is_open = |need: &&Need| !need.entry.is_retired_by(&assumed, self.queues);
+            let is_open = |need: &&Need| !need.entry.is_retired_by(&assumed, self.events);
             let Some(first) = needs.iter().find(is_open) else { continue };
             let waits =
-                needs.iter().filter(is_open).map(|need| state.wait_for(&need.entry, self.queues));
+                needs.iter().filter(is_open).map(|need| state.wait_for(&need.entry, self.events));
             let wait = waits.fold(Wait::NONE, Wait::and);
-            self.faults.push(first.fault(index, wait));
+            self.violations.push(first.violation(index, wait));
             match first.severity {
                 Severity::Error => {
-                    state.assume(&wait, self.queues);
-                    self.after_wait(&wait, state);
+                    state.assume(&wait, self.events);
+                    in_flight::retire_implied(state, &wait, self.events);
+                    self.held = state.filter();
                 }
-                lesser => state.mark_reported(&wait, lesser, self.queues),
+                lesser => state.mark_reported(&wait, lesser as u8, self.events),
             }
             assumed = assumed.and(wait);
         }

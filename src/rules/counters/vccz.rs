@@ -2,47 +2,53 @@
 
 use wavemend_decoder::{Class, Counter, Family, Operation, Registers, Wait};
 
-use super::in_flight::{InFlight, StaleVccz};
-use super::queues::{Queue, Queues};
-use crate::lift::Function;
+use crate::analysis::in_flight::{PendingSet, StaleVccz, WaitEvent, WaitEvents};
+use crate::ir::{Function, InstId};
 use crate::rules::registry::{VCCZ_PARTIAL_WRITE, VCCZ_SMEM};
-use crate::rules::{Fault, Query, Remedy, Severity};
+use crate::rules::{Query, Remedy, Severity, Violation};
 
 pub(super) const BRANCHES: [Operation; 2] = [Operation::BranchVccz, Operation::BranchVccnz];
 
-fn loads_spoil_it(queues: Queues) -> bool {
-    queues.family <= Family::Gfx7
+fn loads_spoil_it(events: WaitEvents) -> bool {
+    events.family <= Family::Gfx7
 }
 
-/// Step `index` may write VCC.
-pub(super) fn write(state: &mut InFlight, function: &Function, index: usize, queues: Queues) {
-    let mut writes = function.writes(&function.steps[index]);
+/// Instruction `index` may write VCC.
+pub(super) fn write(
+    state: &mut PendingSet,
+    function: &Function,
+    index: InstId,
+    events: WaitEvents,
+) {
+    let mut writes = function.writes(&function[index]);
     match writes.find_map(|it| it.registers.intersection(Registers::VCC)) {
         Some(half) if half != Registers::VCC => {
-            state.stale_vccz = Some(StaleVccz::PartialWrite(index as u32));
+            state.stale_vccz = Some(StaleVccz::PartialWrite(index));
         }
-        Some(_) if !(loads_spoil_it(queues) && state.has(Queue::Scalar)) => state.stale_vccz = None,
+        Some(_) if !(loads_spoil_it(events) && state.has(WaitEvent::Scalar)) => {
+            state.stale_vccz = None
+        }
         _ => {}
     }
 }
 
 #[inline]
 pub(super) fn advance(
-    state: &mut InFlight,
+    state: &mut PendingSet,
     function: &Function,
-    index: usize,
-    queues: Queues,
+    index: InstId,
+    events: WaitEvents,
     query: &Query<'_>,
-) -> Option<Fault> {
-    let step = &function.steps[index];
-    let loads_spoil_it = loads_spoil_it(queues);
-    if step.touches.may_write(Registers::VCC) {
-        write(state, function, index, queues);
+) -> Option<Violation> {
+    let inst = &function[index];
+    let loads_spoil_it = loads_spoil_it(events);
+    if inst.groups.may_write(Registers::VCC) {
+        write(state, function, index, events);
     }
-    if loads_spoil_it && step.is(Class::SMEM) && !step.counters.is_empty() {
-        state.stale_vccz = Some(StaleVccz::ScalarLoad(index as u32));
+    if loads_spoil_it && inst.is(Class::SMEM) && !inst.counters.is_empty() {
+        state.stale_vccz = Some(StaleVccz::ScalarLoad(index));
     }
-    if !BRANCHES.contains(&step.operation) {
+    if !BRANCHES.contains(&inst.operation) {
         return None;
     }
 
@@ -53,14 +59,14 @@ pub(super) fn advance(
     if !query.wants(rule, Severity::Error) {
         return None;
     }
-    let is_loading = loads_spoil_it && state.has(Queue::Scalar);
+    let is_loading = loads_spoil_it && state.has(WaitEvent::Scalar);
     let wait = if is_loading { Wait::NONE.with(Counter::Lgkm, 0) } else { Wait::NONE };
     let remedy = Remedy::Insert(wait, vec![function.isa.rewrite_vcc()]);
-    let fault = Fault::new(rule, Severity::Error, index, remedy);
-    let fault = fault.after(producer as usize).through(Registers::VCC);
-    if !(query.stays)(&fault) {
+    let violation = Violation::new(rule, Severity::Error, index, remedy);
+    let violation = violation.after(producer).through(Registers::VCC);
+    if !(query.is_unrepaired)(&violation) {
         state.stale_vccz = None;
-        state.assume(&wait, queues);
+        state.assume(&wait, events);
     }
-    Some(fault)
+    Some(violation)
 }

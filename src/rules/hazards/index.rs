@@ -2,25 +2,25 @@
 
 use wavemend_decoder::Class;
 
-use super::row::{Clock, Row, Side};
+use super::row::{Clock, Hazard, Side};
 use super::tables;
-use crate::lift::{Step, Touches};
+use crate::ir::{Inst, RegGroups};
 use crate::rules::Query;
 
 /// One bit for each row of an [`Index`].
-pub(super) type Rows = u64;
+pub(super) type HazardMask = u64;
 
-/// The rows that a step may be the producer of, and those that it may be the consumer of.
+/// The rows that an instruction may be the producer of, and those that it may be the consumer of.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Ends {
-    pub produces: Rows,
-    pub consumes: Rows,
+    pub produces: HazardMask,
+    pub consumes: HazardMask,
 }
 
 impl Ends {
     fn add(&mut self, row: usize, sides: [&Side; 2], test: impl Fn(&Side) -> bool) {
-        self.produces |= Rows::from(test(sides[0])) << row;
-        self.consumes |= Rows::from(test(sides[1])) << row;
+        self.produces |= HazardMask::from(test(sides[0])) << row;
+        self.consumes |= HazardMask::from(test(sides[1])) << row;
     }
 
     fn and(self, other: Self) -> Self {
@@ -34,25 +34,28 @@ impl Ends {
 
 /// The rows for one target.
 pub(super) struct Index {
-    pub rows: Vec<&'static Row>,
+    pub rows: Vec<&'static Hazard>,
     /// By bit of [`Class`]: the rows that ask for it, and those that forbid it.
     by_class: Vec<[Ends; 2]>,
-    /// By [`Touches::halves`].
+    /// By [`RegGroups::halves`].
     by_touches: [Vec<Ends>; 2],
     /// By wait states since the producer, the rows that count them and are still open.
-    open_after: Vec<Rows>,
+    open_after: Vec<HazardMask>,
 }
 
 impl Index {
     pub(super) fn new(query: &Query<'_>) -> Self {
         let is_wanted =
-            |row: &&Row| row.targets.meets(query.targets) && query.wants(row.rule, row.severity);
-        let rows: Vec<&Row> = tables::all().filter(is_wanted).collect();
-        assert!(rows.len() <= Rows::BITS as usize, "a target has more rows than a mask has bits");
+            |row: &&Hazard| row.targets.meets(query.targets) && query.wants(row.rule, row.severity);
+        let rows: Vec<&Hazard> = tables::all().filter(is_wanted).collect();
+        assert!(
+            rows.len() <= HazardMask::BITS as usize,
+            "a target has more rows than a mask has bits"
+        );
 
         let mut by_class =
             vec![[Ends::default(); 2]; (u128::BITS - Class::all().bits().leading_zeros()) as usize];
-        let mut by_touches = [(); 2].map(|()| vec![Ends::default(); Touches::HALF_LIMIT]);
+        let mut by_touches = [(); 2].map(|()| vec![Ends::default(); RegGroups::HALF_LIMIT]);
         let mut open_after = Vec::new();
         for (position, row) in rows.iter().enumerate() {
             let sides = [&row.producer, &row.consumer];
@@ -62,7 +65,7 @@ impl Index {
             }
             for (half, table) in by_touches.iter_mut().enumerate() {
                 for (bits, ends) in table.iter_mut().enumerate() {
-                    let touches = Touches::from_half(half, bits);
+                    let touches = RegGroups::from_half(half, bits);
                     ends.add(position, sides, |side| {
                         side.operands.is_none_or(|it| it.may_be_in(touches))
                     });
@@ -82,29 +85,29 @@ impl Index {
     }
 
     /// The rows that need no instruction between their ends, or one of `classes`.
-    pub(super) fn possible_among(&self, classes: Class) -> Rows {
-        let is_possible = |row: &Row| row.between.is_empty() || row.between.intersects(classes);
-        self.rows.iter().rev().fold(0, |rows, row| rows << 1 | Rows::from(is_possible(row)))
+    pub(super) fn possible_among(&self, classes: Class) -> HazardMask {
+        let is_possible = |row: &Hazard| row.between.is_empty() || row.between.intersects(classes);
+        self.rows.iter().rev().fold(0, |rows, row| rows << 1 | HazardMask::from(is_possible(row)))
     }
 
-    pub(super) fn ends(&self, step: &Step) -> Ends {
-        self.of_class(step.class).and(self.of_touches(step.touches))
+    pub(super) fn ends(&self, inst: &Inst) -> Ends {
+        self.of_class(inst.class).and(self.of_touches(inst.groups))
     }
 
-    /// [`Self::ends`] of each step. A function has few classes, so each is looked up once.
-    pub(super) fn ends_of_all(&self, steps: &[Step]) -> Vec<Ends> {
+    /// [`Self::ends`] of each instruction. A function has few classes, so each is looked up once.
+    pub(super) fn ends_of_all(&self, insts: &[Inst]) -> Vec<Ends> {
         const SLOT_BITS: u32 = 6;
         let mut known = [(Class::empty(), Ends::default()); 1 << SLOT_BITS];
-        let ends = |step: &Step| {
-            let folded = step.class.bits() as u64 ^ (step.class.bits() >> 57) as u64;
+        let ends = |inst: &Inst| {
+            let folded = inst.class.bits() as u64 ^ (inst.class.bits() >> 57) as u64;
             let hash = folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS);
             let slot = &mut known[hash as usize];
-            if slot.0 != step.class {
-                *slot = (step.class, self.of_class(step.class));
+            if slot.0 != inst.class {
+                *slot = (inst.class, self.of_class(inst.class));
             }
-            slot.1.and(self.of_touches(step.touches))
+            slot.1.and(self.of_touches(inst.groups))
         };
-        steps.iter().map(ends).collect()
+        insts.iter().map(ends).collect()
     }
 
     fn of_class(&self, class: Class) -> Ends {
@@ -118,32 +121,32 @@ impl Index {
         asked.and(Ends { produces: !forbidden.produces, consumes: !forbidden.consumes })
     }
 
-    fn of_touches(&self, touches: Touches) -> Ends {
+    fn of_touches(&self, touches: RegGroups) -> Ends {
         let [reads, writes] = touches.halves();
         self.by_touches[0][reads].or(self.by_touches[1][writes])
     }
 
-    /// Of the rows that are open before `steps`, those that may find a consumer. `steps` runs to the
+    /// Of the rows that are open before `insts`, those that may find a consumer. `insts` runs to the
     /// end of a block, and `beyond` has the rows that may find one after that.
     #[inline]
     pub(super) fn worth_walking(
         &self,
-        opened: Rows,
-        steps: &[Step],
+        opened: HazardMask,
+        insts: &[Inst],
         ends: &[Ends],
-        beyond: Rows,
-    ) -> Rows {
+        beyond: HazardMask,
+    ) -> HazardMask {
         let open_after =
             |elapsed: usize| opened & self.open_after.get(elapsed).copied().unwrap_or(0);
         let mut worth = opened & !open_after(0);
         let mut elapsed = 0;
-        for (step, ends) in steps.iter().zip(ends) {
+        for (inst, ends) in insts.iter().zip(ends) {
             let open = open_after(elapsed);
             if open & !worth == 0 {
                 return worth;
             }
             worth |= open & ends.consumes;
-            elapsed += usize::from(step.wait_states);
+            elapsed += usize::from(inst.wait_states);
         }
         worth | open_after(elapsed) & beyond
     }

@@ -3,11 +3,12 @@
 use wavemend_decoder::{Class, Counter, Registers, Role, WaveSize};
 
 use super::scalars::{self, Scalars, Unsettled};
-use crate::lift::dataflow::{self, Lattice};
-use crate::lift::{Exit, Function};
-use crate::rules::fault::Place;
+use crate::analysis::dataflow;
+use crate::analysis::dataflow::Lattice;
+use crate::ir::{Exit, Function, InstId};
 use crate::rules::registry::MASK_WRITE;
-use crate::rules::{Fault, Query, Remedy, Severity};
+use crate::rules::violation::InstRef;
+use crate::rules::{Query, Remedy, Severity, Violation};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Masks {
@@ -32,16 +33,20 @@ impl Lattice for Masks {
     }
 }
 
-pub(super) fn check(function: &Function, query: &Query<'_>, faults: &mut Vec<Fault>) {
+pub(super) fn check(function: &Function, query: &Query<'_>, violations: &mut Vec<Violation>) {
     if function.isa.wave_size() == WaveSize::Wave64 && query.wants(MASK_WRITE, Severity::Error) {
-        faults.extend(dataflow::collect(function, &Masks::default(), |block, masks, faults| {
-            for index in function.blocks[block].steps.clone() {
-                masks.advance(function, query, index, faults);
-            }
-            if matches!(function.blocks[block].exit, Exit::Call(_)) {
-                *masks = Masks::default();
-            }
-        }));
+        violations.extend(dataflow::collect(
+            &function.cfg,
+            &Masks::default(),
+            |block, masks, violations| {
+                for index in function.cfg[block].insts {
+                    masks.advance(function, query, index, violations);
+                }
+                if matches!(function.cfg[block].exit, Exit::Call(_)) {
+                    *masks = Masks::default();
+                }
+            },
+        ));
     }
 }
 
@@ -50,37 +55,37 @@ impl Masks {
         &mut self,
         function: &Function,
         query: &Query<'_>,
-        index: usize,
-        faults: &mut Vec<Fault>,
+        index: InstId,
+        violations: &mut Vec<Violation>,
     ) {
-        let step = &function.steps[index];
-        if let Some(wait) = step.wait {
+        let inst = &function[index];
+        if let Some(wait) = inst.wait {
             self.unsettled.wait(&wait);
         }
-        if step.drains(Counter::SaSdst) {
+        if inst.drains(Counter::SaSdst) {
             self.fresh = 0;
         }
-        let [read, written] = scalars::used_by(function, step);
-        if step.is(Class::SALU | Class::VALU) && self.unsettled.all() & read != 0 {
-            self.report(function, query, index, read, faults);
+        let [read, written] = scalars::used_by(function, inst);
+        if inst.is(Class::SALU | Class::VALU) && self.unsettled.all() & read != 0 {
+            self.report(function, query, index, read, violations);
         }
         self.certain &= self.unsettled.by_salu;
 
-        if step.is(Class::VALU) {
+        if inst.is(Class::VALU) {
             let is_named_scalar = |registers: Registers, role| {
                 registers.overlaps(Registers::SCALARS) && role != Role::Implicit
             };
-            if function.reads(step).any(|read| is_named_scalar(read.registers, read.role))
-                || step.instruction.literal().is_some()
+            if function.reads(inst).any(|read| is_named_scalar(read.registers, read.role))
+                || inst.instruction.literal().is_some()
             {
                 self.fresh = 0;
             }
             self.unsettled.by_valu |= written & self.read;
-        } else if step.is(Class::SALU) {
+        } else if inst.is(Class::SALU) {
             self.unsettled.by_salu |= written & self.read;
             self.certain |= written & self.fresh;
         }
-        let mask = function.registers(step, Role::Mask).map_or(0, scalars::among);
+        let mask = function.registers(inst, Role::Mask).map_or(0, scalars::among);
         self.read = self.read & !written | mask;
         self.fresh = self.fresh & !written | mask;
     }
@@ -89,9 +94,9 @@ impl Masks {
         &mut self,
         function: &Function,
         query: &Query<'_>,
-        index: usize,
+        index: InstId,
         read: Scalars,
-        faults: &mut Vec<Fault>,
+        violations: &mut Vec<Violation>,
     ) {
         let needed = Unsettled {
             by_salu: self.unsettled.by_salu & read,
@@ -102,12 +107,14 @@ impl Masks {
         if query.wants(MASK_WRITE, severity) {
             let writer =
                 scalars::nearest_writer(function, index, Class::SALU | Class::VALU, needed.all());
-            let fault = Fault::new(MASK_WRITE, severity, index, Remedy::Wait(needed.remedy()));
-            let producer = writer.map(|(writer, _)| Place::here(writer));
-            let fault = Fault { producer, ..fault.through(scalars::first_run(needed.all())) };
-            let stays = (query.stays)(&fault);
-            faults.push(fault);
-            if stays {
+            let violation =
+                Violation::new(MASK_WRITE, severity, index, Remedy::Wait(needed.remedy()));
+            let producer = writer.map(|(writer, _)| InstRef::here(writer));
+            let violation =
+                Violation { producer, ..violation.through(scalars::first_run(needed.all())) };
+            let is_unrepaired = (query.is_unrepaired)(&violation);
+            violations.push(violation);
+            if is_unrepaired {
                 return;
             }
         }

@@ -8,7 +8,6 @@ mod index;
 mod mask_write;
 mod overlap;
 mod partial_forward;
-mod register_set;
 mod row;
 mod scalar_marks;
 mod scalars;
@@ -19,12 +18,14 @@ mod walk;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use index_vec::IndexVec;
+
 pub(crate) use self::adjacent::BAD_BRANCH_OFFSET;
-use self::index::{Ends, Index, Rows};
-use self::walk::{Code, Open, Progress, Walker};
-use super::fault::Place;
-use super::{Fault, Query, Severity};
-use crate::lift::{Exit, Function, Program};
+use self::index::{Ends, HazardMask, Index};
+use self::walk::{Frame, Open, Progress, Walker};
+use super::violation::InstRef;
+use super::{Query, Severity, Violation};
+use crate::ir::{BlockId, Exit, Function, Program};
 
 type Returned = Arc<[(Open, Progress)]>;
 
@@ -49,16 +50,16 @@ impl Hazards {
         program: &Program<'_>,
         function: &Function,
         query: &Query<'_>,
-    ) -> Vec<Fault> {
-        let ends = self.index.ends_of_all(&function.steps);
-        let code = Code { function, ends: &ends, called: None };
+    ) -> Vec<Violation> {
+        let ends = self.index.ends_of_all(&function.insts.raw);
+        let code = Frame { function, ends: &ends, called: None };
         let mut walker = Walker::new(program, &self.index, query);
         self.walk_all(&mut walker, code);
         if query.level <= Severity::Warning {
             self.walk_from_returns(&mut walker, code);
         }
 
-        let mut faults = walker.faults;
+        let mut violations = walker.violations;
         for check in [
             adjacent::check,
             soft_clause::check,
@@ -66,45 +67,50 @@ impl Hazards {
             partial_forward::check,
             scalar_marks::check,
         ] {
-            check(function, query, &mut faults);
+            check(function, query, &mut violations);
         }
-        let staying: Vec<Fault> = faults.extract_if(.., |fault| (query.stays)(fault)).collect();
-        let mut faults = overlap::remove_overlap(function, faults);
-        faults.extend(staying);
-        faults
+        let staying: Vec<Violation> =
+            violations.extract_if(.., |violation| (query.is_unrepaired)(violation)).collect();
+        let mut violations = overlap::remove_overlap(function, violations);
+        violations.extend(staying);
+        violations
     }
 
     /// For each block, those of the rows `produced` that may find a consumer after it.
-    fn consumed_beyond(&self, code: Code<'_>, produced: Rows) -> Vec<Rows> {
-        let Code { function, ends, .. } = code;
+    fn consumed_beyond(
+        &self,
+        code: Frame<'_>,
+        produced: HazardMask,
+    ) -> IndexVec<BlockId, HazardMask> {
+        let Frame { function, ends, .. } = code;
         // In postorder only the target of a back edge is still unknown, and it may consume anything.
-        let [mut from_start, mut beyond] = [(); 2].map(|()| vec![Rows::MAX; function.blocks.len()]);
-        for &block in function.order.iter().rev() {
-            if function.blocks[block].exit == Exit::Local {
-                let successors = function.successors(block).iter();
+        let [mut from_start, mut beyond] = [(); 2].map(|()| function.cfg.table(HazardMask::MAX));
+        for &block in function.cfg.order.iter().rev() {
+            if function.cfg[block].exit == Exit::Local {
+                let successors = function.cfg.successors(block).iter();
                 beyond[block] = successors.fold(0, |all, &next| all | from_start[next]);
             }
-            let steps = function.blocks[block].steps.clone();
-            let (steps, ends) = (&function.steps[steps.clone()], &ends[steps]);
-            from_start[block] = self.index.worth_walking(produced, steps, ends, beyond[block]);
+            let insts = function.cfg[block].insts;
+            let (insts, ends) = (&function[insts], &ends[insts.indices()]);
+            from_start[block] = self.index.worth_walking(produced, insts, ends, beyond[block]);
         }
         beyond
     }
 
-    fn walk_all<'a>(&self, walker: &mut Walker<'a>, code: Code<'a>) {
-        let Code { function, ends, .. } = code;
+    fn walk_all<'a>(&self, walker: &mut Walker<'a>, code: Frame<'a>) {
+        let Frame { function, ends, .. } = code;
         let all = ends.iter().copied().fold(Ends::default(), Ends::or);
         // A row that cannot be broken here matters only if its hazard can get out.
-        let is_closed = function.blocks.iter().all(|block| block.exit == Exit::Local);
+        let is_closed = function.cfg.exits().all(|exit| exit == Exit::Local);
         let breakable = all.consumes & self.index.possible_among(function.classes);
-        let wanted = all.produces & if is_closed { breakable } else { Rows::MAX };
+        let wanted = all.produces & if is_closed { breakable } else { HazardMask::MAX };
         if wanted == 0 {
             return;
         }
         let beyond = self.consumed_beyond(code, wanted);
-        for &block in &function.order {
-            let range = function.blocks[block].steps.clone();
-            let (steps, ends) = (&function.steps[range.clone()], &ends[range.clone()]);
+        for &block in &function.cfg.order {
+            let range = function.cfg[block].insts;
+            let (insts, ends) = (&function[range], &ends[range.indices()]);
             let mut next = 0;
             while let Some(skipped) = ends[next..].iter().position(|it| it.produces & wanted != 0) {
                 let producer = next + skipped;
@@ -112,7 +118,7 @@ impl Hazards {
                 let produced = ends[producer].produces & wanted;
                 let mut rows = self.index.worth_walking(
                     produced,
-                    &steps[next..],
+                    &insts[next..],
                     &ends[next..],
                     beyond[block],
                 );
@@ -129,17 +135,17 @@ impl Hazards {
         }
     }
 
-    fn walk_from_returns<'a>(&self, walker: &mut Walker<'a>, code: Code<'a>) {
-        for &block in &code.function.order {
-            let Exit::Call(Some(address)) = code.function.blocks[block].exit else { continue };
+    fn walk_from_returns<'a>(&self, walker: &mut Walker<'a>, code: Frame<'a>) {
+        for &block in &code.function.cfg.order {
+            let Exit::Call(Some(address)) = code.function.cfg[block].exit else { continue };
             for (address, callee) in walker.program.callees_from([address], Exit::tail_callee) {
                 for &(open, progress) in self.left_open(walker, address, callee).iter() {
-                    let producer = Place { callee: Some(address), ..open.producer };
-                    for &next in code.function.successors(block) {
-                        let first = code.function.blocks[next].steps.start;
+                    let producer = InstRef { callee: Some(address), ..open.producer };
+                    for &next in code.function.cfg.successors(block) {
+                        let first = code.function.cfg[next].insts.start;
                         walker.walk(
                             Open { producer, ..open },
-                            &callee.steps[producer.step],
+                            &callee[producer.inst],
                             code,
                             next,
                             first,
@@ -156,10 +162,10 @@ impl Hazards {
         if let Some(returned) = known().get(&address) {
             return returned.clone();
         }
-        let ends = self.index.ends_of_all(&function.steps);
+        let ends = self.index.ends_of_all(&function.insts.raw);
         let query = caller.query.leaving(&|_| false);
         let mut walker = Walker::new(caller.program, &self.index, &query);
-        self.walk_all(&mut walker, Code { function, ends: &ends, called: None });
+        self.walk_all(&mut walker, Frame { function, ends: &ends, called: None });
         known().entry(address).or_insert(walker.returned.into()).clone()
     }
 }

@@ -1,57 +1,67 @@
-//! Drops the faults that another's repair mends too, so that one missing nop is one finding.
+//! Drops the violations that another's repair mends too, so that one missing nop is one finding.
 
 use std::cmp::Reverse;
 
-use crate::lift::Function;
-use crate::rules::{Fault, Remedy};
+use crate::ir::{Function, InstId};
+use crate::rules::{Remedy, Violation};
 
 /// No distance is longer, so no repair further back needs a look.
-const MOST_EARLIER_FAULTS: usize = 32;
+const MAX_EARLIER_VIOLATIONS: usize = 32;
 
-pub(super) fn remove_overlap(function: &Function, mut faults: Vec<Fault>) -> Vec<Fault> {
-    faults.sort_by_key(|fault| {
-        (fault.step, Reverse(fault.severity), Reverse(padding(fault)), Reverse(fault.producer))
+pub(super) fn remove_overlap(
+    function: &Function,
+    mut violations: Vec<Violation>,
+) -> Vec<Violation> {
+    violations.sort_by_key(|violation| {
+        (
+            violation.inst,
+            Reverse(violation.severity),
+            Reverse(padding(violation)),
+            Reverse(violation.producer),
+        )
     });
-    let mut kept: Vec<Fault> = Vec::new();
-    for mut fault in faults {
-        let earlier = kept.iter().rev().take(MOST_EARLIER_FAULTS);
-        let helps = |earlier: &&Fault| {
-            earlier.severity >= fault.severity && is_on_every_path(function, earlier.step, &fault)
+    let mut kept: Vec<Violation> = Vec::new();
+    for mut violation in violations {
+        let earlier = kept.iter().rev().take(MAX_EARLIER_VIOLATIONS);
+        let helps = |earlier: &&Violation| {
+            earlier.severity >= violation.severity
+                && is_on_every_path(function, earlier.inst, &violation)
         };
         let left = earlier
             .filter(helps)
-            .try_fold(fault.remedy.clone(), |left, earlier| left_after(left, &earlier.remedy));
+            .try_fold(violation.remedy.clone(), |left, earlier| left_after(left, &earlier.remedy));
         let is_repeat = kept.last().is_some_and(|last| {
-            (last.step, last.rule) == (fault.step, fault.rule) && last.remedy == Remedy::None
+            (last.inst, last.rule) == (violation.inst, violation.rule)
+                && last.remedy == Remedy::Manual
         });
         if let Some(left) = left.filter(|_| !is_repeat) {
-            fault.remedy = left;
-            kept.push(fault);
+            violation.remedy = left;
+            kept.push(violation);
         }
     }
     kept
 }
 
-fn padding(fault: &Fault) -> (u8, u8) {
-    match fault.remedy {
+fn padding(violation: &Violation) -> (u8, u8) {
+    match violation.remedy {
         Remedy::VectorNops(count) => (count, count),
         Remedy::Nops(count) => (0, count),
         _ => (0, 0),
     }
 }
 
-/// Whether what goes before `step` lies between the fault's producer and its consumer.
-fn is_on_every_path(function: &Function, step: usize, fault: &Fault) -> bool {
-    if step == fault.step {
+/// Whether what goes before `inst` lies between the violation's producer and its consumer.
+fn is_on_every_path(function: &Function, inst: InstId, violation: &Violation) -> bool {
+    if inst == violation.inst {
         return true;
     }
-    let Some(producer) = fault.producer else { return false };
-    let block = function.block_of(step);
-    let is_in_block = producer.callee.is_none() && function.block_of(producer.step) == block;
-    if is_in_block && producer.step < fault.step {
-        producer.step < step
+    let Some(producer) = violation.producer else { return false };
+    let block = function.cfg.block_of(inst);
+    let is_in_block = producer.callee.is_none() && function.cfg.block_of(producer.inst) == block;
+    if is_in_block && producer.inst < violation.inst {
+        producer.inst < inst
     } else {
-        function.block_of(fault.step) == block
+        function.cfg.block_of(violation.inst) == block
     }
 }
 

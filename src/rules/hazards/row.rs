@@ -5,7 +5,7 @@
 
 use wavemend_decoder::{Access, Class, Counter, Registers, Role, Wait};
 
-use crate::lift::{Step, Touches, union};
+use crate::ir::{Inst, RegGroups, union};
 use crate::rules::targets::{EVERY, Targets};
 use crate::rules::{Remedy, Rule, Severity};
 
@@ -21,7 +21,7 @@ pub(super) const KEEPING_LANES: Class = union(&[Class::WRITELANE, Class::PERMLAN
 pub(super) struct Side {
     pub any: Class,
     pub none: Class,
-    pub when: Option<fn(&Step) -> bool>,
+    pub when: Option<fn(&Inst) -> bool>,
     pub operands: Option<Operands>,
 }
 
@@ -45,7 +45,7 @@ impl Operands {
         !self.reads
     }
 
-    pub(super) fn may_be_in(&self, touches: Touches) -> bool {
+    pub(super) fn may_be_in(&self, touches: RegGroups) -> bool {
         self.reads && touches.may_read(self.within) || self.writes && touches.may_write(self.within)
     }
 }
@@ -71,7 +71,7 @@ impl Side {
         Self { none: self.none.union(class), ..self }
     }
 
-    pub(super) const fn when(self, test: fn(&Step) -> bool) -> Self {
+    pub(super) const fn when(self, test: fn(&Inst) -> bool) -> Self {
         Self { when: Some(test), ..self }
     }
 
@@ -109,8 +109,8 @@ impl Side {
 
 /// A producer and a consumer that a row is asked about.
 pub(super) struct Pair<'a> {
-    pub producer: &'a Step,
-    pub consumer: &'a Step,
+    pub producer: &'a Inst,
+    pub consumer: &'a Inst,
     /// The operands that overlap, if the row links any.
     pub operands: Option<(Access, Access)>,
     /// Whether the row's marker lies between them.
@@ -163,12 +163,12 @@ pub(super) enum Clock {
 }
 
 impl Clock {
-    pub(super) fn ticks(self, step: &Step) -> u8 {
+    pub(super) fn ticks(self, inst: &Inst) -> u8 {
         match self {
-            Self::WaitStates => step.wait_states,
-            Self::Valus => step.is(Class::VALU).into(),
-            Self::ScalarWrites => (step.is(Class::VALU | Class::SALU)
-                && step.touches.may_write(Registers::SCALARS))
+            Self::WaitStates => inst.wait_states,
+            Self::Valus => inst.is(Class::VALU).into(),
+            Self::ScalarWrites => (inst.is(Class::VALU | Class::SALU)
+                && inst.groups.may_write(Registers::SCALARS))
             .into(),
             Self::Stopped => 0,
         }
@@ -184,7 +184,7 @@ impl Clock {
     }
 }
 
-pub(super) struct Row {
+pub(super) struct Hazard {
     pub rule: &'static Rule,
     /// Narrows the rule's targets.
     pub targets: Targets,
@@ -198,10 +198,10 @@ pub(super) struct Row {
     pub reach: u8,
     pub needed: Option<fn(&Pair<'_>) -> Needed>,
     /// Instructions whose presence between the two matters to `needed` or `ended_by`.
-    pub marker: Option<fn(&Step) -> bool>,
+    pub marker: Option<fn(&Inst) -> bool>,
     /// If not empty, the hazard needs an instruction with one of these flags between the two.
     pub between: Class,
-    /// Given each step after the producer as the pair's consumer.
+    /// Given each instruction after the producer as the pair's consumer.
     pub ended_by: Option<fn(&Pair<'_>) -> bool>,
     /// Otherwise the distance is padded.
     pub remedy: Option<fn(&Pair<'_>) -> Remedy>,
@@ -216,8 +216,8 @@ pub(super) const fn row(
     producer: Side,
     consumer: Side,
     wait_states: u8,
-) -> Row {
-    Row {
+) -> Hazard {
+    Hazard {
         rule,
         targets: EVERY,
         severity: Severity::Error,
@@ -242,11 +242,11 @@ pub(super) const fn until(
     producer: Side,
     consumer: Side,
     ended_by: fn(&Pair<'_>) -> bool,
-) -> Row {
+) -> Hazard {
     row(rule, producer, consumer, 1).counting(Clock::Stopped).ended_by(ended_by)
 }
 
-impl Row {
+impl Hazard {
     pub(super) const fn on(self, targets: Targets) -> Self {
         Self { targets, ..self }
     }
@@ -275,7 +275,7 @@ impl Row {
         Self { needed: Some(needed), ..self }
     }
 
-    pub(super) const fn marked_by(self, marker: fn(&Step) -> bool) -> Self {
+    pub(super) const fn marked_by(self, marker: fn(&Inst) -> bool) -> Self {
         Self { marker: Some(marker), ..self }
     }
 
@@ -287,8 +287,8 @@ impl Row {
         self.marker.is_some() || !self.between.is_empty()
     }
 
-    pub(super) fn is_marked_by(&self, step: &Step) -> bool {
-        step.is(self.between) || self.marker.is_some_and(|marker| marker(step))
+    pub(super) fn is_marked_by(&self, inst: &Inst) -> bool {
+        inst.is(self.between) || self.marker.is_some_and(|marker| marker(inst))
     }
 
     pub(super) const fn ended_by(self, test: fn(&Pair<'_>) -> bool) -> Self {

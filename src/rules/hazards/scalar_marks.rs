@@ -5,11 +5,12 @@ use std::collections::HashSet;
 use wavemend_decoder::{Class, Counter, Operation, Registers, WaveSize};
 
 use super::scalars::{self, Scalars, Unsettled, VCC};
-use crate::lift::dataflow::{self, Lattice};
-use crate::lift::{Exit, Function, Step};
-use crate::rules::fault::Place;
+use crate::analysis::dataflow;
+use crate::analysis::dataflow::Lattice;
+use crate::ir::{Exit, Function, Inst, InstId, InstRange};
 use crate::rules::registry::{SGPR_SALU_WRITE, SGPR_VALU_WRITE};
-use crate::rules::{Fault, Query, Remedy, Severity};
+use crate::rules::violation::InstRef;
+use crate::rules::{Query, Remedy, Severity, Violation};
 
 const EVEN: Scalars = Scalars::MAX / 3;
 /// ACO takes an SALU's write for done after this many others, and one more for a VALU reader.
@@ -33,14 +34,14 @@ impl Lattice for Marked {
 }
 
 impl Marked {
-    fn advance(&mut self, function: &Function, index: usize, exit: Exit, read: Scalars) {
-        let step = &function.steps[index];
-        if step.is(Class::VALU) {
+    fn advance(&mut self, function: &Function, index: InstId, exit: Exit, read: Scalars) {
+        let inst = &function[index];
+        if inst.is(Class::VALU) {
             let pairs = (read | read >> 1) & EVEN;
             self.0 |= pairs | pairs << 1;
         } else if matches!(exit, Exit::Call(_)) {
             self.0 = Scalars::MAX;
-        } else if step.operation == Operation::DsNop && ends_flush(function, index) {
+        } else if inst.operation == Operation::DsNop && ends_flush(function, index) {
             self.0 = 0;
         }
     }
@@ -52,25 +53,25 @@ struct Marks {
 }
 
 /// A read of a marked register can also settle a write, so the marks are found first.
-pub(super) fn check(function: &Function, query: &Query<'_>, faults: &mut Vec<Fault>) {
+pub(super) fn check(function: &Function, query: &Query<'_>, violations: &mut Vec<Violation>) {
     if ![SGPR_SALU_WRITE, SGPR_VALU_WRITE].iter().any(|rule| query.wants(rule, Severity::Error)) {
         return;
     }
     let entry = Marked(if function.is_entry_point() { 0 } else { Scalars::MAX });
-    let marked = dataflow::solve(function, &entry, |block, marked| {
-        for (index, exit) in function.steps_of(block) {
-            let [read, _] = scalars::used_by(function, &function.steps[index]);
+    let marked = dataflow::forward(&function.cfg, &entry, |block, marked| {
+        for (index, exit) in function.cfg.insts_with_exits(block) {
+            let [read, _] = scalars::used_by(function, &function[index]);
             marked.advance(function, index, exit, read);
         }
     });
-    faults.extend(dataflow::collect(
-        function,
+    violations.extend(dataflow::collect(
+        &function.cfg,
         &Unsettled::default(),
-        |block, unsettled, faults| {
+        |block, unsettled, violations| {
             let mut marks =
                 Marks { marked: marked[block].unwrap_or_default(), unsettled: *unsettled };
-            for (index, exit) in function.steps_of(block) {
-                marks.advance(function, query, index, exit, faults);
+            for (index, exit) in function.cfg.insts_with_exits(block) {
+                marks.advance(function, query, index, exit, violations);
             }
             *unsettled = marks.unsettled;
         },
@@ -82,23 +83,23 @@ impl Marks {
         &mut self,
         function: &Function,
         query: &Query<'_>,
-        index: usize,
+        index: InstId,
         exit: Exit,
-        faults: &mut Vec<Fault>,
+        violations: &mut Vec<Violation>,
     ) {
-        let step = &function.steps[index];
-        if step.is(Class::SMEM | Class::BUFFER | Class::IMAGE) {
+        let inst = &function[index];
+        if inst.is(Class::SMEM | Class::BUFFER | Class::IMAGE) {
             self.unsettled = Unsettled::default();
-        } else if let Some(wait) = step.wait {
+        } else if let Some(wait) = inst.wait {
             self.unsettled.wait(&wait);
         }
-        let [read, written] = scalars::used_by(function, step);
-        let is_alu = step.is(Class::SALU | Class::VALU);
+        let [read, written] = scalars::used_by(function, inst);
+        let is_alu = inst.is(Class::SALU | Class::VALU);
         if is_alu && self.unsettled.all() != 0 {
             // The next function knows nothing of our writes.
-            let needed = if exit == Exit::Local { self.read(step, read) } else { self.unsettled };
+            let needed = if exit == Exit::Local { self.read(inst, read) } else { self.unsettled };
             if needed.all() != 0 {
-                self.report(function, query, index, needed, faults);
+                self.report(function, query, index, needed, violations);
             }
         }
         self.marked.advance(function, index, exit, read);
@@ -106,7 +107,7 @@ impl Marks {
         let written = if is_alu { written & self.marked.0 } else { 0 };
         let Unsettled { by_salu, by_valu } = &mut self.unsettled;
         let (own, other) =
-            if step.is(Class::VALU) { (by_valu, by_salu) } else { (by_salu, by_valu) };
+            if inst.is(Class::VALU) { (by_valu, by_salu) } else { (by_salu, by_valu) };
         *own |= written;
         if written & VCC != 0 {
             *own |= VCC;
@@ -114,10 +115,10 @@ impl Marks {
         }
     }
 
-    /// The writes that must be settled before `step` reads these registers.
-    fn read(&mut self, step: &Step, read: Scalars) -> Unsettled {
+    /// The writes that must be settled before `inst` reads these registers.
+    fn read(&mut self, inst: &Inst, read: Scalars) -> Unsettled {
         let read = read & self.marked.0;
-        if step.is(Class::SALU) {
+        if inst.is(Class::SALU) {
             // The SALU waits for every VALU write when it needs one.
             let waited = [VCC, !VCC].into_iter().filter(|group| read & group != 0);
             self.unsettled.by_valu &= !waited.fold(0, |all, group| all | group);
@@ -129,9 +130,9 @@ impl Marks {
         &mut self,
         function: &Function,
         query: &Query<'_>,
-        index: usize,
+        index: InstId,
         needed: Unsettled,
-        faults: &mut Vec<Fault>,
+        violations: &mut Vec<Violation>,
     ) {
         let parts = [
             (SGPR_SALU_WRITE, Class::SALU, Unsettled { by_valu: 0, ..needed }),
@@ -139,7 +140,7 @@ impl Marks {
         ];
         for (rule, unit, part) in parts.into_iter().filter(|part| part.2.all() != 0) {
             let writer = scalars::nearest_writer(function, index, unit, part.all());
-            let settling = SETTLING_SALUS + usize::from(function.steps[index].is(Class::VALU));
+            let settling = SETTLING_SALUS + usize::from(function[index].is(Class::VALU));
             let is_disputed = if unit == Class::SALU {
                 writer.is_some_and(|(_, between)| between >= settling)
             } else {
@@ -147,12 +148,13 @@ impl Marks {
             };
             let severity = if is_disputed { Severity::Warning } else { Severity::Error };
             if query.wants(rule, severity) {
-                let fault = Fault::new(rule, severity, index, Remedy::Wait(part.remedy()));
-                let producer = writer.map(|(writer, _)| Place::here(writer));
-                let fault = Fault { producer, ..fault.through(scalars::first_run(part.all())) };
-                let stays = (query.stays)(&fault);
-                faults.push(fault);
-                if stays {
+                let violation = Violation::new(rule, severity, index, Remedy::Wait(part.remedy()));
+                let producer = writer.map(|(writer, _)| InstRef::here(writer));
+                let violation =
+                    Violation { producer, ..violation.through(scalars::first_run(part.all())) };
+                let is_unrepaired = (query.is_unrepaired)(&violation);
+                violations.push(violation);
+                if is_unrepaired {
                     continue;
                 }
             }
@@ -170,36 +172,37 @@ impl Marks {
 /// the group. ACO holds that any vector memory access does, and any SALU that uses the group.
 fn is_interlocked(
     function: &Function,
-    reader: usize,
+    reader: InstId,
     written: Scalars,
     (counter, group): (Counter, Registers),
 ) -> bool {
     let written = written & if counter == Counter::VaVcc { VCC } else { !VCC };
-    let mut pending: Vec<usize> = function.steps_before(reader).filter(|_| written != 0).collect();
+    let mut pending: Vec<InstId> =
+        function.cfg.insts_before(reader).filter(|_| written != 0).collect();
     let mut seen = HashSet::new();
     while let Some(index) = pending.pop() {
-        let step = &function.steps[index];
-        if step.is(Class::VALU) && scalars::used_by(function, step)[1] & written != 0 {
+        let inst = &function[index];
+        if inst.is(Class::VALU) && scalars::used_by(function, inst)[1] & written != 0 {
             return false;
         }
-        let uses_group = function.accesses(step).iter().any(|it| it.registers.overlaps(group));
-        let waits = step.drains(counter)
-            || step.is(Class::VMEM | Class::SMEM)
-            || step.is(Class::SALU) && uses_group;
+        let uses_group = function.accesses(inst).iter().any(|it| it.registers.overlaps(group));
+        let waits = inst.drains(counter)
+            || inst.is(Class::VMEM | Class::SMEM)
+            || inst.is(Class::SALU) && uses_group;
         if !waits && seen.insert(index) {
-            pending.extend(function.steps_before(index));
+            pending.extend(function.cfg.insts_before(index));
         }
     }
     true
 }
 
-/// Whether step `index` is the last of enough `ds_nop` in a row to clear the marks.
-fn ends_flush(function: &Function, index: usize) -> bool {
+/// Whether instruction `index` is the last of enough `ds_nop` in a row to clear the marks.
+fn ends_flush(function: &Function, index: InstId) -> bool {
     let needed = if function.isa.wave_size() == WaveSize::Wave32 { 4 } else { 8 };
-    let first = function.blocks[function.block_of(index)].steps.start;
-    let run = function.steps[first..=index]
+    let first = function.cfg[function.cfg.block_of(index)].insts.start;
+    let run = function[InstRange::new(first, index + 1)]
         .iter()
         .rev()
-        .take_while(|step| step.operation == Operation::DsNop);
+        .take_while(|inst| inst.operation == Operation::DsNop);
     run.take(needed).count() == needed
 }

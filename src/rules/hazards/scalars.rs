@@ -4,15 +4,15 @@ use std::collections::{HashSet, VecDeque};
 
 use wavemend_decoder::{Class, Counter, Registers, Wait};
 
-use crate::lift::dataflow::Lattice;
-use crate::lift::{Function, Step};
+use crate::analysis::dataflow::Lattice;
+use crate::ir::{Function, Inst, InstId};
 
 /// One bit for each scalar register.
 pub(super) type Scalars = u128;
 
 pub(super) const VCC: Scalars = 3 << Registers::VCC.first();
-/// No producer is looked for further back than this many steps.
-const MOST_STEPS: usize = 4096;
+/// No producer is looked for further back than this many instructions.
+const MAX_INSTS: usize = 4096;
 
 /// The SGPRs among `registers`, VCC included. Not M0 or EXEC.
 pub(super) fn among(registers: Registers) -> Scalars {
@@ -20,13 +20,13 @@ pub(super) fn among(registers: Registers) -> Scalars {
     registers.intersection(TRACKED).map_or(0, |run| ((1 << run.count()) - 1) << run.first())
 }
 
-/// The SGPRs that a step reads, and those that it writes.
-pub(super) fn used_by(function: &Function, step: &Step) -> [Scalars; 2] {
+/// The SGPRs that an instruction reads, and those that it writes.
+pub(super) fn used_by(function: &Function, inst: &Inst) -> [Scalars; 2] {
     let mut used = [0; 2];
-    if !step.touches.may_use_sgprs() {
+    if !inst.groups.may_use_sgprs() {
         return used;
     }
-    for access in function.accesses(step) {
+    for access in function.accesses(inst) {
         used[usize::from(access.is_write)] |= among(access.registers);
     }
     used
@@ -81,24 +81,24 @@ impl Lattice for Unsettled {
     }
 }
 
-/// The step of class `unit` before `consumer` that writes one of `scalars` with the fewest SALU
+/// The instruction of class `unit` before `consumer` that writes one of `scalars` with the fewest SALU
 /// operations in between, and their number.
 pub(super) fn nearest_writer(
     function: &Function,
-    consumer: usize,
+    consumer: InstId,
     unit: Class,
     scalars: Scalars,
-) -> Option<(usize, usize)> {
+) -> Option<(InstId, usize)> {
     let mut queue = VecDeque::from([(consumer, 0)]);
     let mut seen = HashSet::new();
-    while let Some((index, between)) = queue.pop_front().filter(|_| seen.len() < MOST_STEPS) {
-        let step = &function.steps[index];
+    while let Some((index, between)) = queue.pop_front().filter(|_| seen.len() < MAX_INSTS) {
+        let inst = &function[index];
         let is_start = seen.is_empty() && index == consumer;
-        if !is_start && step.is(unit) && used_by(function, step)[1] & scalars != 0 {
+        if !is_start && inst.is(unit) && used_by(function, inst)[1] & scalars != 0 {
             return Some((index, between));
         }
-        let is_counted = !is_start && step.is(Class::SALU) && !step.is(Class::SOPP);
-        for earlier in function.steps_before(index).filter(|&earlier| seen.insert(earlier)) {
+        let is_counted = !is_start && inst.is(Class::SALU) && !inst.is(Class::SOPP);
+        for earlier in function.cfg.insts_before(index).filter(|&earlier| seen.insert(earlier)) {
             if is_counted {
                 queue.push_back((earlier, between + 1))
             } else {

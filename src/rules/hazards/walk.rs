@@ -4,18 +4,18 @@ use rustc_hash::FxHashMap;
 use wavemend_decoder::{Access, Counters, Half, Registers};
 
 use super::index::{Ends, Index};
-use super::row::{Clock, Pair, Row, Side, exactly};
-use crate::lift::{Exit, Function, Program, Step};
-use crate::rules::fault::Place;
+use super::row::{Clock, Hazard, Pair, Side, exactly};
+use crate::ir::{BlockId, Exit, Function, Inst, InstId, InstRange, Program};
 use crate::rules::targets::Targets;
-use crate::rules::{Distance, Fault, Query, Remedy, Severity};
+use crate::rules::violation::InstRef;
+use crate::rules::{Distance, Query, Remedy, Severity, Violation};
 
 /// A hazard that one producer has opened.
 #[derive(Clone, Copy)]
 pub(super) struct Open {
     /// The position in the index.
     pub row: usize,
-    pub producer: Place,
+    pub producer: InstRef,
     pub operand: Option<Access>,
 }
 
@@ -35,22 +35,22 @@ impl Progress {
         Self { elapsed: 0, is_marked: false, has_returned: false, own: u64::MAX };
 }
 
-/// A function with the rows that each of its steps may be an end of.
+/// A function with the rows that each of its instructions may be an end of.
 #[derive(Clone, Copy)]
-pub(super) struct Code<'a> {
+pub(super) struct Frame<'a> {
     pub function: &'a Function,
-    /// Empty for a callee, of which a walk sees only a few steps.
+    /// Empty for a callee, of which a walk sees only a few instructions.
     pub ends: &'a [Ends],
-    /// For a callee, its address and the step that calls it.
-    pub called: Option<(u64, usize)>,
+    /// For a callee, its address and the instruction that calls it.
+    pub called: Option<(u64, InstId)>,
 }
 
 /// What a walk knew at the start of a block.
 #[derive(PartialEq, Eq, Hash)]
 struct Visit {
     row: usize,
-    called: Option<(u64, usize)>,
-    block: usize,
+    called: Option<(u64, InstId)>,
+    block: BlockId,
     registers: Option<Registers>,
     /// The producer's, since a wait for them may end the hazard.
     counters: Counters,
@@ -66,56 +66,62 @@ pub(super) struct Walker<'a> {
     pub program: &'a Program<'a>,
     pub index: &'a Index,
     pub query: &'a Query<'a>,
-    pub faults: Vec<Fault>,
+    pub violations: Vec<Violation>,
     /// Hazards still open at a return.
     pub returned: Vec<(Open, Progress)>,
     /// Those of the walk in hand.
     visits: Visits,
     /// Hazards that never pass share theirs: a like producer would find the same consumers.
     endless_visits: Visits,
-    pending: Vec<(Code<'a>, usize, Progress)>,
+    pending: Vec<(Frame<'a>, BlockId, Progress)>,
 }
 
 impl<'a> Walker<'a> {
     pub(super) fn new(program: &'a Program<'a>, index: &'a Index, query: &'a Query<'a>) -> Self {
-        let (faults, returned, visits, endless_visits, pending) = Default::default();
-        Self { program, index, query, faults, returned, visits, endless_visits, pending }
+        let (violations, returned, visits, endless_visits, pending) = Default::default();
+        Self { program, index, query, violations, returned, visits, endless_visits, pending }
     }
 
-    /// Opens each of `row`'s hazards that step `producer` has, and follows it.
-    pub(super) fn walk_from(&mut self, code: Code<'a>, block: usize, producer: usize, row: usize) {
+    /// Opens each of `row`'s hazards that instruction `producer` has, and follows it.
+    pub(super) fn walk_from(
+        &mut self,
+        code: Frame<'a>,
+        block: BlockId,
+        producer: InstId,
+        row: usize,
+    ) {
         let (side, is_linked) = (&self.index.rows[row].producer, self.index.rows[row].is_linked);
-        let step = &code.function.steps[producer];
-        if side.when.is_some_and(|when| !when(step)) {
+        let inst = &code.function[producer];
+        if side.when.is_some_and(|when| !when(inst)) {
             return;
         }
         let mut walk = |operand| {
-            let open = Open { row, producer: Place::here(producer), operand };
-            self.walk(open, step, code, block, producer + 1, Progress::START);
+            let open = Open { row, producer: InstRef::here(producer), operand };
+            self.walk(open, inst, code, block, producer + 1, Progress::START);
         };
         let Some(wanted) = side.operands else { return walk(None) };
-        let operands = code.function.accesses(step).iter().filter(|access| wanted.includes(access));
+        let operands = code.function.accesses(inst).iter().filter(|access| wanted.includes(access));
         operands
             .take(if is_linked { usize::MAX } else { 1 })
             .for_each(|operand| walk(Some(*operand)));
     }
 
-    /// Follows a hazard from step `first`, which may be just past the end of `block`.
+    /// Follows a hazard from instruction `first`, which may be just past the end of `block`.
     pub(super) fn walk(
         &mut self,
         open: Open,
-        producer: &Step,
-        root: Code<'a>,
-        block: usize,
-        first: usize,
+        producer: &Inst,
+        root: Frame<'a>,
+        block: BlockId,
+        first: InstId,
         progress: Progress,
     ) {
-        let (row, first_fault) = (self.index.rows[open.row], self.faults.len());
+        let (row, first_violation) = (self.index.rows[open.row], self.violations.len());
         let Some(progress) = self.scan(
             &open,
             producer,
             root,
-            first..root.function.blocks[block].steps.end,
+            InstRange::new(first, root.function.cfg[block].insts.end),
             progress,
         ) else {
             return;
@@ -145,18 +151,14 @@ impl<'a> Walker<'a> {
                 continue;
             }
             *earliest = progress.elapsed;
-            if let Some(progress) = self.scan(
-                &open,
-                producer,
-                code,
-                code.function.blocks[block].steps.clone(),
-                progress,
-            ) {
+            if let Some(progress) =
+                self.scan(&open, producer, code, code.function.cfg[block].insts, progress)
+            {
                 self.leave(open, root, code, block, progress);
             }
         }
-        // A fault that stays does not answer for another producer's.
-        if self.faults[first_fault..].iter().any(self.query.stays) {
+        // A violation that stays does not answer for another producer's.
+        if self.violations[first_violation..].iter().any(self.query.is_unrepaired) {
             self.endless_visits = Visits::default();
         }
     }
@@ -166,31 +168,31 @@ impl<'a> Walker<'a> {
     fn leave(
         &mut self,
         open: Open,
-        root: Code<'a>,
-        code: Code<'a>,
-        block: usize,
+        root: Frame<'a>,
+        code: Frame<'a>,
+        block: BlockId,
         progress: Progress,
     ) {
-        let ending = &code.function.blocks[block];
+        let ending = &code.function.cfg[block];
         let outlasts_calls = self.index.rows[open.row].outlasts_calls;
         if ending.exit == Exit::Local || outlasts_calls {
-            self.enter(code, code.function.successors(block), progress);
+            self.enter(code, code.function.cfg.successors(block), progress);
         }
         match (ending.exit, code.called) {
             _ if self.query.level > Severity::Warning => {}
             (Exit::Call(Some(address)), None) | (Exit::TailCall(Some(address)), _) => {
                 let Some(function) = self.program.callee(address) else { return };
-                let call = code.called.map_or(ending.steps.end - 1, |(_, call)| call);
-                let callee = Code { function, ends: &[], called: Some((address, call)) };
-                self.enter(callee, &function.entries, progress);
+                let call = code.called.map_or(ending.insts.end - 1, |(_, call)| call);
+                let callee = Frame { function, ends: &[], called: Some((address, call)) };
+                self.enter(callee, &function.cfg.entries, progress);
             }
             (Exit::Return, called) => {
-                let caller = called.map(|(_, call)| root.function.block_of(call));
-                match caller.filter(|&it| matches!(root.function.blocks[it].exit, Exit::Call(_))) {
+                let caller = called.map(|(_, call)| root.function.cfg.block_of(call));
+                match caller.filter(|&it| matches!(root.function.cfg[it].exit, Exit::Call(_))) {
                     Some(_) if outlasts_calls => {}
                     Some(caller) => {
                         let progress = Progress { has_returned: true, ..progress };
-                        self.enter(root, root.function.successors(caller), progress);
+                        self.enter(root, root.function.cfg.successors(caller), progress);
                     }
                     None if open.producer.callee.is_none() => self.returned.push((open, progress)),
                     None => {}
@@ -200,24 +202,25 @@ impl<'a> Walker<'a> {
         }
     }
 
-    fn enter(&mut self, code: Code<'a>, blocks: &[usize], progress: Progress) {
+    fn enter(&mut self, code: Frame<'a>, blocks: &[BlockId], progress: Progress) {
         self.pending.extend(blocks.iter().map(|&block| (code, block, progress)));
     }
 
-    /// Returns the progress after `steps`, unless the hazard is over by then.
+    /// Returns the progress after `insts`, unless the hazard is over by then.
     fn scan(
         &mut self,
         open: &Open,
-        producer: &Step,
-        code: Code<'_>,
-        steps: std::ops::Range<usize>,
+        producer: &Inst,
+        code: Frame<'_>,
+        insts: InstRange,
         mut progress: Progress,
     ) -> Option<Progress> {
         let row = self.index.rows[open.row];
-        for position in steps {
-            let step = &code.function.steps[position];
-            let ends = code.ends.get(position).copied().unwrap_or_else(|| self.index.ends(step));
-            let pair = pair(producer, step, progress, self.query.targets);
+        for position in insts {
+            let inst = &code.function[position];
+            let ends =
+                code.ends.get(position.index()).copied().unwrap_or_else(|| self.index.ends(inst));
+            let pair = pair(producer, inst, progress, self.query.targets);
             if ends.consumes >> open.row & 1 != 0
                 && self.consume(open, code, position, &pair, progress)
             {
@@ -229,8 +232,8 @@ impl<'a> Walker<'a> {
             if ends.produces >> open.row & 1 != 0 {
                 progress.own &= !taken_over(row, open, code.function, &pair);
             }
-            progress.is_marked |= row.is_marked_by(step);
-            progress.elapsed = progress.elapsed.saturating_add(row.clock.ticks(step));
+            progress.is_marked |= row.is_marked_by(inst);
+            progress.elapsed = progress.elapsed.saturating_add(row.clock.ticks(inst));
             let all = open
                 .operand
                 .map_or(u64::MAX, |operand| bits_of(operand.registers, operand.registers));
@@ -241,12 +244,12 @@ impl<'a> Walker<'a> {
         Some(progress)
     }
 
-    /// Reports the step if it comes too early. Returns whether its repair will end the hazard.
+    /// Reports the instruction if it comes too early. Returns whether its repair will end the hazard.
     fn consume(
         &mut self,
         open: &Open,
-        code: Code<'_>,
-        position: usize,
+        code: Frame<'_>,
+        position: InstId,
         pair: &Pair<'_>,
         progress: Progress,
     ) -> bool {
@@ -285,8 +288,8 @@ impl<'a> Walker<'a> {
     fn judge(
         &mut self,
         open: &Open,
-        code: Code<'_>,
-        position: usize,
+        code: Frame<'_>,
+        position: InstId,
         pair: &Pair<'_>,
         progress: Progress,
     ) -> bool {
@@ -315,24 +318,29 @@ impl<'a> Walker<'a> {
             unit: row.clock.unit(),
         };
         let shared = pair.operands.and_then(|(a, b)| a.registers.intersection(b.registers));
-        let fault = Fault {
+        let violation = Violation {
             consumer: code
                 .called
-                .map(|(address, _)| Place { callee: Some(address), step: position }),
+                .map(|(address, _)| InstRef { callee: Some(address), inst: position }),
             producer: Some(open.producer),
             registers: shared.or(open.operand.map(|operand| operand.registers)),
             distance: (row.clock != Clock::Stopped).then_some(distance),
-            ..Fault::new(row.rule, severity, code.called.map_or(position, |(_, call)| call), remedy)
+            ..Violation::new(
+                row.rule,
+                severity,
+                code.called.map_or(position, |(_, call)| call),
+                remedy,
+            )
         };
-        let will_end = severity == row.severity && !(self.query.stays)(&fault);
-        self.faults.push(fault);
+        let will_end = severity == row.severity && !(self.query.is_unrepaired)(&violation);
+        self.violations.push(violation);
         will_end
     }
 }
 
 fn pair<'a>(
-    producer: &'a Step,
-    consumer: &'a Step,
+    producer: &'a Inst,
+    consumer: &'a Inst,
     progress: Progress,
     targets: Targets,
 ) -> Pair<'a> {
@@ -356,13 +364,13 @@ fn bits_of(part: Registers, whole: Registers) -> u64 {
 /// The registers whose hazard the pair's consumer, another producer, answers for from here on. An
 /// MFMA that overwrites a result decides when it is ready, but a WMMA goes on running beside the
 /// next. And one walk is enough for an endless hazard.
-fn taken_over(row: &Row, open: &Open, function: &Function, pair: &Pair<'_>) -> u64 {
-    let step = pair.consumer;
+fn taken_over(row: &Hazard, open: &Open, function: &Function, pair: &Pair<'_>) -> u64 {
+    let inst = pair.consumer;
     let Side { when, operands, .. } = row.producer;
     let is_endless =
-        row.clock == Clock::Stopped && !row.has_marker() && step.counters == pair.producer.counters;
+        row.clock == Clock::Stopped && !row.has_marker() && inst.counters == pair.producer.counters;
     let is_overwritten = row.is_linked && row.clock == Clock::WaitStates && !row.has_marker();
-    if when.is_some_and(|when| !when(step)) {
+    if when.is_some_and(|when| !when(inst)) {
         return 0;
     }
     match (operands, open.operand) {
@@ -372,7 +380,7 @@ fn taken_over(row: &Row, open: &Open, function: &Function, pair: &Pair<'_>) -> u
                     && (access.half == Half::Whole || access.half == produced.half)
             };
             function
-                .accesses(step)
+                .accesses(inst)
                 .iter()
                 .filter(same)
                 .fold(0, |bits, access| bits | bits_of(access.registers, produced.registers))

@@ -6,7 +6,7 @@ const DOT: Side = any(Class::DOT).writing(VECTORS);
 const PERMLANE: Side = any(Class::PERMLANE);
 
 #[rustfmt::skip]
-pub(super) static ROWS: &[Row] = &[
+pub(super) static ROWS: &[Hazard] = &[
     // A run of one dot product may accumulate freely.
     row(DOT_RESULT, DOT, VALU.but_not(Class::MFMA).using(VECTORS), 3).needing(|pair| {
         only_if(!pair.has_one_opcode() || matches!(pair.consumer_role(), Some(Src0 | Src1)), 3)

@@ -3,23 +3,23 @@
 use wavemend_decoder::{Operand, Wait};
 
 use super::terms::*;
-use crate::lift::hardware_register::{Bits, MODE, RegisterWrite, TRAP_STATUS, VSKIP};
+use crate::ir::hardware_register::{Bits, MODE, RegisterWrite, TRAP_STATUS, VSKIP};
 use crate::rules::Remedy;
 
 const SETREG: Side = any(Class::SETREG);
 const GETREG: Side = any(Class::GETREG);
 const DPP: Side = any(Class::DPP);
-const END: Side = any(Class::SOPP).when(|step| step.operation == Operation::End);
+const END: Side = any(Class::SOPP).when(|inst| inst.operation == Operation::End);
 const M0_WRITE: Side = SALU.writing(Registers::M0);
 const MESSAGE_OR_GDS: Side = any_of(&[Class::MESSAGE, Class::TRACE, Class::GDS]);
 const ANY_VECTOR: Side = any_of(&[Class::VALU, Class::VMEM, Class::DS, Class::EXPORT]);
 const WIDE_STORE: Side = VMEM
-    .when(|step| is_wide_store(step) && !has_sgpr_offset(step))
+    .when(|inst| is_wide_store(inst) && !has_sgpr_offset(inst))
     .reading(VECTORS)
     .as_one_of(&[Data]);
 
 #[rustfmt::skip]
-pub(super) static ROWS: &[Row] = &[
+pub(super) static ROWS: &[Hazard] = &[
     row(VALU_SGPR_SMEM, VALU.writing(SCALARS), SMEM.reading(SCALARS), 4),
     // LLVM calls this distance a guess.
     row(SALU_SGPR_SBUFFER, SALU.writing(SCALARS), any(Class::SCALAR_BUFFER).reading(SCALARS), 4).warning(),
@@ -42,16 +42,16 @@ pub(super) static ROWS: &[Row] = &[
     row(VCC_ALIAS, VALU.writing(VCC), VALU.reading(VCC).as_one_of(&[Src0, Src1, Src2]), 1).note(),
 
     row(SETREG_GETREG, SETREG, GETREG, 2).needing(|pair| only_if(names_one_register(pair), 2)),
-    row(SETREG_GETREG, SALU.when(|step| step.operation == Operation::SetVskip),
-        GETREG.when(|step| Bits::is_named(step, MODE)), 2).warning(),
+    row(SETREG_GETREG, SALU.when(|inst| inst.operation == Operation::SetVskip),
+        GETREG.when(|inst| Bits::is_named(inst, MODE)), 2).warning(),
     row(SETREG_SETREG, SETREG, SETREG, 2).needing(|pair| match names_one_register(pair) {
         true if pair.targets.meets(GFX6.to(GFX7)) => Needed { least: 1, most: 2 },
         is_same => only_if(is_same, 2),
     }),
-    row(SETREG_VSKIP, SETREG.when(|step| RegisterWrite::of(step).is_some_and(|write| write.covers(VSKIP))),
+    row(SETREG_VSKIP, SETREG.when(|inst| RegisterWrite::of(inst).is_some_and(|write| write.covers(VSKIP))),
         ANY_VECTOR, 2).warning(),
-    row(SETREG_RFE, SETREG.when(|step| Bits::is_named(step, TRAP_STATUS)),
-        SALU.when(|step| step.operation == Operation::ReturnFromTrap), 1),
+    row(SETREG_RFE, SETREG.when(|inst| Bits::is_named(inst, TRAP_STATUS)),
+        SALU.when(|inst| inst.operation == Operation::ReturnFromTrap), 1),
 
     row(M0_MESSAGE, M0_WRITE, MESSAGE_OR_GDS, 1).on(GFX8.to(GFX9)),
     row(M0_MESSAGE, M0_WRITE, MESSAGE_OR_GDS, 1).on(GFX6.to(GFX7)).warning(),
@@ -63,7 +63,7 @@ pub(super) static ROWS: &[Row] = &[
     row(WIDE_STORE_DATA, WIDE_STORE, VALU.writing(VECTORS), 2).on(GFX94X),
     row(WIDE_STORE_DATA, WIDE_STORE, VMEM_OR_DS.writing(VECTORS), 1).note(),
     row(WIDE_STORE_SOFFSET,
-        any(Class::BUFFER).when(|step| is_wide_store(step) && has_sgpr_offset(step)).reading(VECTORS).as_one_of(&[Data]),
+        any(Class::BUFFER).when(|inst| is_wide_store(inst) && has_sgpr_offset(inst)).reading(VECTORS).as_one_of(&[Data]),
         VALU.writing(VECTORS), 1),
 
     row(VGPR_DPP, VALU.writing(VGPRS), DPP.reading(VGPRS).as_one_of(&[Src0]), 2),
@@ -73,7 +73,7 @@ pub(super) static ROWS: &[Row] = &[
 
     // The wait that must follow it is one of the two.
     row(GDS_ORDERED, any(Class::GWS), END, 2).warning(),
-    until(SCALAR_STORE_FLUSH, SMEM.but_not(Class::ATOMIC).when(|step| step.is(Class::STORE)), END,
+    until(SCALAR_STORE_FLUSH, SMEM.but_not(Class::ATOMIC).when(|inst| inst.is(Class::STORE)), END,
         |pair| pair.consumer.is(Class::SCALAR_WRITEBACK))
         .outlasting_calls()
         .repaired_by(|pair| Remedy::Insert(Wait::NONE, pair.consumer.isa().scalar_writeback().into_iter().collect())),
@@ -84,15 +84,15 @@ fn names_one_register(pair: &Pair<'_>) -> bool {
 }
 
 /// More than 64 bits of data. An image with a 256-bit descriptor is exempt.
-fn is_wide_store(step: &Step) -> bool {
-    let width = |role| match step.instruction.operand(role) {
+fn is_wide_store(inst: &Inst) -> bool {
+    let width = |role| match inst.instruction.operand(role) {
         Some(Operand::Registers(registers)) => registers.count(),
         _ => 0,
     };
-    step.is(Class::STORE) && width(Data) > 2 && !(step.is(Class::IMAGE) && width(Base) == 8)
+    inst.is(Class::STORE) && width(Data) > 2 && !(inst.is(Class::IMAGE) && width(Base) == 8)
 }
 
-fn has_sgpr_offset(step: &Step) -> bool {
-    step.is(Class::BUFFER)
-        && matches!(step.instruction.operand(Offset), Some(Operand::Registers(_)))
+fn has_sgpr_offset(inst: &Inst) -> bool {
+    inst.is(Class::BUFFER)
+        && matches!(inst.instruction.operand(Offset), Some(Operand::Registers(_)))
 }

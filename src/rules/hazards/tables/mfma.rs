@@ -16,7 +16,7 @@ const OVERWRITES: Side =
     any_of(&[Class::VALU, Class::VMEM, Class::DS]).but_not(Class::MFMA).writing(VECTORS);
 
 #[rustfmt::skip]
-pub(super) static ROWS: &[Row] = &[
+pub(super) static ROWS: &[Hazard] = &[
     row(MFMA908_C, RESULT, READS_C, 2).needing(|pair| only_if(!pair.has_identical_operands(), 2)),
     row(MFMA908_AB, RESULT, READS_AB, 4),
     row(MFMA908_ACC_READ, RESULT, ACC_READ.reading(AGPRS), 18).needing(|pair| exactly(by_size(pair, [4, 10, 18]))),
@@ -101,10 +101,10 @@ enum Unit {
 }
 
 impl Unit {
-    fn of(step: &Step) -> Self {
-        match step.is(Class::DGEMM) {
+    fn of(inst: &Inst) -> Self {
+        match inst.is(Class::DGEMM) {
             true => Self::Double,
-            false if step.is(Class::XDL) => Self::Xdl,
+            false if inst.is(Class::XDL) => Self::Xdl,
             false => Self::Single,
         }
     }

@@ -6,9 +6,9 @@ mod mfma;
 mod rdna;
 mod wmma;
 
-use super::row::Row;
+use super::row::Hazard;
 
-pub(super) fn all() -> impl Iterator<Item = &'static Row> {
+pub(super) fn all() -> impl Iterator<Item = &'static Hazard> {
     [gcn::ROWS, cdna::ROWS, mfma::ROWS, rdna::ROWS, wmma::ROWS].into_iter().flatten()
 }
 
@@ -18,7 +18,7 @@ mod terms {
     pub(super) use wavemend_decoder::{Class, Operation, Registers};
 
     pub(super) use super::super::row::*;
-    pub(super) use crate::lift::Step;
+    pub(super) use crate::ir::Inst;
     pub(super) use crate::rules::registry::*;
     pub(super) use crate::rules::targets::*;
 

@@ -11,7 +11,7 @@ const READS_INDEX: Side = any(Class::SPARSE).reading(VGPRS).as_one_of(&[Index]);
 const OTHER_VALU: Side = VALU.but_not(Class::WMMA);
 
 #[rustfmt::skip]
-pub(super) static ROWS: &[Row] = &[
+pub(super) static ROWS: &[Hazard] = &[
     row(WMMA_AB, RESULT, READS_AB, 1).counting(Clock::Valus),
     row(WMMA_AB, RESULT, READS_INDEX, 1).counting(Clock::Valus),
     beside(RESULT, OTHER_VALU.using(VGPRS)),
@@ -23,11 +23,11 @@ pub(super) static ROWS: &[Row] = &[
     behind(READS_INDEX),
 ];
 
-const fn beside(producer: Side, consumer: Side) -> Row {
+const fn beside(producer: Side, consumer: Side) -> Hazard {
     row(WMMA_COEXEC_VALU, producer, consumer, 16).counting(Clock::Valus).needing(coexecuting)
 }
 
-const fn behind(consumer: Side) -> Row {
+const fn behind(consumer: Side) -> Hazard {
     row(WMMA_COEXEC_WMMA, RESULT, consumer, 17).counting(Clock::Valus).needing(|pair| {
         match coexecuting(pair) {
             Needed { most: 0, .. } => exactly(0),
@@ -55,15 +55,15 @@ const SLOTS: [(bool, &str, Slots); 8] = [
 const FORMAT_F6: u32 = 2;
 const FORMAT_F4: u32 = 4;
 
-fn slots(step: &Step) -> Slots {
+fn slots(inst: &Inst) -> Slots {
     let formats =
-        [Field::MatrixAFormat, Field::MatrixBFormat].map(|field| step.instruction.field(field));
-    let name = step.instruction.mnemonic();
+        [Field::MatrixAFormat, Field::MatrixBFormat].map(|field| inst.instruction.field(field));
+    let name = inst.instruction.mnemonic();
     match formats {
         [Some(FORMAT_F4), Some(FORMAT_F4)] => [1, 4, 8],
         [Some(a), Some(b)] if a.min(b) < FORMAT_F6 => [3, 8, 16],
         _ => {
-            let mut rows = SLOTS.iter().filter(|row| row.0 == step.is(Class::SPARSE));
+            let mut rows = SLOTS.iter().filter(|row| row.0 == inst.is(Class::SPARSE));
             rows.find(|row| name.contains(row.1)).map_or([0; 3], |row| row.2)
         }
     }

@@ -1,0 +1,201 @@
+//! Which operations a counter counts, and which of them finish in order.
+
+use wavemend_decoder::{Class, Counter, Family, Field, Processor};
+
+use crate::ir::{Function, Inst};
+
+/// One kind of event. Operations of different kinds finish in any order, on one counter too.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub(crate) enum WaitEvent {
+    /// Up to gfx9, stores too.
+    VectorLoad,
+    VectorStore,
+    Sample,
+    Bvh,
+    Lds,
+    /// The LDS half of a flat access.
+    FlatLds,
+    Gds,
+    Scalar,
+    Message,
+    LdsDirect,
+    AsyncLoad,
+    AsyncStore,
+    Tensor,
+    // The rest count reads of source registers, or ALU work.
+    ColourExport,
+    PositionExport,
+    ParameterExport,
+    GdsSource,
+    StoreSource,
+    VectorTranslation,
+    ScalarTranslation,
+    LdsSource,
+    FlatSource,
+    OtherSource,
+    Valu,
+    Trans,
+    Double,
+    Matrix,
+}
+
+/// The counters of the processor that a function runs on, in the mode that it runs in.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct WaitEvents {
+    pub processor: Processor,
+    pub family: Family,
+    /// Whether samples and ray intersections keep their order with loads.
+    is_memory_ordered: bool,
+}
+
+impl WaitEvents {
+    pub(crate) fn of(function: &Function) -> Self {
+        let processor = function.isa.processor();
+        let family = processor.family();
+        let is_unordered = family >= Family::Gfx101
+            && function.descriptor().is_some_and(|kernel| !kernel.is_memory_ordered());
+        Self { processor, family, is_memory_ordered: !is_unordered }
+    }
+
+    pub(crate) fn counter(self, event: WaitEvent) -> Counter {
+        use WaitEvent::*;
+        let is_split = self.family >= Family::Gfx120;
+        match event {
+            Sample if is_split => Counter::Sample,
+            Bvh if is_split => Counter::Bvh,
+            VectorLoad | Sample | Bvh => Counter::Vm,
+            VectorStore => Counter::Store,
+            Scalar | Message if is_split => Counter::Km,
+            Lds | FlatLds | Gds | Scalar | Message => Counter::Lgkm,
+            LdsDirect | ColourExport | PositionExport | ParameterExport | GdsSource
+            | StoreSource => Counter::Exp,
+            AsyncLoad | AsyncStore => Counter::Async,
+            Tensor => Counter::Tensor,
+            VectorTranslation | ScalarTranslation => Counter::X,
+            LdsSource | FlatSource | OtherSource => Counter::VmVsrc,
+            Valu | Trans | Double | Matrix => Counter::VaVdst,
+        }
+    }
+
+    /// The queue whose order this one keeps. With none, only a wait for 0 retires anything.
+    pub(crate) fn order(self, event: WaitEvent) -> Option<WaitEvent> {
+        match event {
+            WaitEvent::Scalar | WaitEvent::ScalarTranslation => None,
+            WaitEvent::FlatLds => (self.family >= Family::Gfx101).then_some(WaitEvent::Lds),
+            _ => Some(event),
+        }
+    }
+
+    /// Issue stalls before a counter would pass this.
+    pub(crate) fn capacity(self, counter: Counter) -> u8 {
+        self.processor.counter_max(counter).unwrap_or(u8::MAX)
+    }
+
+    /// The queues that `inst` joins, those of its memory access first.
+    pub(crate) fn joined_by(self, inst: &Inst) -> impl Iterator<Item = WaitEvent> {
+        let accesses = inst.counters.iter().filter_map(move |counter| self.access(inst, counter));
+        accesses.chain(self.translation(inst)).chain(expert(inst))
+    }
+
+    /// Whether the instruction's access is sure to keep its place in line.
+    pub(crate) fn keeps_its_place(self, inst: &Inst) -> bool {
+        let may_finish_early = inst.is(Class::FLAT) && self.family < Family::Gfx101;
+        !(may_finish_early || inst.mode.may_skip && !inst.is(Class::SALU | Class::SMEM))
+    }
+
+    fn access(self, inst: &Inst, counter: Counter) -> Option<WaitEvent> {
+        Some(match counter {
+            // Whether these raise the counter is not documented.
+            Counter::Vm if inst.is(Class::INVALIDATE) && self.family < Family::Gfx120 => {
+                return None;
+            }
+            Counter::Vm if inst.is(Class::SAMPLER) && !self.is_memory_ordered => WaitEvent::Sample,
+            Counter::Vm if inst.is(Class::BVH) && !self.is_memory_ordered => WaitEvent::Bvh,
+            Counter::Vm => WaitEvent::VectorLoad,
+            Counter::Store => WaitEvent::VectorStore,
+            Counter::Sample => WaitEvent::Sample,
+            Counter::Bvh => WaitEvent::Bvh,
+            Counter::Lgkm if inst.is(Class::GDS) => WaitEvent::Gds,
+            Counter::Lgkm if inst.is(Class::DS) => WaitEvent::Lds,
+            Counter::Lgkm if inst.is(Class::FLAT) => WaitEvent::FlatLds,
+            Counter::Lgkm | Counter::Km if inst.is(Class::MESSAGE) => WaitEvent::Message,
+            Counter::Lgkm | Counter::Km => WaitEvent::Scalar,
+            Counter::Exp if inst.is(Class::EXPORT) => export(inst),
+            Counter::Exp if inst.is(Class::LDS_DIRECT) => WaitEvent::LdsDirect,
+            Counter::Exp if inst.is(Class::GDS) => WaitEvent::GdsSource,
+            Counter::Exp => WaitEvent::StoreSource,
+            Counter::Async if inst.is(Class::LOAD) => WaitEvent::AsyncLoad,
+            Counter::Async => WaitEvent::AsyncStore,
+            Counter::Tensor => WaitEvent::Tensor,
+            _ => return None,
+        })
+    }
+
+    fn translation(self, inst: &Inst) -> Option<WaitEvent> {
+        let is_translated = self.family == Family::Gfx125
+            && inst.is(Class::LOAD | Class::STORE)
+            && !inst.is(Class::TENSOR | Class::PREFETCH);
+        match is_translated {
+            true if inst.is(Class::SMEM) => Some(WaitEvent::ScalarTranslation),
+            true if inst.is(Class::VMEM) => Some(WaitEvent::VectorTranslation),
+            _ => None,
+        }
+    }
+}
+
+fn export(inst: &Inst) -> WaitEvent {
+    match inst.instruction.field(Field::ExportTarget) {
+        Some(12..=16) => WaitEvent::PositionExport,
+        Some(32..=63) => WaitEvent::ParameterExport,
+        _ => WaitEvent::ColourExport,
+    }
+}
+
+/// Whether a VALU runs on the matrix unit. A WMMA on 32-bit floats does not.
+fn is_xdl(inst: &Inst) -> bool {
+    inst.is(Class::DOT) || inst.is(Class::WMMA) && !inst.instruction.mnemonic().ends_with("x4_f32")
+}
+
+/// The first row that matches.
+const EXPERT_EVENTS: [(Class, WaitEvent); 6] = [
+    (Class::TRANS, WaitEvent::Trans),
+    (Class::DOUBLE, WaitEvent::Double),
+    (Class::VALU, WaitEvent::Valu),
+    (Class::DS, WaitEvent::LdsSource),
+    (Class::FLAT.union(Class::GLOBAL).union(Class::SCRATCH), WaitEvent::FlatSource),
+    (Class::VMEM, WaitEvent::OtherSource),
+];
+
+fn expert(inst: &Inst) -> Option<WaitEvent> {
+    if !inst.mode.is_expert {
+        return None;
+    }
+    if is_xdl(inst) {
+        return Some(WaitEvent::Matrix);
+    }
+    EXPERT_EVENTS.iter().find(|(class, _)| inst.is(*class)).map(|&(_, event)| event)
+}
+
+/// What it takes to retire one operation: enough to retrace the path that fails to.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub(crate) struct Retirement {
+    pub event: WaitEvent,
+    /// Whether the path is one on which the counter fills up.
+    pub(crate) is_past_capacity: bool,
+}
+
+impl Retirement {
+    /// The number of later operations in its queue after `inst`, or `None` if `inst` retires it.
+    pub(crate) fn advance(self, events: WaitEvents, later: u8, inst: &Inst) -> Option<u8> {
+        let counter = events.counter(self.event);
+        if inst.wait.and_then(|wait| wait.limit(counter)).is_some_and(|limit| limit <= later) {
+            return None;
+        }
+        let order = events.order(self.event);
+        let follows = order.is_some()
+            && events.keeps_its_place(inst)
+            && events.joined_by(inst).any(|event| events.order(event) == order);
+        let (later, most) = (later + u8::from(follows), events.capacity(counter) - 1);
+        (later <= most || self.is_past_capacity).then_some(later.min(most))
+    }
+}

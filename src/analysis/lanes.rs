@@ -1,0 +1,54 @@
+//! Which lanes, and which registers, an operand really touches.
+
+use wavemend_decoder::{Access, Class, Half, Registers, Role};
+
+use crate::ir::{Function, Inst, union};
+
+/// The VGPRs and the AGPRs.
+pub(super) const VECTORS: Registers =
+    Registers::new(Registers::VGPRS.first(), Registers::VGPRS.count() + Registers::AGPRS.count());
+
+/// These may read or write lanes that EXEC has turned off.
+const CROSS_LANE: Class = union(&[
+    Class::DPP,
+    Class::READLANE,
+    Class::READFIRSTLANE,
+    Class::WRITELANE,
+    Class::PERMLANE,
+    Class::LANE_PERMUTE,
+    Class::INTERP,
+    Class::LDS_DIRECT,
+    Class::SAMPLER,
+    Class::MFMA,
+    Class::WMMA,
+]);
+
+pub(super) fn is_cross_lane(inst: &Inst) -> bool {
+    inst.is(CROSS_LANE)
+}
+
+pub(super) fn writes_exec(function: &Function, inst: &Inst) -> bool {
+    inst.groups.may_write(Registers::EXEC) && function.overwrites(inst, Registers::EXEC)
+}
+
+/// The registers that an operand may be. One that M0 indexes may be any from its base up.
+pub(super) fn reach(inst: &Inst, access: &Access) -> Registers {
+    let first = access.registers.first();
+    let file =
+        [Registers::SCALARS, Registers::VGPRS].into_iter().find(|it| it.overlaps(access.registers));
+    match file.filter(|_| inst.is_relative(access.role, access.registers)) {
+        Some(file) => Registers::new(first, file.first() + file.count() - first),
+        None => access.registers,
+    }
+}
+
+/// Whether a write is sure to replace all of a scalar register, or all active lanes of a vector one.
+pub(super) fn is_full_write(function: &Function, inst: &Inst, write: &Access) -> bool {
+    let may_be_skipped = inst.mode.may_skip && !inst.is(Class::SALU | Class::SMEM);
+    let is_kept =
+        |read: &Access| read.role == Role::Kept && read.registers.overlaps(write.registers);
+    write.half == Half::Whole
+        && !may_be_skipped
+        && !function.reads(inst).any(is_kept)
+        && !inst.is_relative(write.role, write.registers)
+}

@@ -1,0 +1,143 @@
+//! The registers that code uses, in one function and in all that a kernel can reach.
+
+use std::sync::OnceLock;
+
+use index_vec::IndexVec;
+use wavemend_decoder::{Class, Family, Registers, Role};
+
+use super::call_graph::{self, Calls};
+use crate::code_object::{FunctionSymbol, RegisterCounts};
+use crate::ir::{Exit, Function, FunctionId, Inst, Program};
+
+/// What a function itself uses and calls.
+#[derive(Clone, Default)]
+pub(crate) struct Usage {
+    pub counts: RegisterCounts,
+    /// VCC, `flat_scratch` and `xnack_mask`, a bit for each word. Before gfx10 they take SGPRs.
+    pub special: u8,
+    pub uses_vcc: bool,
+    /// Whether it indexes vector registers, and so may use more than it names.
+    pub is_indexed: bool,
+    /// The most registers that it can have spilled: those that it stores where spills go.
+    pub max_spills: u32,
+    pub calls: Calls,
+    /// Whether it may run code that was not read, in this object or another.
+    pub runs_unread_code: bool,
+}
+
+/// The [`Usage`] of each function of a program. It decodes a function when it first needs to.
+pub(crate) struct Usages<'a> {
+    pub program: &'a Program<'a>,
+    usages: IndexVec<FunctionId, OnceLock<Usage>>,
+}
+
+impl<'a> Usages<'a> {
+    pub(crate) fn new(program: &'a Program<'a>) -> Self {
+        Self { program, usages: program.function_ids().map(|_| OnceLock::new()).collect() }
+    }
+
+    /// Puts an edited version of a function in its place.
+    pub(crate) fn replace(&mut self, function: FunctionId, usage: Usage) {
+        self.usages[function] = usage.into();
+    }
+
+    pub(crate) fn is_kernel(&self, function: FunctionId) -> bool {
+        self.program.extents[function].is_kernel()
+    }
+
+    pub(crate) fn of(&self, function: FunctionId) -> &Usage {
+        self.usages[function]
+            .get_or_init(|| Usage::of(self.program, &self.program.function(function)))
+    }
+
+    /// `roots` and every function that they may reach.
+    pub(crate) fn reachable_from(
+        &self,
+        roots: impl IntoIterator<Item = FunctionId>,
+    ) -> Vec<FunctionId> {
+        call_graph::reachable(self.program, roots, |function| &self.of(function).calls)
+    }
+
+    /// The functions that a kernel may run. An empty kernel may share an address, and runs none.
+    pub(crate) fn run_by(&self, kernel: &FunctionSymbol<'_>) -> Vec<FunctionId> {
+        let is_its_code = |&id: &FunctionId| kernel.size > 0 || !self.program.extents[id].is_sized;
+        self.reachable_from(self.program.function_at(kernel.entry).filter(is_its_code))
+    }
+
+    /// The registers and flags of these functions together.
+    pub(crate) fn total(&self, functions: &[FunctionId]) -> Usage {
+        let mut total = Usage::default();
+        functions.iter().for_each(|&function| total.include(self.of(function)));
+        total
+    }
+}
+
+impl Usage {
+    pub(crate) fn of(program: &Program<'_>, function: &Function) -> Self {
+        let mut exits = function.cfg.order.iter().map(|&block| function.cfg[block].exit);
+        let runs_unread_code = !function.obstacles.is_empty()
+            || exits.any(|exit| {
+                matches!(exit, Exit::Call(None) | Exit::TailCall(None) | Exit::Unknown)
+            });
+        let mut usage =
+            Self { runs_unread_code, calls: Calls::of(program, function), ..Self::default() };
+        function.reachable_insts().for_each(|(_, inst)| usage.add(function, inst));
+        usage
+    }
+
+    fn add(&mut self, function: &Function, inst: &Inst) {
+        let processor = function.isa.processor();
+        let numbered = processor.numbered_sgprs();
+        let has_special = processor.family() < Family::Gfx101;
+        let special = if has_special { Registers::VCC.indices().end as u16 - numbered } else { 0 };
+        for access in function.accesses(inst) {
+            let top = |file| count_up_to(access.registers, file);
+            let used = RegisterCounts::new(
+                top(Registers::VGPRS),
+                top(Registers::AGPRS),
+                top(Registers::scalar(0, numbered)),
+            );
+            self.counts = self.counts.max(used);
+            self.special |= (1 << top(Registers::scalar(numbered, special))) >> 1;
+            self.uses_vcc |= access.registers.overlaps(Registers::VCC);
+        }
+        self.is_indexed |= inst.may_be_relative() && inst.is(Class::VALU);
+        self.max_spills += spillable_registers(function, inst);
+    }
+
+    /// Adds the registers and flags of `other`.
+    pub(crate) fn include(&mut self, other: &Self) {
+        self.counts = self.counts.max(other.counts);
+        self.special |= other.special;
+        self.uses_vcc |= other.uses_vcc;
+        self.is_indexed |= other.is_indexed;
+        self.runs_unread_code |= other.runs_unread_code;
+    }
+
+    /// Whether it may use AGPRs that no instruction that was read names.
+    pub(crate) fn may_hide_agprs(&self) -> bool {
+        self.runs_unread_code || self.is_indexed && self.counts.agprs > 0
+    }
+}
+
+/// How many registers of `file` there are up to the last of `used`, that one included.
+pub(crate) fn count_up_to(used: Registers, file: Registers) -> u16 {
+    used.intersection(file).map_or(0, |used| used.first() + used.count() - file.first())
+}
+
+/// LLVM spills SGPRs to lanes of a VGPR, and VGPRs to AGPRs or to the stack.
+fn spillable_registers(function: &Function, inst: &Inst) -> u32 {
+    /// The buffer descriptor of a callee's stack, where that is not flat scratch.
+    const STACK: Registers = Registers::scalar(0, 4);
+    if inst.is(Class::WRITELANE | Class::ACC_WRITE) {
+        return 1;
+    }
+    let is_to_stack = inst.is(Class::STORE)
+        && (inst.is(Class::SCRATCH)
+            || inst.is(Class::BUFFER) && function.registers(inst, Role::Base) == Some(STACK));
+    if is_to_stack {
+        function.registers(inst, Role::Data).map_or(1, |it| it.count().into())
+    } else {
+        0
+    }
+}

@@ -1,0 +1,153 @@
+//! What a register may hold on the way from `s_getpc` to an address.
+
+use std::rc::Rc;
+
+use wavemend_decoder::Registers;
+
+use crate::analysis::dataflow::Lattice;
+use crate::ir::RegFilter;
+
+/// Following a value takes time that grows with the square of the addresses that it may be.
+const MAX_TARGETS: usize = 2048;
+
+/// A register, or one lane of a VGPR, which is where compilers spill scalars.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Location {
+    pub register: u16,
+    pub lane: Option<u8>,
+}
+
+impl Location {
+    pub(super) fn of(register: u16) -> Self {
+        Self { register, lane: None }
+    }
+
+    pub(super) fn is_in(self, registers: Registers) -> bool {
+        registers.indices().contains(&usize::from(self.register))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Word {
+    Low,
+    High,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Value {
+    /// The result of an `s_getpc`, with nothing added yet.
+    Pc {
+        base: u64,
+        word: Word,
+    },
+    /// The low word of a sum whose high word is still to come. In SCC, its carry.
+    Sum(Sum),
+    /// One of these addresses, sorted. With none, an address in another object.
+    Address {
+        targets: Rc<[u64]>,
+        word: Word,
+    },
+    /// What the caller passed in the return-address pair.
+    ReturnAddress(Word),
+    Offset(Offset),
+    /// A bare PC on one path and something else on another, or one of too many addresses.
+    Ambiguous,
+}
+
+impl Value {
+    /// Whether an addend is still to come, so that an unknown use of it may hide one.
+    pub(super) fn is_unfinished(&self) -> bool {
+        matches!(self, Self::Pc { .. } | Self::Sum(_) | Self::Ambiguous)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Sum {
+    pub base: u64,
+    /// The address of the instruction that formed it.
+    pub low: u64,
+    pub operand: u32,
+    pub is_subtracted: bool,
+    pub temporary: Option<Offset>,
+}
+
+/// A constant in a scalar register, which may be about to be added to the PC.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Offset {
+    pub value: u32,
+    /// The address of the instruction whose literal it comes from.
+    pub source: u64,
+    pub is_negated: bool,
+}
+
+/// The locations that hold something of interest, sorted. There are rarely more than a few.
+#[derive(Clone, Default)]
+pub(super) struct Values(Vec<(Location, Value)>);
+
+impl Values {
+    pub(super) fn footprint(&self) -> RegFilter {
+        self.0.iter().map(|entry| Registers::new(entry.0.register, 1)).collect()
+    }
+
+    fn position(&self, location: Location) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&location, |entry| entry.0)
+    }
+
+    pub(super) fn get(&self, location: Location) -> Option<&Value> {
+        self.position(location).ok().map(|position| &self.0[position].1)
+    }
+
+    pub(super) fn set(&mut self, location: Location, value: Option<Value>) {
+        match (self.position(location), value) {
+            (Ok(position), Some(value)) => self.0[position].1 = value,
+            (Ok(position), None) => drop(self.0.remove(position)),
+            (Err(position), Some(value)) => self.0.insert(position, (location, value)),
+            (Err(_), None) => {}
+        }
+    }
+
+    pub(super) fn retain(&mut self, mut keep: impl FnMut(Location, &mut Value) -> bool) {
+        self.0.retain_mut(|(location, value)| keep(*location, value));
+    }
+
+    pub(super) fn has_unfinished(&self, registers: Registers) -> bool {
+        self.0.iter().any(|(location, value)| location.is_in(registers) && value.is_unfinished())
+    }
+}
+
+impl Lattice for Values {
+    fn join(&mut self, other: &Self) -> bool {
+        if self.0 == other.0 {
+            return false;
+        }
+        let mut locations: Vec<Location> = self.0.iter().chain(&other.0).map(|it| it.0).collect();
+        locations.sort_unstable();
+        locations.dedup();
+        let join_at = |location| Some((location, join(self.get(location), other.get(location))?));
+        let joined: Vec<_> = locations.into_iter().filter_map(join_at).collect();
+        let changed = joined != self.0;
+        self.0 = joined;
+        changed
+    }
+}
+
+pub(super) fn join(a: Option<&Value>, b: Option<&Value>) -> Option<Value> {
+    use Value::Address;
+    match (a, b) {
+        _ if a == b => a.cloned(),
+        (Some(Address { targets, word }), Some(Address { targets: more, word: same }))
+            if word == same =>
+        {
+            let mut all: Vec<u64> = targets.iter().chain(more.iter()).copied().collect();
+            all.sort_unstable();
+            all.dedup();
+            let is_followed = all.len() <= MAX_TARGETS;
+            Some(if is_followed {
+                Address { targets: all.into(), word: *word }
+            } else {
+                Value::Ambiguous
+            })
+        }
+        _ => a.into_iter().chain(b).any(Value::is_unfinished).then_some(Value::Ambiguous),
+    }
+}

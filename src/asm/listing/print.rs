@@ -1,0 +1,91 @@
+//! Prints the functions of an object in parallel, a batch at a time.
+
+use std::convert::Infallible;
+
+use rayon::prelude::*;
+
+use super::{Listing, dot, json, select, text};
+use crate::code_object::CodeObject;
+use crate::ir::{Extent, Program};
+use crate::text::NameFilter;
+
+/// The bytes of code in one piece of output, unless a single function has more.
+const PIECE: usize = 4 << 10;
+const PIECES_FOR_EACH_THREAD: usize = 4;
+/// About how many bytes of text a byte of code makes.
+const EXPANSION: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq, Default)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
+pub(crate) enum Style {
+    /// A listing that `patch --asm` reads back
+    #[default]
+    Text,
+    /// Each instruction as llvm-objdump prints it
+    Json,
+    /// A Graphviz graph of each function's control flow
+    Dot,
+}
+
+pub(crate) struct Printer<'a> {
+    pub style: Style,
+    pub has_sources: bool,
+    pub functions: &'a NameFilter,
+}
+
+impl Printer<'_> {
+    /// Hands `sink` the text in order, and no piece at all if no function is selected. In JSON the
+    /// pieces make up the inside of a list.
+    pub(crate) fn print<E>(
+        &self,
+        object: &CodeObject<'_>,
+        member: Option<&str>,
+        mut sink: impl FnMut(String) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let program = Program::new(object);
+        let extents: Vec<&Extent<'_>> = select(&program, self.functions).collect();
+        let mut bytes = 0;
+        let is_full = |extent: &&Extent<'_>| {
+            bytes = if bytes >= PIECE { 0 } else { bytes } + extent.bytes.len();
+            bytes >= PIECE
+        };
+        let pieces: Vec<&[&Extent<'_>]> = extents.split_inclusive(is_full).collect();
+
+        let write_piece = |piece: &&[&Extent<'_>]| {
+            let bytes: usize = piece.iter().map(|extent| extent.bytes.len()).sum();
+            let mut out = String::with_capacity(bytes * EXPANSION);
+            for extent in *piece {
+                if self.style == Style::Json && extent.start != extents[0].start {
+                    out.push(',');
+                }
+                self.write(&Listing::new(&program, extent), member, &mut out);
+            }
+            out
+        };
+        for batch in pieces.chunks(rayon::current_num_threads() * PIECES_FOR_EACH_THREAD) {
+            let texts: Vec<String> = batch.par_iter().map(write_piece).collect();
+            texts.into_iter().try_for_each(&mut sink)?;
+        }
+        Ok(())
+    }
+
+    fn write(&self, listing: &Listing<'_>, member: Option<&str>, out: &mut String) {
+        match self.style {
+            Style::Text => text::write(listing, member, self.has_sources, out),
+            Style::Json => json::write(listing, self.has_sources, out),
+            Style::Dot => dot::write(listing, out),
+        }
+    }
+}
+
+/// The listing of the functions that `functions` matches, as `wavemend disasm` prints it.
+pub fn disassemble(object: &CodeObject<'_>, functions: &NameFilter) -> String {
+    let mut text = String::new();
+    let printer = Printer { style: Style::Text, has_sources: false, functions };
+    let Ok(()) = printer.print(object, None, |piece| {
+        text.push_str(&piece);
+        Ok::<_, Infallible>(())
+    });
+    text
+}

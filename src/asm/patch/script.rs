@@ -1,0 +1,237 @@
+//! A patch script, as read from TOML.
+
+use std::ops::Range;
+
+use serde::Deserialize;
+use toml::{Spanned, Value};
+use wavemend_decoder::Target;
+use wildmatch::WildMatch;
+
+use super::statement;
+use crate::text::{self, FormatError, NameFilter};
+
+#[derive(Clone, Debug)]
+pub(super) struct Script {
+    pub edits: Vec<Edit>,
+}
+
+/// A value, and the line that it is on.
+#[derive(Clone, Debug)]
+pub(super) struct Located<T> {
+    pub value: T,
+    pub line: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Edit {
+    pub line: usize,
+    /// As written.
+    pub function: String,
+    pub functions: NameFilter,
+    pub target: Option<Target>,
+    pub members: NameFilter,
+    pub selector: Selector,
+    pub count: Option<Located<usize>>,
+    pub action: Action,
+    pub code: Vec<CodeLine>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Selector {
+    Match(Located<Pattern>),
+    At { offset: Located<u64>, expect: Option<Located<Pattern>> },
+}
+
+/// To delete is to replace with nothing.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(super) enum Action {
+    InsertBefore,
+    InsertAfter,
+    Replace,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct CodeLine {
+    pub number: usize,
+    pub labels: Vec<String>,
+    pub code: String,
+}
+
+/// A glob over the text of an instruction, in which case and spacing do not count.
+#[derive(Clone, Debug)]
+pub(super) struct Pattern {
+    pub text: String,
+    /// `None` if it matches everything.
+    glob: Option<WildMatch>,
+    /// What comes before the first wildcard.
+    prefix: String,
+}
+
+impl Pattern {
+    fn new(text: String) -> Self {
+        let glob = Self::fold(text.split("//").next().unwrap_or_default());
+        let prefix = glob.split(['*', '?']).next().unwrap_or_default().to_owned();
+        Self { glob: (glob != "*").then(|| WildMatch::new(&glob)), prefix, text }
+    }
+
+    /// A quick test that spares printing most instructions.
+    pub(super) fn may_start_with(&self, mnemonic: &str) -> bool {
+        self.prefix.bytes().zip(mnemonic.bytes()).all(|(wanted, found)| wanted == found)
+    }
+
+    pub(super) fn matches_everything(&self) -> bool {
+        self.glob.is_none()
+    }
+
+    pub(super) fn matches(&self, text: &str) -> bool {
+        self.glob.as_ref().is_none_or(|glob| glob.matches(&Self::fold(text)))
+    }
+
+    fn fold(text: &str) -> String {
+        let mut folded = String::with_capacity(text.len());
+        statement::normalise(text, &mut folded);
+        folded.make_ascii_lowercase();
+        folded
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Stored {
+    #[serde(default, rename = "schema")]
+    _schema: u32,
+    #[serde(default)]
+    edit: Vec<Spanned<StoredEdit>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an [[edit]] table")]
+struct StoredEdit {
+    function: String,
+    target: Option<Spanned<String>>,
+    member: Option<String>,
+    #[serde(rename = "match")]
+    pattern: Option<Spanned<String>>,
+    at: Option<Spanned<u64>>,
+    expect: Option<Spanned<String>>,
+    count: Option<Spanned<usize>>,
+    insert_before: Option<Spanned<Value>>,
+    insert_after: Option<Spanned<Value>>,
+    replace: Option<Spanned<Value>>,
+    #[serde(default)]
+    delete: bool,
+}
+
+impl Script {
+    pub(super) fn parse(text: &str) -> Result<Self, FormatError> {
+        let stored: Stored = text::from_toml(text)?;
+        if stored.edit.is_empty() {
+            return Err(FormatError::new("the script has no [[edit]]"));
+        }
+        let reader =
+            Reader { text, line_ends: memchr::memchr_iter(b'\n', text.as_bytes()).collect() };
+        let edits = stored.edit.into_iter().map(|edit| reader.edit(reader.locate(edit)));
+        Ok(Self { edits: edits.collect::<Result<_, _>>()? })
+    }
+}
+
+struct Reader<'t> {
+    text: &'t str,
+    line_ends: Vec<usize>,
+}
+
+impl Reader<'_> {
+    fn line(&self, span: &Range<usize>) -> usize {
+        self.line_ends.partition_point(|&end| end < span.start) + 1
+    }
+
+    fn locate<T>(&self, value: Spanned<T>) -> Located<T> {
+        Located { line: self.line(&value.span()), value: value.into_inner() }
+    }
+
+    fn edit(
+        &self,
+        Located { value: stored, line }: Located<StoredEdit>,
+    ) -> Result<Edit, FormatError> {
+        let error = FormatError::on_line;
+        let pattern = |text| {
+            let Located { value, line } = self.locate(text);
+            Located { value: Pattern::new(value), line }
+        };
+        let selector = match (stored.pattern.map(pattern), stored.at, stored.expect.map(pattern)) {
+            (Some(pattern), None, None) => Selector::Match(pattern),
+            (None, Some(offset), expect) => Selector::At { offset: self.locate(offset), expect },
+            (Some(_), None, Some(expect)) => {
+                return Err(error(expect.line, "`expect` goes with `at`, not with `match`"));
+            }
+            _ => return Err(error(line, "an edit needs either `match` or `at`")),
+        };
+        let count = stored.count.map(|count| self.locate(count));
+        if let Some(count) = count.as_ref().filter(|count| count.value == 0) {
+            return Err(error(count.line, "`count` must be at least 1"));
+        }
+        let target = stored.target.map(|target| self.locate(target));
+        let target = target.map(|it| {
+            it.value
+                .parse::<Target>()
+                .map_err(|cause| FormatError::on_line(it.line, cause.to_string()))
+        });
+
+        let actions = [
+            (Action::InsertBefore, stored.insert_before),
+            (Action::InsertAfter, stored.insert_after),
+            (Action::Replace, stored.replace),
+        ];
+        let mut actions = actions.into_iter().filter_map(|(action, code)| Some((action, code?)));
+        let (action, code) = match (actions.next(), actions.next(), stored.delete) {
+            (Some((action, code)), None, false) => (action, self.code(&code)?),
+            (None, None, true) => (Action::Replace, Vec::new()),
+            _ => {
+                let message = "an edit needs exactly one of `insert_before`, `insert_after`, `replace` and `delete = true`";
+                return Err(error(line, message));
+            }
+        };
+        Ok(Edit {
+            line,
+            functions: NameFilter::new([&stored.function]),
+            function: stored.function,
+            target: target.transpose()?,
+            members: NameFilter::new(stored.member),
+            selector,
+            count,
+            action,
+            code,
+        })
+    }
+
+    /// A string of any number of lines, or a list of strings.
+    fn code(&self, value: &Spanned<Value>) -> Result<Vec<CodeLine>, FormatError> {
+        let line = self.line(&value.span());
+        let strings = match value.get_ref() {
+            Value::Array(items) => items.iter().map(Value::as_str).collect(),
+            value => value.as_str().map(|text| vec![text]),
+        };
+        let text = strings
+            .ok_or_else(|| FormatError::on_line(line, "expected assembly, as a string"))?
+            .join("\n");
+
+        // TOML drops a line break that follows the opening quotes.
+        let written: Vec<&str> = self.text[value.span()].lines().collect();
+        let first = line + usize::from(matches!(written[0].trim_end(), "\"\"\"" | "'''" | "["));
+        let last = line + written.len() - 1;
+        let code: Vec<CodeLine> = statement::lines(&text, first)
+            .map(|it| CodeLine {
+                number: it.number.min(last),
+                labels: it.labels.into_iter().map(str::to_owned).collect(),
+                code: it.code.into_owned(),
+            })
+            .collect();
+        if code.iter().all(|line| line.code.is_empty()) {
+            return Err(FormatError::on_line(
+                line,
+                "there is no instruction here; `delete = true` removes one",
+            ));
+        }
+        Ok(code)
+    }
+}

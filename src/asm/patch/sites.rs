@@ -1,0 +1,289 @@
+//! Finds the instructions that a script's edits apply to.
+
+use rayon::prelude::*;
+
+use super::merged::{Content, FUNCTION_SCOPE, MergedLine, MergedLines, Side, Slot};
+use super::script::{Action, Edit, Located, Pattern, Script, Selector};
+use super::statement::{self, Statement};
+use super::{Hit, PatchedObject, resolve};
+use crate::asm::listing;
+use crate::asm::listing::{Listing, Row};
+use crate::ir::Extent;
+use crate::rewrite::Edits;
+use crate::text::FormatError;
+
+/// An edit, with its code assembled for one function.
+struct Assembled<'s> {
+    edit: &'s Edit,
+    /// One for each line of its code.
+    statements: Vec<Option<Statement>>,
+}
+
+impl Script {
+    pub(super) fn edits(
+        &self,
+        site: &PatchedObject<'_>,
+    ) -> Vec<Result<(Edits, Vec<Hit>), FormatError>> {
+        let program = site.program;
+        let edits: Vec<usize> =
+            (0..self.edits.len()).filter(|&it| self.edits[it].is_for(site)).collect();
+        let extents: Vec<&Extent<'_>> = listing::select(program, site.functions).collect();
+        let edit_function = |extent| {
+            let names = |&item: &usize| program.is_selected(extent, &self.edits[item].functions);
+            let items: Vec<usize> = edits.iter().copied().filter(names).collect();
+            if items.is_empty() {
+                return Ok(Default::default());
+            }
+            self.edit_function(site, &Listing::new(program, extent), &items)
+        };
+        extents.into_par_iter().map(edit_function).collect()
+    }
+
+    fn edit_function(
+        &self,
+        site: &PatchedObject<'_>,
+        listing: &Listing<'_>,
+        items: &[usize],
+    ) -> Result<(Edits, Vec<Hit>), FormatError> {
+        let mut merged = MergedLines { may_move_labels: false, ..MergedLines::new(listing) };
+        let hash = listing::hash(listing.extent);
+        let (mut hits, mut assembled) = (Vec::new(), Vec::new());
+        // The row, and the position in `assembled`.
+        let mut sites = Vec::new();
+        for &item in items {
+            let edit = &self.edits[item];
+            let rows = edit.rows(&merged)?;
+            hits.push(Hit { item, hash, sites: rows.len() });
+            if !rows.is_empty() {
+                sites.extend(rows.into_iter().map(|row| (row, assembled.len())));
+                assembled.push(edit.assemble(listing)?);
+            }
+        }
+        let Some(first) = assembled.first() else { return Ok((Edits::default(), hits)) };
+        sites.sort_unstable();
+        let sites: Vec<(usize, &Assembled<'_>)> =
+            sites.into_iter().map(|(row, at)| (row, &assembled[at])).collect();
+        fill(&mut merged, &sites)?;
+        Ok((resolve::edits(&merged, site.symbols, first.edit.line)?, hits))
+    }
+
+    /// Every edit must have matched, and a bare offset only in copies of one function.
+    pub(super) fn confirm(&self, hits: &[Hit]) -> Result<(), FormatError> {
+        let mut by_edit = vec![Vec::new(); self.edits.len()];
+        hits.iter().for_each(|hit| by_edit[hit.item].push(hit));
+        for (edit, hits) in self.edits.iter().zip(by_edit) {
+            let (line, message) = match &edit.selector {
+                _ if hits.is_empty() => {
+                    let is_narrowed = edit.target.is_some() || !edit.members.is_unrestricted();
+                    let place = if is_narrowed { " in that target and member" } else { "" };
+                    (edit.line, format!("no function matches `{}`{place}", edit.function))
+                }
+                Selector::Match(pattern) if hits.iter().all(|hit| hit.sites == 0) => {
+                    let function = &edit.function;
+                    (
+                        pattern.line,
+                        format!("no instruction matches `{}` in {function}", pattern.value.text),
+                    )
+                }
+                Selector::At { offset, expect: None }
+                    if hits.iter().any(|hit| hit.hash != hits[0].hash) =>
+                {
+                    let advice = "add `expect`, or narrow the edit with `target` or `member`";
+                    (
+                        offset.line,
+                        format!("`at` hits {} functions whose code differs; {advice}", hits.len()),
+                    )
+                }
+                _ => continue,
+            };
+            return Err(FormatError::on_line(line, message));
+        }
+        Ok(())
+    }
+}
+
+impl Edit {
+    fn is_for(&self, site: &PatchedObject<'_>) -> bool {
+        self.target.is_none_or(|target| target.selects(site.program.object().target()))
+            && self.members.matches_text(site.member.unwrap_or_default())
+    }
+
+    fn rows(&self, merged: &MergedLines<'_>) -> Result<Vec<usize>, FormatError> {
+        let name = &merged.listing.extent.name;
+        let rows = match &self.selector {
+            Selector::At { offset, expect } => vec![row_at(merged, offset, expect.as_ref())?],
+            Selector::Match(pattern) => {
+                let mut text = String::new();
+                let is_site =
+                    |&row: &usize| {
+                        let row = &merged.rows[row];
+                        merged.listing.inst(row).is_some_and(|it| {
+                            pattern.value.may_start_with(it.instruction.mnemonic())
+                        }) && matches(&pattern.value, merged.listing, row, &mut text)
+                    };
+                (0..merged.rows.len()).filter(is_site).collect()
+            }
+        };
+        match &self.count {
+            Some(count) if count.value != rows.len() => {
+                let message = format!(
+                    "`count` is {}, but the sites in {name} number {}",
+                    count.value,
+                    rows.len()
+                );
+                Err(FormatError::on_line(count.line, message))
+            }
+            _ => Ok(rows),
+        }
+    }
+
+    fn assemble(&self, listing: &Listing<'_>) -> Result<Assembled<'_>, FormatError> {
+        let statements = self.code.iter().map(|line| {
+            let statement =
+                (!line.code.is_empty()).then(|| Statement::assemble(listing.isa, &line.code));
+            statement.transpose().map_err(|cause| FormatError::on_line(line.number, cause))
+        });
+        Ok(Assembled { edit: self, statements: statements.collect::<Result<_, _>>()? })
+    }
+}
+
+fn row_at(
+    merged: &MergedLines<'_>,
+    offset: &Located<u64>,
+    expect: Option<&Located<Pattern>>,
+) -> Result<usize, FormatError> {
+    let (extent, at) = (merged.listing.extent, offset.value);
+    let row = extent.symbol.checked_add(at).and_then(|address| merged.listing.row_at(address));
+    let Some(row) = row.filter(|&row| !merged.rows[row].is_data()) else {
+        let size = extent.end - extent.symbol;
+        let message = format!(
+            "no instruction starts at offset {at:#x} of {}, which has {size:#x} bytes",
+            extent.name
+        );
+        return Err(FormatError::on_line(offset.line, message));
+    };
+    let mut text = String::new();
+    match expect
+        .filter(|expect| !matches(&expect.value, merged.listing, &merged.rows[row], &mut text))
+    {
+        Some(Located { value, line }) => {
+            let message =
+                format!("offset {at:#x} of {} holds `{text}`, not `{}`", extent.name, value.text);
+            Err(FormatError::on_line(*line, message))
+        }
+        None => Ok(row),
+    }
+}
+
+/// An instruction answers to its text in JSON and to its line in a listing, which is left in `text`.
+/// The comments that give VGPR banks may be left out.
+fn matches(pattern: &Pattern, listing: &Listing<'_>, row: &Row, text: &mut String) -> bool {
+    if row.is_data() || pattern.matches_everything() {
+        return !row.is_data();
+    }
+    text.clear();
+    listing.write_plain(row, text);
+    if pattern.matches(text) {
+        return true;
+    }
+    if listing.reference(row).is_some() {
+        text.clear();
+        listing.write_symbolic(row, text);
+        return pattern.matches(text);
+    }
+    listing.inst(row).is_some_and(|inst| inst.mode.vgpr_banks != 0)
+        && statement::lines(text, 1).any(|line| pattern.matches(&line.code))
+}
+
+/// `sites` are sorted by row.
+fn fill(
+    merged: &mut MergedLines<'_>,
+    sites: &[(usize, &Assembled<'_>)],
+) -> Result<(), FormatError> {
+    let mut scopes = FUNCTION_SCOPE + 1..;
+    let mut labels = merged.listing.labels.iter().peekable();
+    // An error about an old line is put down to the nearest edit above it.
+    let mut line = sites[0].1.edit.line;
+    let mut rest = sites;
+    for row in 0..merged.rows.len() {
+        let here;
+        (here, rest) = rest.split_at(rest.iter().take_while(|site| site.0 == row).count());
+        line = here.first().map_or(line, |site| site.1.edit.line);
+        let old = |content, side| MergedLine {
+            content,
+            slot: Slot { row, side },
+            line,
+            scope: FUNCTION_SCOPE,
+        };
+        let doing = |action| here.iter().map(|site| site.1).find(|it| it.edit.action == action);
+        let address = merged.address(row);
+
+        let label = labels.next_if(|label| label.address == address);
+        if let Some(label) = label {
+            merged.entries.push(old(Content::Label(label.name()), Side::Before));
+        }
+        if here.is_empty() {
+            merged.entries.push(old(Content::Kept, Side::On));
+            continue;
+        }
+        reject_overlap(merged, here)?;
+        if let Some((code, scope)) =
+            doing(Action::InsertBefore).or(doing(Action::Replace)).zip(scopes.next())
+        {
+            code.add_to(merged, Slot { row, side: Side::Before }, scope);
+        }
+        if doing(Action::Replace).is_none() {
+            merged.entries.push(old(Content::Kept, Side::On));
+        }
+        if let Some((code, scope)) = doing(Action::InsertAfter).zip(scopes.next()) {
+            code.add_to(merged, Slot { row, side: Side::After }, scope);
+        }
+    }
+    let slot = Slot { row: merged.rows.len() - 1, side: Side::After };
+    let at_end = labels.map(|it| MergedLine {
+        content: Content::Label(it.name()),
+        slot,
+        line,
+        scope: FUNCTION_SCOPE,
+    });
+    merged.entries.extend(at_end);
+    Ok(())
+}
+
+/// Two edits may share an instruction only if one inserts before it and the other after it.
+fn reject_overlap(
+    merged: &MergedLines<'_>,
+    sites: &[(usize, &Assembled<'_>)],
+) -> Result<(), FormatError> {
+    for (position, &(row, later)) in sites.iter().enumerate() {
+        let clashes = |earlier: &&Edit| {
+            let actions = [earlier.action, later.edit.action];
+            actions[0] == actions[1] || actions.contains(&Action::Replace)
+        };
+        if let Some(earlier) = sites[..position].iter().map(|site| site.1.edit).find(clashes) {
+            let extent = merged.listing.extent;
+            let offset = merged.address(row) - extent.symbol;
+            let message = format!(
+                "this edit overlaps the one on line {}, at offset {offset:#x} of {}",
+                earlier.line, extent.name
+            );
+            return Err(FormatError::on_line(later.edit.line, message));
+        }
+    }
+    Ok(())
+}
+
+impl Assembled<'_> {
+    fn add_to(&self, merged: &mut MergedLines<'_>, slot: Slot, scope: usize) {
+        for (line, statement) in self.edit.code.iter().zip(&self.statements) {
+            let labels = line.labels.iter().cloned().map(Content::Label);
+            let contents = labels.chain(statement.clone().map(Box::new).map(Content::New));
+            merged.entries.extend(contents.map(|content| MergedLine {
+                content,
+                slot,
+                line: line.number,
+                scope,
+            }));
+        }
+    }
+}

@@ -1,0 +1,312 @@
+//! The report of `audit`.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::finding::{FindingJson, FindingPrinter, findings_json};
+use super::json::JsonStream;
+use super::sarif::{self, Descriptor, Outcome, Sarif};
+use super::style::Palette;
+use super::{Origin, counted, grouped, readable};
+use crate::audit::baseline::{Cause, Kind, Stored};
+use crate::audit::{Audit, Baseline, Finding, Unanalysed};
+use crate::rules::Severity;
+use crate::text::printable;
+
+pub(crate) struct AuditReport {
+    sink: Sink,
+    pub summary: Summary,
+}
+
+enum Sink {
+    Text(Palette, FindingPrinter),
+    Json(JsonStream),
+    Sarif(Sarif),
+}
+
+/// Counts everything, whatever the text left out.
+#[derive(Default, Serialize)]
+pub(crate) struct Summary {
+    pub objects: usize,
+    pub functions: usize,
+    pub instructions: usize,
+    #[serde(flatten)]
+    pub findings: Counts,
+    pub unanalysed: usize,
+    pub accepted: usize,
+    pub skipped_files: usize,
+    rules: BTreeMap<&'static str, Counts>,
+}
+
+/// Ordered by errors first.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct Counts {
+    errors: usize,
+    warnings: usize,
+    notes: usize,
+}
+
+impl Counts {
+    fn add(&mut self, severity: Severity) {
+        match severity {
+            Severity::Error => self.errors += 1,
+            Severity::Warning => self.warnings += 1,
+            Severity::Note => self.notes += 1,
+        }
+    }
+
+    fn by_severity(&self) -> impl Iterator<Item = (Severity, usize)> {
+        use Severity::*;
+        let all = [(Error, self.errors), (Warning, self.warnings), (Note, self.notes)];
+        all.into_iter().filter(|&(_, count)| count > 0)
+    }
+
+    pub(crate) fn reaches(&self, level: Severity) -> bool {
+        self.by_severity().any(|(severity, _)| severity >= level)
+    }
+
+    fn in_words(&self, palette: Palette) -> Vec<String> {
+        let words = |(severity, count): (Severity, _)| {
+            palette.severity(severity, counted(count, &severity.to_string())).to_string()
+        };
+        self.by_severity().map(words).collect()
+    }
+}
+
+#[derive(Serialize)]
+struct ObjectJson<'a> {
+    #[serde(flatten)]
+    origin: &'a Origin,
+    functions: usize,
+    instructions: usize,
+    findings: Vec<FindingJson<'a>>,
+    unanalysed: &'a [Unanalysed],
+    accepted: usize,
+}
+
+#[derive(Serialize)]
+struct EndJson<'a> {
+    summary: &'a Summary,
+    /// Whether every path could be read.
+    complete: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stale: Option<Stored>,
+}
+
+impl AuditReport {
+    pub(crate) fn text(palette: Palette, shows_all: bool) -> Self {
+        Self::new(Sink::Text(palette, FindingPrinter::new(palette, shows_all)))
+    }
+
+    pub(crate) fn json() -> Self {
+        Self::new(Sink::Json(JsonStream::of_objects()))
+    }
+
+    pub(crate) fn sarif() -> Self {
+        Self::new(Sink::Sarif(Sarif::new()))
+    }
+
+    fn new(sink: Sink) -> Self {
+        Self { sink, summary: Summary::default() }
+    }
+
+    /// `accepted` counts what a baseline has taken out of `audit`.
+    pub(crate) fn object(
+        &mut self,
+        out: &mut dyn Write,
+        origin: &Origin,
+        audit: &Audit,
+        accepted: usize,
+    ) -> io::Result<()> {
+        self.summary.add(audit, accepted);
+        match &mut self.sink {
+            Sink::Text(..) if audit.findings.is_empty() && audit.unanalysed.is_empty() => Ok(()),
+            Sink::Text(palette, printer) => {
+                writeln!(out, "{}\n", palette.strong(origin))?;
+                printer.findings(out, &audit.findings)?;
+                printer.unanalysed(out, &audit.unanalysed)
+            }
+            Sink::Json(stream) => {
+                let object = ObjectJson {
+                    origin,
+                    functions: audit.functions,
+                    instructions: audit.instructions,
+                    findings: findings_json(&audit.findings),
+                    unanalysed: &audit.unanalysed,
+                    accepted,
+                };
+                stream.push(out, &object)
+            }
+            Sink::Sarif(log) => {
+                let findings = audit.findings.iter().map(|it| finding_outcome(origin, it));
+                let unanalysed = audit.unanalysed.iter().map(|it| unanalysed_outcome(origin, it));
+                findings.chain(unanalysed).try_for_each(|outcome| log.push(out, outcome))
+            }
+        }
+    }
+
+    /// Ends a run that failed: a document that was begun is closed, and text gets no verdict.
+    pub(crate) fn abandon(self, out: &mut dyn Write) -> io::Result<()> {
+        match self.sink {
+            Sink::Json(stream) if self.summary.objects > 0 => stream
+                .finish(out, &EndJson { summary: &self.summary, complete: false, stale: None }),
+            Sink::Sarif(log) if self.summary.objects > 0 => log.finish(out, false),
+            _ => Ok(()),
+        }
+    }
+
+    /// `stale` holds the entries of the baseline that no longer apply.
+    pub(crate) fn finish(self, out: &mut dyn Write, stale: Option<&Baseline>) -> io::Result<()> {
+        match self.sink {
+            Sink::Text(palette, _) => {
+                stale.map_or(Ok(()), |stale| write_stale(out, palette, stale))?;
+                self.summary.write(out, palette, stale)
+            }
+            Sink::Json(stream) => {
+                let stale = stale.map(Baseline::stored);
+                stream.finish(out, &EndJson { summary: &self.summary, complete: true, stale })
+            }
+            Sink::Sarif(log) => log.finish(out, true),
+        }
+    }
+}
+
+impl Summary {
+    fn add(&mut self, audit: &Audit, accepted: usize) {
+        self.objects += 1;
+        self.functions += audit.functions;
+        self.instructions += audit.instructions;
+        self.unanalysed += audit.unanalysed.len();
+        self.accepted += accepted;
+        for finding in &audit.findings {
+            self.findings.add(finding.severity);
+            self.rules.entry(finding.rule.id()).or_default().add(finding.severity);
+        }
+    }
+
+    fn write(
+        &self,
+        out: &mut dyn Write,
+        palette: Palette,
+        stale: Option<&Baseline>,
+    ) -> io::Result<()> {
+        let mut verdict = self.findings.in_words(palette);
+        if verdict.is_empty() {
+            let words = if stale.is_some() { "no new findings" } else { "no findings" };
+            verdict.push(palette.good(words).to_string());
+        }
+        if self.unanalysed > 0 {
+            let places = counted(self.unanalysed, "unanalysed place");
+            verdict.push(palette.severity(Severity::Warning, places).to_string());
+        }
+        writeln!(
+            out,
+            "Audited {}, {} and {}: {}",
+            counted(self.objects, "code object"),
+            counted(self.functions, "function"),
+            counted(self.instructions, "instruction"),
+            verdict.join(", "),
+        )?;
+        let width = self.rules.keys().map(|rule| rule.len()).max().unwrap_or(0);
+        for (rule, counts) in &self.rules {
+            writeln!(out, "  {rule:width$}  {}", counts.in_words(palette).join(", "))?;
+        }
+        if let Some(stale) = stale {
+            write!(out, "The baseline accepts {}", grouped(self.accepted as u64))?;
+            match stale.total() {
+                0 => writeln!(out)?,
+                gone => writeln!(
+                    out,
+                    ", and {} that are gone; --write-baseline drops those",
+                    grouped(gone)
+                )?,
+            }
+        }
+        if self.skipped_files > 0 {
+            writeln!(
+                out,
+                "Skipped {} in which no GPU code was found",
+                counted(self.skipped_files, "file")
+            )?;
+        }
+        match self.rules.iter().rev().max_by_key(|(_, counts)| *counts) {
+            Some((rule, _)) => writeln!(out, "To read about a rule: wavemend explain {rule}"),
+            None => Ok(()),
+        }
+    }
+}
+
+fn write_stale(out: &mut dyn Write, palette: Palette, stale: &Baseline) -> io::Result<()> {
+    for (kind, count) in stale.entries() {
+        let cause = match &kind.cause {
+            Cause::Finding { rule, producer: Some(producer), consumer, .. } => {
+                format!("{rule} from {producer} to {consumer}")
+            }
+            Cause::Finding { rule, consumer, .. } => format!("{rule} at {consumer}"),
+            Cause::Unanalysed { reason, member } => {
+                format!("{} ({reason})", member.as_deref().unwrap_or("unanalysed code"))
+            }
+        };
+        let function = kind.function.as_deref().map(|it| format!(" in {}", readable(it)));
+        let target = kind.target.map(|target| format!(" ({target})"));
+        writeln!(
+            out,
+            "{}: baseline entry no longer applies: {count} x {}{}{}",
+            palette.severity(Severity::Note, "stale"),
+            printable(&cause),
+            function.unwrap_or_default(),
+            target.unwrap_or_default(),
+        )?;
+    }
+    Ok(())
+}
+
+fn finding_outcome<'a>(origin: &'a Origin, finding: &Finding) -> Outcome<'a> {
+    let (rule, function) = (finding.rule, Some(finding.function.as_str()));
+    let repair = finding.repair.as_ref().map(|repair| format!(" Repair: {repair}."));
+    let related = finding.producer.as_ref().map(|producer| {
+        let location = sarif::code_location(origin, None, Some(producer.address), None);
+        sarif::with_message(location, &format!("producer: {}", producer.instruction))
+    });
+    Outcome {
+        rule: Descriptor {
+            id: rule.id(),
+            summary: rule.summary(),
+            explanation: rule.manual().map(|manual| manual.explanation.as_str()),
+        },
+        severity: finding.severity,
+        message: format!(
+            "{}: `{}` at {}+{:#x} in {origin}.{}",
+            finding.message,
+            finding.instruction,
+            readable(&finding.function),
+            finding.offset,
+            repair.unwrap_or_default(),
+        ),
+        location: sarif::code_location(
+            origin,
+            function,
+            Some(finding.address),
+            finding.source.as_ref(),
+        ),
+        related,
+        identity: Kind::of_finding(origin.target, finding).identity(),
+        origin: Some(origin),
+    }
+}
+
+pub(super) fn unanalysed_outcome<'a>(origin: &'a Origin, code: &Unanalysed) -> Outcome<'a> {
+    let function = code.function.as_deref();
+    let place = function.map(|name| format!("{} in ", readable(name))).unwrap_or_default();
+    Outcome {
+        rule: Descriptor::UNANALYSED,
+        severity: Severity::Warning,
+        message: format!("{place}{origin}: {}.", code.reason),
+        location: sarif::code_location(origin, function, code.address, None),
+        related: None,
+        identity: Kind::of_unanalysed(origin.target, code).identity(),
+        origin: Some(origin),
+    }
+}

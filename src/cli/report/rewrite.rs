@@ -1,0 +1,233 @@
+//! The report of `fix` and `patch`.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::finding::{FindingJson, FindingPrinter, findings_json};
+use super::json::JsonStream;
+use super::style::Palette;
+use super::{Origin, counted, diff, grouped};
+use crate::asm::diff::FunctionDiff;
+use crate::asm::diff::resources::KernelChange;
+use crate::audit::{Finding, Unanalysed};
+use crate::rewrite::{Forced, Rewritten};
+use crate::rules::Severity;
+use crate::text::printable;
+use crate::verify::Map;
+
+/// What became of one code object.
+pub(crate) struct Outcome {
+    pub origin: Origin,
+    pub is_changed: bool,
+    pub remaining: Vec<Finding>,
+    pub unanalysed: Vec<Unanalysed>,
+    /// What a dry run would change.
+    pub differences: Option<Vec<FunctionDiff>>,
+    pub raised: Vec<KernelChange>,
+    repaired: Vec<Finding>,
+    older: Vec<Finding>,
+    removed: Removed,
+    forced: Forced,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+struct Removed {
+    waits: u64,
+    idle_states: u64,
+}
+
+impl Outcome {
+    /// Parts the report from the bytes and the map.
+    pub(crate) fn of<'a>(
+        origin: Origin,
+        old: &[u8],
+        new: Rewritten<'a>,
+    ) -> (Self, Cow<'a, [u8]>, Map) {
+        let Rewritten { bytes, map, repaired, remaining, older, unanalysed, saved, forced, .. } =
+            new;
+        let removed = Removed { waits: saved.waits, idle_states: saved.idle_states };
+        let is_changed = *bytes != *old;
+        let (differences, raised) = (None, Vec::new());
+        (
+            Self {
+                origin,
+                is_changed,
+                remaining,
+                unanalysed,
+                differences,
+                raised,
+                repaired,
+                older,
+                removed,
+                forced,
+            },
+            bytes,
+            map,
+        )
+    }
+
+    pub(crate) fn unopened(origin: Origin, code: Unanalysed) -> Self {
+        Self {
+            origin,
+            is_changed: false,
+            remaining: Vec::new(),
+            unanalysed: vec![code],
+            differences: None,
+            raised: Vec::new(),
+            repaired: Vec::new(),
+            older: Vec::new(),
+            removed: Removed::default(),
+            forced: Forced::default(),
+        }
+    }
+}
+
+#[derive(Default, Serialize)]
+struct Summary {
+    objects: usize,
+    changed: usize,
+    repaired: usize,
+    remaining: usize,
+    older: usize,
+    unanalysed: usize,
+    removed: Removed,
+    forced: Forced,
+    /// Repairs.
+    rules: BTreeMap<&'static str, usize>,
+}
+
+impl Summary {
+    fn of(outcomes: &[Outcome]) -> Self {
+        let mut summary = Self { objects: outcomes.len(), ..Self::default() };
+        for outcome in outcomes {
+            summary.changed += usize::from(outcome.is_changed);
+            summary.repaired += outcome.repaired.len();
+            summary.remaining += outcome.remaining.len();
+            summary.older += outcome.older.len();
+            summary.unanalysed += outcome.unanalysed.len();
+            summary.removed.waits += outcome.removed.waits;
+            summary.removed.idle_states += outcome.removed.idle_states;
+            summary.forced += outcome.forced;
+            for finding in &outcome.repaired {
+                *summary.rules.entry(finding.rule.id()).or_default() += 1;
+            }
+        }
+        summary
+    }
+
+    fn in_words(&self, palette: Palette) -> String {
+        let Removed { waits, idle_states } = self.removed;
+        let left = |severity, text: String| palette.severity(severity, text).to_string();
+        let parts = [
+            (self.forced.waits > 0, counted(self.forced.waits, "wait") + " added"),
+            (self.forced.nops > 0, counted(self.forced.nops, "nop") + " added"),
+            (
+                self.repaired > 0,
+                palette.good(counted(self.repaired, "finding") + " repaired").to_string(),
+            ),
+            (waits > 0, counted(waits, "wait") + " removed"),
+            (idle_states > 0, counted(idle_states, "idle state") + " removed"),
+            (
+                self.remaining > 0,
+                left(Severity::Error, counted(self.remaining, "finding") + " not repaired"),
+            ),
+            (self.older > 0, counted(self.older, "older finding") + " left alone"),
+            (
+                self.unanalysed > 0,
+                left(Severity::Warning, counted(self.unanalysed, "unanalysed place")),
+            ),
+        ];
+        let parts: Vec<String> = parts.into_iter().filter(|it| it.0).map(|it| it.1).collect();
+        if parts.is_empty() { "nothing to repair".to_owned() } else { parts.join(", ") }
+    }
+}
+
+/// `written` is the output's path, or `None` in a dry run.
+pub(crate) fn text(
+    out: &mut dyn Write,
+    palette: Palette,
+    shows_all: bool,
+    outcomes: &[Outcome],
+    written: Option<&str>,
+) -> io::Result<()> {
+    let mut printer = FindingPrinter::new(palette, shows_all);
+    for Outcome { origin, repaired, remaining, older, unanalysed, differences, raised, .. } in
+        outcomes
+    {
+        let differences = differences.as_deref().unwrap_or_default();
+        let findings = repaired.len() + remaining.len() + older.len();
+        if findings + unanalysed.len() + differences.len() + raised.len() == 0 {
+            continue;
+        }
+        writeln!(out, "{}\n", palette.strong(origin))?;
+        diff::functions(out, palette, differences)?;
+        diff::raised(out, palette, raised)?;
+        if !repaired.is_empty() {
+            printer.repairs(out, repaired)?;
+            writeln!(out)?;
+        }
+        printer.findings(out, remaining)?;
+        printer.older(out, older)?;
+        printer.unanalysed(out, unanalysed)?;
+    }
+
+    let summary = Summary::of(outcomes);
+    let verb = if written.is_some() { "Changed" } else { "Would change" };
+    let (changed, objects) =
+        (grouped(summary.changed as u64), counted(summary.objects, "code object"));
+    writeln!(out, "{verb} {changed} of {objects}: {}", summary.in_words(palette))?;
+    let width = summary.rules.keys().map(|rule| rule.len()).max().unwrap_or(0);
+    for (rule, &count) in &summary.rules {
+        writeln!(out, "  {rule:width$}  {}", counted(count, "repair"))?;
+    }
+    match written {
+        Some(path) if summary.changed == 0 => {
+            writeln!(out, "{} is identical to the input", printable(path))
+        }
+        Some(path) => writeln!(out, "Wrote {}", printable(path)),
+        None => writeln!(out, "Wrote nothing: this was a dry run"),
+    }
+}
+
+#[derive(Serialize)]
+struct ObjectJson<'a> {
+    #[serde(flatten)]
+    origin: &'a Origin,
+    changed: bool,
+    repaired: Vec<FindingJson<'a>>,
+    remaining: Vec<FindingJson<'a>>,
+    older: Vec<FindingJson<'a>>,
+    raised: &'a [KernelChange],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    functions: Option<&'a [FunctionDiff]>,
+    unanalysed: &'a [Unanalysed],
+    removed: Removed,
+    forced: Forced,
+}
+
+pub(crate) fn json(
+    out: &mut dyn Write,
+    outcomes: &[Outcome],
+    written: Option<&str>,
+) -> io::Result<()> {
+    let mut stream = JsonStream::of_objects();
+    for outcome in outcomes {
+        let object = ObjectJson {
+            origin: &outcome.origin,
+            changed: outcome.is_changed,
+            repaired: findings_json(&outcome.repaired),
+            remaining: findings_json(&outcome.remaining),
+            older: findings_json(&outcome.older),
+            raised: &outcome.raised,
+            functions: outcome.differences.as_deref(),
+            unanalysed: &outcome.unanalysed,
+            removed: outcome.removed,
+            forced: outcome.forced,
+        };
+        stream.push(out, &object)?;
+    }
+    stream.finish(out, &serde_json::json!({"output": written, "summary": Summary::of(outcomes)}))
+}

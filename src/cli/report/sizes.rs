@@ -1,0 +1,254 @@
+//! The report of `sizes`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use rayon::prelude::*;
+use serde::Serialize;
+use wavemend_decoder::Target;
+
+use super::audit::unanalysed_outcome;
+use super::finding::FindingPrinter;
+use super::json::JsonStream;
+use super::sarif::{self, Descriptor, Outcome, Sarif};
+use super::style::Palette;
+use super::table::{self, Column};
+use super::{Origin, counted, field, readable};
+use crate::audit::Unanalysed;
+use crate::rules::Severity;
+use crate::sizes::{ObjectSizes, Problem, Symbol};
+use crate::text::printable;
+
+/// A manifest can only be checked against every object at once, so this report does not stream.
+#[derive(Default)]
+pub(crate) struct SizeReport {
+    /// For each of `objects`.
+    pub origins: Vec<Origin>,
+    pub objects: Vec<ObjectSizes>,
+    pub unopened: Vec<(Origin, Unanalysed)>,
+    /// The manifest's path, if there is one.
+    pub manifest: Option<String>,
+    pub vanished: Vec<Problem>,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub(crate) enum Order {
+    /// Largest first
+    #[default]
+    Size,
+    /// By demangled name
+    Name,
+    /// By target, then largest first
+    Target,
+    /// As they lie in the files
+    Address,
+}
+
+/// The copies of a symbol that have one size.
+struct Row<'a> {
+    symbol: &'a Symbol,
+    target: Target,
+    copies: usize,
+    position: usize,
+}
+
+#[derive(Serialize)]
+struct ObjectJson<'a> {
+    #[serde(flatten)]
+    origin: &'a Origin,
+    symbols: &'a [Symbol],
+    problems: &'a [Problem],
+    unanalysed: &'a [Unanalysed],
+}
+
+#[derive(Serialize)]
+struct Summary {
+    objects: usize,
+    symbols: usize,
+    bytes: u64,
+    errors: usize,
+    warnings: usize,
+    unanalysed: usize,
+}
+
+impl SizeReport {
+    pub(crate) fn symbols(&self) -> impl Iterator<Item = (Target, &Symbol)> {
+        self.objects.iter().flat_map(|object| object.symbols.iter().map(|it| (object.target, it)))
+    }
+
+    pub(crate) fn count(&self, severity: Severity) -> usize {
+        self.problems().filter(|(_, problem)| problem.severity == severity).count()
+    }
+
+    fn problems(&self) -> impl Iterator<Item = (Option<&Origin>, &Problem)> {
+        let objects = self.origins.iter().zip(&self.objects);
+        let found =
+            objects.flat_map(|(origin, it)| it.problems.iter().map(move |it| (Some(origin), it)));
+        found.chain(self.vanished.iter().map(|problem| (None, problem)))
+    }
+
+    fn summary(&self) -> Summary {
+        Summary {
+            objects: self.objects.len(),
+            symbols: self.symbols().count(),
+            bytes: self.symbols().fold(0, |sum, (_, it)| sum.saturating_add(it.size)),
+            errors: self.count(Severity::Error),
+            warnings: self.count(Severity::Warning),
+            unanalysed: self.unopened.len(),
+        }
+    }
+
+    pub(crate) fn table(
+        &self,
+        out: &mut dyn Write,
+        palette: Palette,
+        order: Order,
+    ) -> io::Result<()> {
+        let mut rows: BTreeMap<_, Row<'_>> = BTreeMap::new();
+        let mut totals: BTreeMap<Target, (usize, u64)> = BTreeMap::new();
+        for (position, (target, symbol)) in self.symbols().enumerate() {
+            let row = Row { symbol, target, copies: 0, position };
+            rows.entry((&symbol.name, target, symbol.size)).or_insert(row).copies += 1;
+            let (count, bytes) = totals.entry(target).or_default();
+            (*count, *bytes) = (*count + 1, bytes.saturating_add(symbol.size));
+        }
+        let mut rows: Vec<_> = rows.par_iter().map(|(key, row)| (readable(key.0), row)).collect();
+        match order {
+            Order::Size => rows.sort_by_key(|(_, row)| Reverse(row.symbol.size)),
+            Order::Name => rows.sort_by(|a, b| a.0.cmp(&b.0)),
+            Order::Target => rows.sort_by_key(|(_, row)| (row.target, Reverse(row.symbol.size))),
+            Order::Address => rows.sort_by_key(|(_, row)| row.position),
+        }
+
+        use Column::{Number, Text};
+        let rows = rows.into_iter().map(|(name, row)| {
+            let kind = if row.symbol.is_kernel { "kernel" } else { "function" };
+            let copies =
+                if row.copies > 1 { format!(" ({} copies)", row.copies) } else { String::new() };
+            vec![
+                row.symbol.size.to_string(),
+                row.target.to_string(),
+                kind.to_owned(),
+                name + &copies,
+            ]
+        });
+        let totals = totals.into_iter().map(|(target, (count, bytes))| {
+            vec![
+                bytes.to_string(),
+                target.to_string(),
+                "total".to_owned(),
+                counted(count, "symbol"),
+            ]
+        });
+        let columns = [Number("SIZE"), Text("TARGET"), Text("KIND"), Text("SYMBOL")];
+        table::write(out, palette, &columns, &rows.chain(totals).collect::<Vec<_>>())?;
+        writeln!(out)
+    }
+
+    /// The problems, and a line that counts them.
+    pub(crate) fn text(&self, out: &mut dyn Write, palette: Palette) -> io::Result<()> {
+        for (origin, problem) in self.problems() {
+            let label = format!("{}[{}]", problem.severity, problem.kind.id());
+            let message = palette.strong(printable(&problem.message));
+            writeln!(
+                out,
+                "{}: {}: {message}",
+                palette.severity(problem.severity, label),
+                subject(problem)
+            )?;
+            if crate::text::demangle(&problem.name) != problem.name {
+                field(out, palette, "symbol", &printable(&problem.name))?;
+            }
+            if let Some(origin) = origin {
+                field(out, palette, "in", &origin.location())?;
+            }
+            if let Some((path, line)) = self.manifest.as_ref().zip(problem.line) {
+                field(out, palette, "entry", &format!("{}:{line}", printable(path)))?;
+            }
+        }
+        for (origin, code) in &self.unopened {
+            writeln!(out, "{}", palette.strong(origin))?;
+            FindingPrinter::new(palette, true).unanalysed(out, std::slice::from_ref(code))?;
+        }
+
+        let summary = self.summary();
+        let counts = [
+            (Severity::Error, summary.errors, "error"),
+            (Severity::Warning, summary.warnings, "warning"),
+            (Severity::Warning, summary.unanalysed, "unreadable code object"),
+        ];
+        let counts = counts.into_iter().filter(|&(_, count, _)| count > 0);
+        let mut verdict: Vec<String> = counts
+            .map(|(it, count, noun)| palette.severity(it, counted(count, noun)).to_string())
+            .collect();
+        if verdict.is_empty() {
+            verdict.push(palette.good("no problems").to_string());
+        }
+        writeln!(
+            out,
+            "Measured {} of {} in {}: {}",
+            counted(summary.symbols, "symbol"),
+            counted(summary.bytes, "byte"),
+            counted(summary.objects, "code object"),
+            verdict.join(", "),
+        )
+    }
+
+    pub(crate) fn json(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut stream = JsonStream::of_objects();
+        for (origin, ObjectSizes { symbols, problems, .. }) in
+            self.origins.iter().zip(&self.objects)
+        {
+            stream.push(out, &ObjectJson { origin, symbols, problems, unanalysed: &[] })?;
+        }
+        for (origin, code) in &self.unopened {
+            let unanalysed = std::slice::from_ref(code);
+            stream.push(out, &ObjectJson { origin, symbols: &[], problems: &[], unanalysed })?;
+        }
+        stream
+            .finish(out, &serde_json::json!({"vanished": self.vanished, "summary": self.summary()}))
+    }
+
+    pub(crate) fn sarif(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut log = Sarif::new();
+        for (origin, problem) in self.problems() {
+            let entry = self.manifest.as_ref().map(|path| sarif::file_location(path, problem.line));
+            let code = origin.map(|origin| {
+                sarif::code_location(
+                    origin,
+                    Some(&problem.name),
+                    problem.address,
+                    problem.source.as_ref(),
+                )
+            });
+            // A service can show a line of the manifest, but no place in a binary.
+            let entry = entry.filter(|_| problem.line.is_some());
+            let places = if problem.source.is_some() { [code, entry] } else { [entry, code] };
+            let mut places = places.into_iter().flatten();
+            let outcome = Outcome {
+                rule: Descriptor {
+                    id: problem.kind.id(),
+                    summary: problem.kind.summary(),
+                    explanation: None,
+                },
+                severity: problem.severity,
+                message: format!("{}: {}.", subject(problem), problem.message),
+                location: places.next().unwrap_or_default(),
+                related: places.next(),
+                identity: format!("{} {}", subject(problem), problem.quantity),
+                origin,
+            };
+            log.push(out, outcome)?;
+        }
+        for (origin, code) in &self.unopened {
+            log.push(out, unanalysed_outcome(origin, code))?;
+        }
+        log.finish(out, true)
+    }
+}
+
+fn subject(problem: &Problem) -> String {
+    let target = problem.target.map(|target| format!(" ({target})"));
+    readable(&problem.name) + &target.unwrap_or_default()
+}

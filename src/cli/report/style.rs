@@ -1,0 +1,51 @@
+//! Colour, for the streams that want it.
+
+use std::fmt;
+
+use clap::builder::styling::{AnsiColor, Style};
+
+use crate::rules::Severity;
+
+/// Paints text, or leaves it plain.
+#[derive(Clone, Copy)]
+pub(crate) struct Palette {
+    pub has_colour: bool,
+}
+
+impl Palette {
+    pub(crate) fn severity(self, severity: Severity, text: impl fmt::Display) -> impl fmt::Display {
+        let colour = match severity {
+            Severity::Error => AnsiColor::Red,
+            Severity::Warning => AnsiColor::Yellow,
+            Severity::Note => AnsiColor::Cyan,
+        };
+        self.paint(colour.on_default().bold(), text)
+    }
+
+    pub(crate) fn good(self, text: impl fmt::Display) -> impl fmt::Display {
+        self.paint(AnsiColor::Green.on_default().bold(), text)
+    }
+
+    pub(crate) fn strong(self, text: impl fmt::Display) -> impl fmt::Display {
+        self.paint(Style::new().bold(), text)
+    }
+
+    pub(crate) fn faint(self, text: impl fmt::Display) -> impl fmt::Display {
+        self.paint(Style::new().dimmed(), text)
+    }
+
+    fn paint<T: fmt::Display>(self, style: Style, text: T) -> Painted<T> {
+        Painted(if self.has_colour { style } else { Style::new() }, text)
+    }
+}
+
+struct Painted<T>(Style, T);
+
+impl<T: fmt::Display> fmt::Display for Painted<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(style, text) = self;
+        write!(f, "{style}")?;
+        text.fmt(f)?;
+        write!(f, "{style:#}")
+    }
+}

@@ -1,0 +1,69 @@
+//! What one layout is to do.
+
+use super::accumulators::NamedVectors;
+use super::code::{self, Stretch};
+use crate::analysis::usage::Usage;
+use crate::ir::{Code, Function, FunctionId, Inst, Program};
+use crate::rewrite::RewriteError;
+use crate::rewrite::edits::Edits;
+
+/// Edits to a program. Those of a function that is at hand are turned into items at once, which
+/// spares layout from decoding it again.
+#[derive(Default)]
+pub(crate) struct Plan<'a> {
+    /// Where these change a function of `functions`, they are already part of it.
+    pub edits: Edits,
+    /// In order. A refusal waits for layout, which reports the first by address.
+    pub(super) functions: Vec<(FunctionId, Result<Stretch<'a>, RewriteError>)>,
+    /// In order. Raising a register count goes by these, and not by the code as it was.
+    pub edited: Vec<EditedFunction>,
+}
+
+/// The registers of a function as it was edited in memory.
+pub(crate) struct EditedFunction {
+    pub id: FunctionId,
+    pub usage: Usage,
+    pub(super) vectors: NamedVectors,
+}
+
+impl EditedFunction {
+    /// `is_old` picks the instructions that the input has too.
+    pub(crate) fn new(
+        program: &Program<'_>,
+        id: FunctionId,
+        function: &Function,
+        is_old: impl Fn(&Inst) -> bool,
+    ) -> Self {
+        Self {
+            id,
+            usage: Usage::of(program, function),
+            vectors: NamedVectors::of(function, is_old),
+        }
+    }
+}
+
+impl<'a> Plan<'a> {
+    /// `edits` change the instructions of this function alone, whose original `code` is given.
+    pub(crate) fn of_function(
+        program: &'a Program<'_>,
+        id: FunctionId,
+        code: &Code,
+        edits: &Edits,
+    ) -> Self {
+        let stretch =
+            || code::edited(program.object(), &program.extents[id], code, &edits.changes());
+        let functions = Vec::from_iter((!edits.is_empty()).then(|| (id, stretch())));
+        Self { functions, ..Self::default() }
+    }
+
+    /// The functions of `later` must follow those of `self`.
+    pub(crate) fn merge(&mut self, later: Self) {
+        self.edits.merge(later.edits);
+        self.functions.extend(later.functions);
+        self.edited.extend(later.edited);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.edits.is_empty() && self.functions.is_empty()
+    }
+}

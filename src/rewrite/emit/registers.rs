@@ -1,0 +1,177 @@
+//! Raises the register counts of kernels, in their descriptors and in the metadata note.
+
+use std::collections::HashMap;
+
+use rayon::prelude::*;
+use wavemend_decoder::Family;
+
+use super::accumulators::{self, NamedVectors, Split};
+use super::addresses::AddressMap;
+use super::file::Contents;
+use super::plan::EditedFunction;
+use super::{RewriteError, descriptors};
+use crate::analysis::usage::Usages;
+use crate::code_object::elf::write_number;
+use crate::code_object::metadata::Property;
+use crate::code_object::{
+    BitField, CodeObject, Kernel, KernelDescriptor, RegisterCounts, largest_workgroup, metadata,
+};
+use crate::ir::{Inst, Program};
+use crate::rewrite::edits::Edits;
+use crate::verify::Map;
+
+/// What one kernel is to have.
+pub(super) struct Raised {
+    descriptor: KernelDescriptor,
+    fields: Vec<(BitField, u32)>,
+    properties: [(Property, u32); 3],
+}
+
+/// By the kernel's name. A linked object may have several local kernels of one name.
+pub(super) type Raises<'e> = HashMap<&'e str, Vec<Raised>>;
+
+pub(super) fn plan<'e>(
+    program: &Program<'_>,
+    edits: &'e Edits,
+    edited: &[EditedFunction],
+    earlier: Option<&Map>,
+) -> Result<Raises<'e>, RewriteError> {
+    let mut plan = Raises::new();
+    if edits.registers().is_empty() {
+        return Ok(plan);
+    }
+    let refuse = |kernel: &str, cause| RewriteError::Registers { kernel: kernel.to_owned(), cause };
+    let (object, mut usages) = (program.object(), Usages::new(program));
+    edited.iter().for_each(|it| usages.replace(it.id, it.usage.clone()));
+    let is_old = |inst: &Inst| earlier.is_none_or(|map| map.old_address(inst.address).is_some());
+    let named_by = |id| match edited.binary_search_by_key(&id, |it| it.id) {
+        Ok(position) => edited[position].vectors.clone(),
+        Err(_) => NamedVectors::of(&program.function(id), is_old),
+    };
+    let kernels: Vec<_> = object.kernels().into_iter().zip(object.kernel_symbols()).collect();
+    let raises = kernels.par_iter().filter_map(|(kernel, (symbol, descriptor))| {
+        let (name, &wanted) = edits.registers().get_key_value(&kernel.name)?;
+        let split = accumulators::split(&usages, named_by, (symbol, kernel), descriptor, wanted);
+        Some((name, split.and_then(|split| raise(object, kernel, *descriptor, wanted, split))))
+    });
+    for (name, raised) in raises.collect::<Vec<_>>() {
+        plan.entry(name).or_default().push(raised.map_err(|cause| refuse(name, cause))?);
+    }
+    match edits.registers().keys().find(|name| !plan.contains_key(name.as_str())) {
+        Some(name) => Err(refuse(name, "no kernel descriptor has that name".to_owned())),
+        None => Ok(plan),
+    }
+}
+
+/// The most VGPRs, AGPRs and numbered SGPRs, and how many SGPRs VCC, `flat_scratch` and
+/// `xnack_mask` can take above those.
+fn limits(descriptor: &KernelDescriptor) -> (RegisterCounts, u32) {
+    let processor = descriptor.processor();
+    let (vgprs, agprs, reserved) = match processor.family() {
+        Family::Gfx6 => (256, 0, 2),
+        Family::Gfx7 => (256, 0, 4),
+        Family::Gfx8 | Family::Gfx9 => (256, 0, 6),
+        family if family < Family::Gfx101 => (256, 256, 6),
+        Family::Gfx125 => (1024, 0, 2),
+        _ => (256, 0, 2),
+    };
+    let sgprs =
+        processor.fixed_sgprs().map_or(processor.numbered_sgprs(), |all| all - reserved as u16);
+    (RegisterCounts::new(vgprs, agprs, sgprs), reserved)
+}
+
+fn raise(
+    object: &CodeObject<'_>,
+    kernel: &Kernel,
+    descriptor: KernelDescriptor,
+    wanted: RegisterCounts,
+    split: Option<Split>,
+) -> Result<Raised, String> {
+    let (most, reserved) = limits(&descriptor);
+    let kinds = [
+        ("VGPRs", wanted.vgprs, most.vgprs),
+        ("AGPRs", wanted.agprs, most.agprs),
+        ("SGPRs", wanted.sgprs, most.sgprs),
+    ];
+    if let Some((kind, wanted, most)) = kinds.into_iter().find(|kind| kind.1 > kind.2) {
+        return Err(format!("it needs {wanted} {kind}, and {} has {most}", descriptor.processor()));
+    }
+
+    let mut fields = Vec::new();
+    let agprs = split.as_ref().map_or(wanted.agprs.into(), |split| split.agprs);
+    let mut vgprs = agprs.max(wanted.vgprs.into());
+    if let Some(Split { offset, .. }) = split {
+        fields.push((BitField::ACCUMULATION_BLOCKS, offset / 4 - 1));
+        vgprs = vgprs.max(if agprs > 0 { offset + agprs } else { 0 });
+    }
+    let blocks = |count: u32, block: u32| count.div_ceil(block).saturating_sub(1);
+    fields.push((BitField::VGPR_BLOCKS, blocks(vgprs, descriptor.vgpr_block().into())));
+
+    let sgprs = if wanted.sgprs > 0 { u32::from(wanted.sgprs) + reserved } else { 0 };
+    if descriptor.allocated_sgprs().is_some() {
+        fields.push((BitField::SGPR_BLOCKS, blocks(sgprs, 8)));
+    }
+    if descriptor.is_v2() {
+        fields.extend([(BitField::V2_VGPRS, vgprs), (BitField::V2_SGPRS, sgprs)]);
+    }
+    if fields.iter().any(|&(field, value)| value > field.max()) {
+        return Err(format!("{vgprs} vector registers do not fit in its descriptor"));
+    }
+
+    let properties = [(Property::VGPRS, vgprs), (Property::AGPRS, agprs), (Property::SGPRS, sgprs)];
+    let raised = Raised { descriptor, fields, properties };
+    let bytes = object.elf().read(descriptor.address(), descriptor.size()).unwrap_or_default();
+    let mut bytes = bytes.to_vec();
+    raised.apply(&mut bytes);
+    let new = KernelDescriptor::new(descriptor.address(), descriptor.processor(), &bytes);
+    // A note may claim a workgroup that never fitted. Any that did fit may be in use.
+    match kernel.max_workgroup_size.map(|size| size.min(largest_workgroup(&descriptor))) {
+        Some(size) if size > largest_workgroup(&new) => Err(format!(
+            "with {vgprs} vector registers, its workgroup of {size} work-items could not be launched"
+        )),
+        _ => Ok(raised),
+    }
+}
+
+impl Raised {
+    fn apply(&self, descriptor: &mut [u8]) {
+        for &(field, value) in &self.fields {
+            field.set(descriptor, field.get(descriptor).max(value));
+        }
+    }
+}
+
+pub(super) fn rewrite_descriptors(
+    plan: &Raises<'_>,
+    addresses: &AddressMap<'_>,
+    contents: &mut Contents<'_>,
+) {
+    for raised in plan.values().flatten() {
+        if let Some(bytes) = descriptors::bytes_of(&raised.descriptor, addresses, contents) {
+            raised.apply(bytes);
+        }
+    }
+}
+
+/// A larger number may take more bytes, so a note can grow.
+pub(super) fn rewrite_notes(
+    object: &CodeObject<'_>,
+    plan: &Raises<'_>,
+    contents: &mut Contents<'_>,
+) {
+    const SIZE_FIELD: std::ops::Range<usize> = 4..8;
+    let notes: Vec<_> = object.elf().notes().filter(|_| !plan.is_empty()).collect();
+    for note in notes.iter().rev() {
+        let revised = metadata::revise(note, |kernel, property, old| {
+            let all = plan.get(kernel).into_iter().flatten().flat_map(|raised| raised.properties);
+            all.filter(|new| new.0 == property).fold(old, |most, new| most.max(new.1))
+        });
+        let Some(data) = revised else { continue };
+        let section = contents[note.section].to_mut();
+        let mut new = section[note.range.start..note.data_offset].to_vec();
+        write_number(&mut new[SIZE_FIELD], data.len() as u64);
+        new.extend(data);
+        new.resize(new.len().next_multiple_of(4), 0);
+        section.splice(note.range.clone(), new);
+    }
+}

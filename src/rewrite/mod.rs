@@ -1,0 +1,71 @@
+//! Changes a code object: edits and repairs it in memory, lays it out, and verifies the result.
+
+mod driver;
+mod editor;
+mod edits;
+mod emit;
+mod error;
+mod options;
+mod repair;
+mod revision;
+mod round;
+
+use std::borrow::Cow;
+
+use self::driver::Driver;
+pub use self::edits::{Edits, Label, Piece, Place};
+pub use self::error::RewriteError;
+pub use self::options::FixOptions;
+pub use self::repair::{Forced, Recompute, Saved};
+use crate::audit::{Finding, Unanalysed};
+use crate::code_object::CodeObject;
+use crate::ir::Program;
+use crate::verify::Map;
+
+/// A verified rewrite.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Rewritten<'a> {
+    /// The new code object; borrowed if nothing changed.
+    pub bytes: Cow<'a, [u8]>,
+    /// Old and new addresses, and the edits made.
+    pub map: Map,
+    /// The faults that were repaired, at their offsets before the repair.
+    pub repaired: Vec<Finding>,
+    /// Faults at or above the level that could not be repaired, at their new addresses.
+    pub remaining: Vec<Finding>,
+    /// Faults that were there before a patch or before forcing, and were left alone.
+    pub older: Vec<Finding>,
+    /// Code that is not known to be clean.
+    pub unanalysed: Vec<Unanalysed>,
+    /// What recomputing removed.
+    pub saved: Saved,
+    /// What forcing added.
+    pub forced: Forced,
+    /// How many times the object was laid out. A repair or a patch takes once, unless the audit of
+    /// the result finds more to do.
+    pub layouts: u32,
+}
+
+/// Repairs a code object. With nothing to do, the result is the input.
+pub fn fix<'a>(
+    object: &CodeObject<'a>,
+    options: &FixOptions,
+) -> Result<Rewritten<'a>, RewriteError> {
+    let is_experiment = options.force_waits || options.force_nops > 0;
+    let program = Program::new(object);
+    Driver::new(object.bytes(), &program, options, options.level, is_experiment).run(None)
+}
+
+/// Makes `edits`, and repairs the faults that they bring. Each kernel that reaches an edit is given
+/// the registers that the edit needs. What the edits insert is kept as it is, unless `options` ask
+/// to recompute.
+pub fn apply_and_repair<'a>(
+    object: &CodeObject<'a>,
+    edits: &Edits,
+    options: &FixOptions,
+) -> Result<Rewritten<'a>, RewriteError> {
+    let (program, level) = (Program::new(object), options.level.min(options.edit_level));
+    let edits = (!edits.is_empty()).then_some(edits);
+    Driver::new(object.bytes(), &program, options, level, true).run(edits)
+}

@@ -1,0 +1,49 @@
+//! What a rewrite is asked to do.
+
+use super::repair::Recompute;
+use crate::rules::{Rule, Severity};
+use crate::text::NameFilter;
+
+/// What [`fix`](crate::fix) repairs, removes and adds.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FixOptions {
+    /// The least severity to repair. The default is [`Severity::Warning`]. After an edit, the faults
+    /// that were there before it are only listed, from this severity up.
+    pub level: Severity,
+    /// Faults that the edits of [`apply_and_repair`](crate::apply_and_repair) bring are repaired down to this severity too.
+    /// The default is [`Severity::Note`].
+    pub edit_level: Severity,
+    /// The functions to change; by default, all.
+    pub functions: NameFilter,
+    /// Rules to leave unrepaired.
+    pub allowed: Vec<&'static Rule>,
+    /// What to remove.
+    pub recompute: Recompute,
+    /// Lets `recompute` take it that the code has no fences, volatile accesses or traffic between
+    /// waves. That cannot be seen in a binary, and where it is untrue the result is wrong.
+    pub assume_no_fences: bool,
+    /// Waits for every memory operation directly after it. Forcing is an experiment, so the faults
+    /// that the code has are then listed as [`older`](crate::Rewritten::older), and not repaired.
+    pub force_waits: bool,
+    /// Puts this many wait states before every instruction, and likewise repairs nothing else.
+    pub force_nops: u8,
+    /// Corrects the sizes of function symbols that disagree with their code.
+    pub repair_sizes: bool,
+}
+
+impl Default for FixOptions {
+    fn default() -> Self {
+        Self {
+            level: Severity::Warning,
+            edit_level: Severity::Note,
+            functions: NameFilter::default(),
+            allowed: Vec::new(),
+            recompute: Recompute::default(),
+            assume_no_fences: false,
+            force_waits: false,
+            force_nops: 0,
+            repair_sizes: false,
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Blunt changes that show whether a wrong answer comes from a missing wait or a hazard.
+
+use rustc_hash::FxHashMap;
+use wavemend_decoder::{Class, Counter, Counters, Family, Wait};
+
+use crate::ir::{self, Function};
+use crate::rewrite::edits::Edits;
+
+/// The instructions that forcing added.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct Forced {
+    /// Wait instructions.
+    pub waits: u64,
+    /// `s_nop` instructions.
+    pub nops: u64,
+}
+
+impl std::ops::AddAssign for Forced {
+    fn add_assign(&mut self, more: Self) {
+        self.waits += more.waits;
+        self.nops += more.nops;
+    }
+}
+
+/// Waits for each memory operation directly after it.
+pub(crate) fn force_waits(function: &Function) -> Edits {
+    let (isa, insts) = (function.isa, &function.insts);
+    // Up to gfx11 one instruction holds these three.
+    let shared = match isa.processor().family() < Family::Gfx120 {
+        true => Counters::of(&[Counter::Vm, Counter::Exp, Counter::Lgkm]),
+        false => Counters::EMPTY,
+    };
+    let mut edits = Edits::default();
+    let mut encoded: FxHashMap<Counters, Vec<_>> = FxHashMap::default();
+    for block in function.cfg.reachable_blocks() {
+        for index in function.cfg[block].insts {
+            let inst = &insts[index];
+            let following = || function.below(index).iter().take_while(|next| next.is_idle());
+            let is_open = |&counter: &Counter| !following().any(|next| next.drains(counter));
+            if inst.counters.iter().any(|counter| is_open(&counter))
+                && insts.get(index + 1).is_some_and(|next| next.address == inst.end())
+            {
+                let open: Counters =
+                    inst.counters.iter().chain(shared.iter()).filter(is_open).collect();
+                let encode = || isa.waits(Wait::draining(open.iter())).collect();
+                let code = encoded.entry(open).or_insert_with(encode);
+                edits.insert_before(inst.end(), code.iter().copied());
+            }
+        }
+    }
+    edits
+}
+
+/// Puts at least `states` wait states of nops before each instruction.
+pub(crate) fn force_nops(function: &Function, states: u8) -> Edits {
+    let states = usize::from(states);
+    let paddings: Vec<_> = (0..=states).map(|missing| ir::nops(function.isa, missing)).collect();
+    let mut edits = Edits::default();
+    for block in function.cfg.reachable_blocks() {
+        let mut found = 0;
+        for index in function.cfg[block].insts {
+            let inst = &function[index];
+            if inst.is(Class::NOP) {
+                found += usize::from(inst.wait_states);
+                continue;
+            }
+            // These two rules name the very next instruction.
+            let must_follow = function
+                .above(index)
+                .last()
+                .is_some_and(|it| it.is(Class::PERM_PK16 | Class::EXPORT));
+            if !must_follow && !function.is_in_preload_header(inst) {
+                let padding = &paddings[states.saturating_sub(found)];
+                edits.insert_before(inst.address, padding.iter().copied());
+            }
+            found = 0;
+        }
+    }
+    edits
+}

@@ -1,0 +1,137 @@
+//! Tells the faults that an edit brings from those that were there before it.
+
+use rustc_hash::FxHashSet;
+
+use super::weakened::PathComparison;
+use crate::ir::{Function, Program};
+use crate::rewrite::editor::Origin;
+use crate::rules::{InstRef, KnownViolations, Rules, Violation};
+use crate::verify::Map;
+
+/// Where the instructions of an edited program were in the input.
+pub(crate) struct Origins<'a> {
+    /// The edits that have been laid out.
+    map: Option<&'a Map>,
+    /// By address, for a function that is being edited in memory. Its callees are as they were.
+    in_memory: Option<Vec<(u64, Origin)>>,
+}
+
+impl<'a> Origins<'a> {
+    pub(crate) fn after(map: Option<&'a Map>) -> Self {
+        Self { map, in_memory: None }
+    }
+
+    pub(crate) fn in_memory(origins: Vec<(u64, Origin)>) -> Self {
+        Self { map: None, in_memory: Some(origins) }
+    }
+
+    fn of(&self, address: u64) -> Option<Origin> {
+        let Some(origins) = &self.in_memory else { return self.laid_out(address) };
+        Some(origins[origins.binary_search_by_key(&address, |it| it.0).ok()?].1)
+    }
+
+    fn laid_out(&self, address: u64) -> Option<Origin> {
+        let Some(map) = self.map else { return Some(Origin::Kept(address)) };
+        Some(match map.inserted_at(address) {
+            Some(new) => new.moved_from().map_or(Origin::New(new.anchor), Origin::Moved),
+            None => Origin::Kept(map.old_address(address)?),
+        })
+    }
+
+    /// `None` for new code.
+    pub(crate) fn input_address(&self, address: u64) -> Option<u64> {
+        input_address(self.of(address)?)
+    }
+
+    /// The address under which the debug data of the program knows an instruction.
+    pub(crate) fn anchor(&self, address: u64) -> u64 {
+        match self.in_memory.as_ref().and_then(|_| self.of(address)) {
+            Some(Origin::Kept(old) | Origin::Moved(old) | Origin::New(old)) => old,
+            None => address,
+        }
+    }
+}
+
+fn input_address(origin: Origin) -> Option<u64> {
+    match origin {
+        Origin::Kept(address) | Origin::Moved(address) => Some(address),
+        Origin::New(_) => None,
+    }
+}
+
+/// The input addresses of a violation's consumer and producer.
+type Ends = (Option<u64>, Option<u64>);
+
+/// The faults of one function that an edit did not bring.
+pub(crate) struct OlderFaults<'a> {
+    program: &'a Program<'a>,
+    origins: &'a Origins<'a>,
+    known: KnownViolations<Ends>,
+    /// By rule, those that the edit has brought to a further path.
+    weakened: FxHashSet<(&'static str, Ends)>,
+}
+
+impl<'a> OlderFaults<'a> {
+    /// Each version of the function comes with the rules of its program.
+    pub(crate) fn new(
+        old_rules: &Rules<'_>,
+        before: &Function,
+        rules: &Rules<'a>,
+        edited: &Function,
+        origins: &'a Origins<'a>,
+    ) -> Self {
+        let (program, unedited) = (rules.program(), Origins::after(None));
+        let violations = old_rules.check_leaving(before, &|_| true);
+        let named = |it| Some((ends(old_rules.program(), before, it, &unedited)?, it));
+        let known = KnownViolations::new(violations.iter().filter_map(named));
+
+        let kept_address = |address| match origins.of(address)? {
+            Origin::Kept(address) => Some(address),
+            _ => None,
+        };
+        let mut weakened = FxHashSet::default();
+        if !violations.is_empty()
+            && let Some(mut paths) = PathComparison::new(before, edited, kept_address)
+        {
+            let violations = rules.check_leaving(edited, &|_| true);
+            let worse = violations.iter().filter(|violation| paths.has_weakened(violation));
+            weakened.extend(
+                worse.filter_map(|it| Some((it.rule.id(), ends(program, edited, it, origins)?))),
+            );
+        }
+        Self { program, origins, known, weakened }
+    }
+
+    /// `function` is the edited one, with or without repairs.
+    pub(crate) fn contains(&self, function: &Function, violation: &Violation) -> bool {
+        ends(self.program, function, violation, self.origins).is_some_and(|ends| {
+            self.known.covers(ends, violation)
+                && !self.weakened.contains(&(violation.rule.id(), ends))
+        })
+    }
+}
+
+/// `None` if the violation involves new code.
+fn ends(
+    program: &Program<'_>,
+    function: &Function,
+    violation: &Violation,
+    origins: &Origins<'_>,
+) -> Option<Ends> {
+    if violation.is_about_entry() {
+        return Some((None, None));
+    }
+    let before = |end: InstRef| {
+        let address = end.function(program, function)[end.inst].address;
+        input_address(if end.callee.is_some() {
+            origins.laid_out(address)
+        } else {
+            origins.of(address)
+        }?)
+    };
+    let producer = match violation.producer {
+        Some(producer) => Some(before(producer)?),
+        None => None,
+    };
+    Some((Some(before(violation.consumer())?), producer))
+}

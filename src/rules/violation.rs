@@ -1,0 +1,126 @@
+//! What the engines find: a broken rule, in terms of one function's instructions.
+
+use wavemend_decoder::{Instruction, Registers, Wait};
+
+use super::{Rule, Severity, registry};
+use crate::analysis::in_flight::Retirement;
+use crate::ir::{Function, InstId, Program};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Violation {
+    pub rule: &'static Rule,
+    pub severity: Severity,
+    /// The instruction that the remedy applies to: nearly always the consumer.
+    pub inst: InstId,
+    /// The consumer, where it is not `inst`.
+    pub consumer: Option<InstRef>,
+    pub producer: Option<InstRef>,
+    pub registers: Option<Registers>,
+    pub distance: Option<Distance>,
+    /// For a missing wait, what would have retired the producer.
+    pub retirement: Option<Retirement>,
+    pub remedy: Remedy,
+    /// Nothing shows the function's wave size, and in wave32 there is no violation.
+    pub is_wave64_only: bool,
+}
+
+impl Violation {
+    pub(crate) fn new(
+        rule: &'static Rule,
+        severity: Severity,
+        inst: InstId,
+        remedy: Remedy,
+    ) -> Self {
+        Self {
+            rule,
+            severity,
+            inst,
+            consumer: None,
+            producer: None,
+            registers: None,
+            distance: None,
+            retirement: None,
+            remedy,
+            is_wave64_only: false,
+        }
+    }
+
+    pub(crate) fn consumer(&self) -> InstRef {
+        self.consumer.unwrap_or(InstRef::here(self.inst))
+    }
+
+    /// Whether it is about what the function's caller left in flight.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.rule == registry::CALLEE_ENTRY_WAIT
+    }
+
+    /// Whether it is about how a kernel starts, whichever instruction comes first.
+    pub(crate) fn is_about_entry(&self) -> bool {
+        self.rule == registry::ENTRY_VMEM
+    }
+
+    pub(crate) fn after(self, producer: InstId) -> Self {
+        Self { producer: Some(InstRef::here(producer)), ..self }
+    }
+
+    pub(crate) fn through(self, registers: Registers) -> Self {
+        Self { registers: Some(registers), ..self }
+    }
+}
+
+/// An instruction of the function being checked, or of one that it calls.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
+pub(crate) struct InstRef {
+    /// The address of the callee.
+    pub callee: Option<u64>,
+    pub inst: InstId,
+}
+
+impl InstRef {
+    pub(crate) fn here(inst: InstId) -> Self {
+        Self { callee: None, inst }
+    }
+
+    /// The function that holds it, given the one being checked.
+    pub(crate) fn function<'a>(
+        self,
+        program: &'a Program<'_>,
+        checked: &'a Function,
+    ) -> &'a Function {
+        self.callee.and_then(|address| program.callee(address)).unwrap_or(checked)
+    }
+}
+
+/// What lies between a producer and its consumer, on the worst path.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[non_exhaustive]
+pub struct Distance {
+    /// How many are needed. `None` where no distance is enough, as for a missing wait.
+    pub needed: Option<u32>,
+    /// How many there are.
+    pub found: u32,
+    /// What is counted, in the plural: wait states, VALUs or instructions.
+    pub unit: &'static str,
+}
+
+/// The least change that satisfies the strictest source.
+#[derive(Clone, PartialEq, Eq, Debug)]
+#[non_exhaustive]
+pub enum Remedy {
+    /// This wait, directly before the instruction.
+    Wait(Wait),
+    /// This many more wait states before the instruction.
+    Nops(u8),
+    /// This many more `v_nop` before the instruction.
+    VectorNops(u8),
+    /// The wait, which may be empty, and then these instructions, directly before the instruction.
+    Insert(Wait, Vec<Instruction>),
+    /// These instructions, directly after the instruction.
+    Append(Vec<Instruction>),
+    /// This in the place of the instruction.
+    Replace(Instruction),
+    /// At least this many VGPRs for the kernel.
+    Allocate(u16),
+    /// No wait or nop cures it: a person must change the code.
+    Manual,
+}
