@@ -1,4 +1,4 @@
-#![doc = include_str!("lib.md")]
+#![doc = include_str!("../docs/library.md")]
 
 pub mod analysis;
 mod asm;
@@ -16,18 +16,18 @@ pub mod sizes;
 mod text;
 mod verify;
 
-pub use asm::diff::{DiffLine, FunctionDiff, PropertyChange, ResourceChange, diff};
-pub use asm::listing::{DecodedFunction, decode_functions, disassemble};
+pub use asm::diff::resources::{KernelChange, kernel_changes};
+pub use asm::diff::{DiffLine, FunctionDiff, PropertyChange, ResourceChange, diff, object_changes};
+pub use asm::listing::{DecodedFunction, ListingFormat, Printer, decode_functions, disassemble};
 pub use asm::patch::{Matches, Patch};
 pub use audit::{Audit, AuditOptions, Baseline, Finding, Line, Unanalysed, audit};
 pub use code_object::{CodeObject, Kernel, ObjectError, RegisterCounts, Source};
-pub use container::Scope;
 pub use ir::Part;
 pub use rewrite::{
     Edits, FixOptions, Forced, Label, Piece, Place, Recompute, RewriteError, Rewritten, Saved,
     apply_and_repair, fix,
 };
 pub use rules::{Distance, Group, Manual, Remedy, Rule, Severity, UnknownSeverity};
-pub use text::{FormatError, NameFilter, demangle};
+pub use text::{FormatError, NameFilter, TextFileError, demangle, read_text};
 pub use verify::{Map, VerifyError, verify};
 pub use wavemend_decoder as decoder;

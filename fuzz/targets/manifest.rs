@@ -4,8 +4,9 @@
 use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
+use wavemend::container::Selection;
 use wavemend::sizes::{self, Manifest, ObjectSizes, SizeOptions};
-use wavemend::{Baseline, CodeObject, Scope};
+use wavemend::{Baseline, CodeObject};
 
 static SAMPLE: LazyLock<[ObjectSizes; 1]> = LazyLock::new(|| {
     let object = CodeObject::parse(include_bytes!("../../samples/saxpy.co")).unwrap();
@@ -19,7 +20,7 @@ fuzz_target!(|text: &str| {
         baseline.total();
     }
     if let Ok(manifest) = Manifest::parse(text) {
-        manifest.check(&*SAMPLE, &Scope::default());
-        _ = manifest.update(&*SAMPLE, &Scope::default());
+        manifest.check(&*SAMPLE, &Selection::default());
+        _ = manifest.update(&*SAMPLE, &Selection::default());
     }
 });

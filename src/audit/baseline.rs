@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use wavemend_decoder::Target;
 
 use crate::audit::{Audit, Finding, Unanalysed};
-use crate::container::Scope;
+use crate::container::Selection;
 use crate::rules::{Rule, Severity};
 use crate::text::{self, FormatError, SCHEMA};
 
@@ -54,18 +54,6 @@ impl Kind {
         let may_be_start = |start: u64| start.is_multiple_of(4) && Some(start) <= code.address;
         let function = code.function.as_deref().map(|name| stable_name(name, may_be_start));
         Self { function, target, cause }
-    }
-
-    /// The same text for the same kind, in every run.
-    pub(crate) fn identity(&self) -> String {
-        let cause = match &self.cause {
-            Cause::Finding { rule, producer, consumer, .. } => {
-                format!("{rule} {} {consumer}", producer.as_deref().unwrap_or_default())
-            }
-            Cause::Unanalysed { reason, .. } => reason.clone(),
-        };
-        let target = self.target.map(|target| target.to_string()).unwrap_or_default();
-        format!("{cause} {target} {}", self.function.as_deref().unwrap_or_default())
     }
 }
 
@@ -152,7 +140,7 @@ impl Baseline {
     }
 
     /// Splits it into the entries that a run with these settings looks for, and the others.
-    pub fn split(self, scope: &Scope, least: Severity, allowed: &[&Rule]) -> (Self, Self) {
+    pub fn split(self, selection: &Selection, least: Severity, allowed: &[&Rule]) -> (Self, Self) {
         let is_sought = |(kind, _): &(Kind, u64)| {
             let is_reported = match &kind.cause {
                 Cause::Finding { rule, severity, .. } => {
@@ -160,7 +148,7 @@ impl Baseline {
                 }
                 Cause::Unanalysed { .. } => true,
             };
-            is_reported && scope.covers(kind.target, None, kind.function.as_deref())
+            is_reported && selection.covers(kind.target, None, kind.function.as_deref())
         };
         let (sought, others) = self.counts.into_iter().partition(is_sought);
         (Self { counts: sought }, Self { counts: others })
@@ -184,7 +172,7 @@ impl Baseline {
     }
 
     pub(crate) fn stored(&self) -> Stored {
-        let mut stored = Stored { schema: SCHEMA, findings: Vec::new(), unanalysed: Vec::new() };
+        let mut stored = Stored { _schema: SCHEMA, findings: Vec::new(), unanalysed: Vec::new() };
         for (kind, count) in self.entries() {
             let (function, target) = (kind.function.clone(), kind.target.map(|it| it.to_string()));
             match kind.cause.clone() {
@@ -258,9 +246,9 @@ impl fmt::Display for Baseline {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Stored {
-    #[serde(default, skip_serializing)]
-    #[allow(dead_code, reason = "`from_json` checks it")]
-    schema: u32,
+    /// `from_json` checks it.
+    #[serde(default, skip_serializing, rename = "schema")]
+    _schema: u32,
     findings: Vec<StoredFinding>,
     #[serde(default)]
     unanalysed: Vec<StoredUnanalysed>,

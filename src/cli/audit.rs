@@ -59,12 +59,12 @@ impl Audit {
             lists_masked: self.baseline.is_some() || self.write_baseline.is_some(),
         };
         let split =
-            |all: Baseline| all.split(&self.filter.scope(), options.level, &options.allowed);
+            |all: Baseline| all.split(&self.filter.selection(), options.level, &options.allowed);
         let mut ledger = Ledger {
             unmet: self.baseline.as_ref().map(|path| load(path, Baseline::parse)).transpose()?,
             recorded: self.write_baseline.is_some().then(Baseline::default),
         };
-        let version = self.write_baseline.as_deref().map(crate::container::Version::of);
+        let version = self.write_baseline.as_deref().map(crate::container::FileVersion::of);
         let earlier = self.write_baseline.as_ref().map(|it| load_or_default(it, Baseline::parse));
         let earlier = earlier.transpose()?.unwrap_or_default();
 
@@ -75,17 +75,17 @@ impl Audit {
         };
         let visited = Inputs::new(&self.paths, &self.filter.objects).visit(
             terminal,
-            |object| crate::audit(object, &options),
-            |terminal, origin, audit| {
+            |object| crate::audit::audit(object, &options),
+            |terminal, location, audit| {
                 let mut audit = audit.unwrap_or_else(|reason| crate::audit::Audit {
                     unanalysed: vec![Unanalysed {
-                        member: Some(origin.name()),
+                        member: Some(location.relative_name()),
                         ..inputs::unopened(reason)
                     }],
                     ..Default::default()
                 });
-                let accepted = ledger.enter(origin.target, &mut audit);
-                Ok(report.object(terminal, &origin, &audit, accepted)?)
+                let accepted = ledger.enter(location.target, &mut audit);
+                Ok(report.object(terminal, &location, &audit, accepted)?)
             },
         )?;
 

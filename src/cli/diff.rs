@@ -10,10 +10,10 @@ use super::pairs::{self, Paired};
 use super::{Status, Terminal, inputs};
 use crate::asm::diff;
 use crate::asm::diff::{FunctionDiff, PropertyChange};
-use crate::cli::report::Origin;
 use crate::cli::report::comparison::{Object, State, Summary};
 use crate::cli::report::json::JsonStream;
 use crate::code_object::CodeObject;
+use crate::container::Location;
 
 /// Show the instructions, sizes and kernel declarations that changed, ignoring code that only moved
 #[derive(Args)]
@@ -38,7 +38,7 @@ impl Diff {
         let functions = self.filter.functions();
         let paths = [&self.old, &self.new];
         let has_function = |object: &CodeObject<'_>| inputs::has_function(object, &functions);
-        let work = |_: &Origin, old: &CodeObject<'_>, new: &CodeObject<'_>| {
+        let work = |_: &Location, old: &CodeObject<'_>, new: &CodeObject<'_>| {
             (diff::object_changes(old, new), diff::diff(old, new, &functions))
         };
         let compared =
@@ -64,9 +64,9 @@ impl Diff {
 
 type Changes = (Vec<PropertyChange>, Vec<FunctionDiff>);
 
-fn classify((origin, paired): (Origin, Paired<Changes>)) -> Object {
+fn classify((location, paired): (Location, Paired<Changes>)) -> Object {
     let plain = |state| Object {
-        origin,
+        location,
         state,
         properties: Vec::new(),
         functions: Vec::new(),

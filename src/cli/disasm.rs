@@ -5,15 +5,14 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use super::inputs::{self, Inputs};
 use super::options::Filter;
 use super::{Status, Terminal};
-use crate::asm::listing::{Printer, Style};
-use crate::cli::report::Origin;
+use crate::asm::listing::{ListingFormat, Printer};
 use crate::code_object::CodeObject;
-use crate::container::{Buffer, Member};
+use crate::container::{Buffer, Location, Member};
 use crate::rules::Severity;
 use crate::text::{SCHEMA, to_json};
 
@@ -36,9 +35,30 @@ pub(super) struct Disasm {
     source: bool,
     /// How to print the result
     #[arg(long, value_enum, default_value_t)]
-    format: Style,
+    format: DisasmFormat,
     #[command(flatten)]
     filter: Filter,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Default, ValueEnum)]
+enum DisasmFormat {
+    /// A listing that `patch --asm` reads back
+    #[default]
+    Text,
+    /// Each instruction as llvm-objdump prints it
+    Json,
+    /// A Graphviz graph of each function's control flow
+    Dot,
+}
+
+impl From<DisasmFormat> for ListingFormat {
+    fn from(style: DisasmFormat) -> Self {
+        match style {
+            DisasmFormat::Text => Self::Text,
+            DisasmFormat::Json => Self::Json,
+            DisasmFormat::Dot => Self::Dot,
+        }
+    }
 }
 
 enum Prepared {
@@ -50,14 +70,17 @@ enum Prepared {
 impl Disasm {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
         let functions = self.filter.functions();
-        let printer =
-            Printer { style: self.format, has_sources: self.source, functions: &functions };
+        let printer = Printer {
+            format: self.format.into(),
+            has_sources: self.source,
+            functions: functions.clone(),
+        };
         let prepare = |member: &Member<'_>, object: &CodeObject<'_>| {
             if object.code_size() > LARGEST_PRINTED_AHEAD
                 && functions.is_unrestricted()
-                && let Some(bytes) = member.buffer
+                && let Some(bytes) = member.shared_bytes()
             {
-                return Prepared::Deferred(bytes.clone());
+                return Prepared::Deferred(bytes);
             }
             let mut pieces = Vec::new();
             let Ok(()) = printer.print(object, member.location.member.as_deref(), |piece| {
@@ -67,18 +90,18 @@ impl Disasm {
             Prepared::Printed(pieces)
         };
 
-        let mut frame = Frame { is_json: self.format == Style::Json, objects: 0 };
+        let mut frame = Frame { is_json: self.format == DisasmFormat::Json, objects: 0 };
         let (mut has_matched, mut has_unopened) = (false, false);
         let inputs = Inputs::new(&self.paths, &self.filter.objects);
-        let visited = inputs.visit_members(terminal, prepare, |terminal, origin, prepared| {
+        let visited = inputs.visit_members(terminal, prepare, |terminal, location, prepared| {
             let is_empty = matches!(&prepared, Ok(Prepared::Printed(pieces)) if pieces.is_empty());
             if is_empty && !functions.is_unrestricted() {
                 return Ok(());
             }
             has_matched = true;
-            frame.open_object(terminal, &origin)?;
-            if self.format == Style::Text && self.paths.len() > 1 {
-                writeln!(terminal, "// {origin}\n")?;
+            frame.open_object(terminal, &location)?;
+            if self.format == DisasmFormat::Text && self.paths.len() > 1 {
+                writeln!(terminal, "// {}\n", location.with_target())?;
             }
             let mut write = |piece: String| terminal.write_all(piece.as_bytes());
             match prepared {
@@ -86,13 +109,16 @@ impl Disasm {
                 Ok(Prepared::Deferred(bytes)) => {
                     printer.print(
                         &CodeObject::parse(&bytes)?,
-                        origin.member.as_deref(),
+                        location.member.as_deref(),
                         &mut write,
                     )?;
                 }
                 Err(reason) => {
                     has_unopened = true;
-                    terminal.complain(Severity::Warning, format_args!("{origin}: {reason}"));
+                    terminal.complain(
+                        Severity::Warning,
+                        format_args!("{}: {reason}", location.with_target()),
+                    );
                     return Ok(frame.close_object(terminal, Some(reason))?);
                 }
             }
@@ -114,7 +140,7 @@ struct Frame {
 }
 
 impl Frame {
-    fn open_object(&mut self, out: &mut Terminal, origin: &Origin) -> io::Result<()> {
+    fn open_object(&mut self, out: &mut Terminal, location: &Location) -> io::Result<()> {
         if !self.is_json {
             return Ok(());
         }
@@ -123,8 +149,8 @@ impl Frame {
             _ => writeln!(out, ",")?,
         }
         self.objects += 1;
-        let origin = to_json(origin)?;
-        write!(out, "{},\"functions\":[", origin.strip_suffix('}').unwrap_or(&origin))
+        let location = to_json(location)?;
+        write!(out, "{},\"functions\":[", location.strip_suffix('}').unwrap_or(&location))
     }
 
     fn close_object(&self, out: &mut Terminal, unopened: Option<String>) -> io::Result<()> {

@@ -12,8 +12,8 @@ use super::options::{Format, ObjectFilter};
 use super::overwrite::Protected;
 use super::{Status, Terminal, inputs, output};
 use crate::audit::Unanalysed;
+use crate::cli::report::counted;
 use crate::cli::report::json::JsonStream;
-use crate::cli::report::{Origin, counted};
 use crate::container::{self, Batch, Input, Location, Member};
 use crate::rules::Severity;
 
@@ -42,7 +42,7 @@ pub(super) struct Extract {
 #[derive(Serialize)]
 struct ObjectJson<'a> {
     #[serde(flatten)]
-    origin: &'a Origin,
+    location: &'a Location,
     file: Option<&'a str>,
     unanalysed: &'a [Unanalysed],
 }
@@ -64,12 +64,12 @@ impl Extract {
                 Some(_) => member.bytes.map_err(ToString::to_string),
                 None => inputs::open(member).map(|object| object.bytes()),
             };
-            (inputs::origin_of(member), member.location.clone(), bytes.map(<[u8]>::to_vec))
+            (member.location.clone(), bytes.map(<[u8]>::to_vec))
         };
-        let save = |(origin, location, bytes): (Origin, Location, Result<Vec<u8>, String>)| {
+        let save = |(location, bytes): (Location, Result<Vec<u8>, String>)| {
             let (file, unopened) = match bytes {
                 Ok(bytes) => {
-                    let path = self.output.join(names.next(&location));
+                    let path = self.output.join(names.unique(&location.relative_name()));
                     protected.check(&path, "an extracted object")?;
                     batch.add(&path, bytes, None)?;
                     (Some(output::name_of(&path)), None)
@@ -80,7 +80,7 @@ impl Extract {
                     (None, Some(inputs::unopened(reason)))
                 }
             };
-            extracted.push((origin, file, unopened));
+            extracted.push((location, file, unopened));
             Ok(())
         };
         let tally = container::visit(&[input], &self.filter.selection(), copy, save)?.remove(0)?;
@@ -92,9 +92,9 @@ impl Extract {
         match self.format {
             Format::Json => {
                 let mut stream = JsonStream::of_objects();
-                for (origin, file, unopened) in &extracted {
+                for (location, file, unopened) in &extracted {
                     let (file, unanalysed) = (file.as_deref(), unopened.as_slice());
-                    stream.push(terminal, &ObjectJson { origin, file, unanalysed })?;
+                    stream.push(terminal, &ObjectJson { location, file, unanalysed })?;
                 }
                 let summary =
                     serde_json::json!({"objects": tally.objects, "unanalysed": tally.unreadable});
@@ -119,13 +119,6 @@ struct FileNames {
 }
 
 impl FileNames {
-    fn next(&mut self, location: &Location) -> String {
-        let file = location.path.file_name().filter(|_| location.file == location.path);
-        let file = file.map(|name| name.to_string_lossy());
-        let parts: Vec<_> = file.as_deref().into_iter().chain(location.member.as_deref()).collect();
-        self.unique(&parts.join("!"))
-    }
-
     fn unique(&mut self, name: &str) -> String {
         let plain =
             name.replace(|it: char| !it.is_ascii_alphanumeric() && !"._+-".contains(it), "_");

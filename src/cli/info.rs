@@ -36,8 +36,8 @@ impl Info {
         let visited = Inputs::new(&self.paths, &self.filter.objects).visit(
             terminal,
             |object| Description::of(object, &functions),
-            |terminal, origin, described| {
-                Ok(report.add(terminal, &origin, described.map_err(inputs::unopened))?)
+            |terminal, location, described| {
+                Ok(report.add(terminal, &location, described.map_err(inputs::unopened))?)
             },
         )?;
         let Summary { objects, functions, unanalysed, .. } = report.summary;

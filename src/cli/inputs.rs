@@ -8,9 +8,9 @@ use anyhow::{Result, bail};
 use super::Terminal;
 use super::options::ObjectFilter;
 use crate::audit::Unanalysed;
-use crate::cli::report::{Origin, counted};
+use crate::cli::report::counted;
 use crate::code_object::CodeObject;
-use crate::container::{self, Input, Member, Selection, Tally};
+use crate::container::{self, Input, Location, Member, Selection, Tally};
 use crate::ir::Program;
 use crate::rules::Severity;
 use crate::text::NameFilter;
@@ -38,7 +38,7 @@ impl<'a> Inputs<'a> {
         self,
         terminal: &mut Terminal,
         work: impl Fn(&CodeObject<'_>) -> T + Sync,
-        consume: impl FnMut(&mut Terminal, Origin, Result<T, String>) -> Result<()>,
+        consume: impl FnMut(&mut Terminal, Location, Result<T, String>) -> Result<()>,
     ) -> Result<Visited> {
         self.visit_members(terminal, |_, object| work(object), consume)
     }
@@ -48,7 +48,7 @@ impl<'a> Inputs<'a> {
         self,
         terminal: &mut Terminal,
         work: impl Fn(&Member<'_>, &CodeObject<'_>) -> T + Sync,
-        mut consume: impl FnMut(&mut Terminal, Origin, Result<T, String>) -> Result<()>,
+        mut consume: impl FnMut(&mut Terminal, Location, Result<T, String>) -> Result<()>,
     ) -> Result<Visited> {
         let mut errors = Vec::new();
         let opened = self.paths.iter().map(Input::open);
@@ -59,14 +59,14 @@ impl<'a> Inputs<'a> {
         let progress = terminal.start_progress(&inputs);
         let work = |member: &Member<'_>| {
             progress.reach(member);
-            (origin_of(member), open(member).map(|object| work(member, &object)))
+            (member.location.clone(), open(member).map(|object| work(member, &object)))
         };
-        let consume = |(origin, result): (Origin, Result<T, String>)| -> Result<()> {
+        let consume = |(location, result): (Location, Result<T, String>)| -> Result<()> {
             match result {
-                Err(reason) if origin.member.is_none() => {
-                    errors.push(format!("{}: {reason}", origin.path))
+                Err(reason) if location.member.is_none() => {
+                    errors.push(format!("{location}: {reason}"))
                 }
-                result => consume(terminal, origin, result)?,
+                result => consume(terminal, location, result)?,
             }
             Ok(terminal.flush()?)
         };
@@ -90,7 +90,11 @@ impl<'a> Inputs<'a> {
 
 impl ObjectFilter {
     pub(super) fn selection(&self) -> Selection {
-        Selection { targets: self.targets.clone(), members: NameFilter::new(&self.members) }
+        Selection {
+            targets: self.targets.clone(),
+            members: NameFilter::new(&self.members),
+            ..Selection::default()
+        }
     }
 
     /// A misspelt `--target` or `--member` must not look like a clean result.
@@ -107,12 +111,6 @@ impl ObjectFilter {
         let filters: String = targets.chain(members).collect();
         bail!("{place}: no code object matches{filters}; `wavemend info` lists them")
     }
-}
-
-pub(super) fn origin_of(member: &Member<'_>) -> Origin {
-    let path = member.location.path.to_string_lossy().into_owned();
-    let file = member.location.file.to_string_lossy().into_owned();
-    Origin { path, file, member: member.location.member.clone(), target: member.target }
 }
 
 /// The member's code object, or why there is none.

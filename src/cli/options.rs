@@ -7,7 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use wavemend_decoder::Target;
 
-use crate::container::Scope;
+use crate::container::Selection;
 use crate::rules::{Rule, Severity};
 use crate::text::{self, FormatError, NameFilter};
 
@@ -39,12 +39,8 @@ impl Filter {
         NameFilter::new(&self.function_globs)
     }
 
-    pub(super) fn scope(&self) -> Scope {
-        Scope {
-            targets: self.objects.targets.clone(),
-            members: NameFilter::new(&self.objects.members),
-            functions: self.functions(),
-        }
+    pub(super) fn selection(&self) -> Selection {
+        Selection { functions: self.functions(), ..self.objects.selection() }
     }
 
     /// A misspelt `--function` must not look like a clean result.
@@ -102,7 +98,7 @@ pub(super) fn load<T>(
     parse: impl FnOnce(&str) -> Result<T, FormatError>,
 ) -> Result<T> {
     let name = || path.display().to_string();
-    parse(&text::read(path).with_context(name)?).with_context(name)
+    parse(&text::read_text(path).with_context(name)?).with_context(name)
 }
 
 /// Like [`load`], for a file that is about to be updated and may not exist yet.

@@ -11,10 +11,10 @@ use super::options::{Format, ObjectFilter};
 use super::overwrite::{self, Protected};
 use super::{Status, Terminal, inputs};
 use crate::asm::diff;
+use crate::cli::report::rewrite;
 use crate::cli::report::rewrite::Outcome;
-use crate::cli::report::{Origin, rewrite};
 use crate::code_object::CodeObject;
-use crate::container::{self, Batch, Destination, Input, Member, Staged, Version};
+use crate::container::{self, Batch, Destination, FileVersion, Input, Location, Member, Staged};
 use crate::rewrite::Rewritten;
 use crate::rules::Severity;
 use crate::text::{self, NameFilter, SCHEMA, printable};
@@ -77,7 +77,7 @@ impl Output {
         terminal: &mut Terminal,
         path: &'a Path,
         filter: &ObjectFilter,
-        work: impl for<'o> Fn(&Origin, &CodeObject<'o>) -> Result<Rewritten<'o>> + Sync,
+        work: impl for<'o> Fn(&Location, &CodeObject<'o>) -> Result<Rewritten<'o>> + Sync,
     ) -> Result<Pending<'a>> {
         let input = Input::open(path)?;
         self.check_destinations(path)?;
@@ -128,26 +128,26 @@ impl Output {
     fn rewrite_member(
         &self,
         member: &Member<'_>,
-        work: impl for<'o> Fn(&Origin, &CodeObject<'o>) -> Result<Rewritten<'o>>,
+        work: impl for<'o> Fn(&Location, &CodeObject<'o>) -> Result<Rewritten<'o>>,
     ) -> Result<(Option<Vec<u8>>, Record)> {
-        let origin = inputs::origin_of(member);
+        let location = member.location.clone();
         let object = match inputs::open(member) {
             Ok(object) => object,
             Err(reason) => {
-                ensure!(origin.member.is_some(), "{}: {reason}", origin.path);
-                return Ok((None, (Outcome::unopened(origin, inputs::unopened(reason)), None)));
+                ensure!(location.member.is_some(), "{location}: {reason}");
+                return Ok((None, (Outcome::unopened(location, inputs::unopened(reason)), None)));
             }
         };
-        let rewritten = work(&origin, &object).with_context(|| origin.location())?;
-        let (mut outcome, bytes, map) = Outcome::of(origin, object.bytes(), rewritten);
+        let rewritten = work(&location, &object).with_context(|| location.to_string())?;
+        let (mut outcome, bytes, map) = Outcome::of(location, object.bytes(), rewritten);
         if self.dry_run || !map.registers.is_empty() {
             let new = CodeObject::parse(&bytes)?;
-            outcome.raised = diff::resources::changes(&object, &new);
+            outcome.raised = diff::resources::kernel_changes(&object, &new);
             outcome.differences =
                 self.dry_run.then(|| diff::diff(&object, &new, &NameFilter::default()));
         }
         let map = (self.map.is_some() && outcome.is_changed).then(|| ObjectMap {
-            member: outcome.origin.member.clone(),
+            member: outcome.location.member.clone(),
             target: object.target().to_string(),
             map,
         });
@@ -163,7 +163,7 @@ impl Pending<'_> {
             std::mem::take(&mut self.staged.results).into_iter().unzip();
         if let Some(path) = options.map.as_deref().filter(|_| !options.dry_run) {
             let file = MapFile { schema: SCHEMA, objects: maps.into_iter().flatten().collect() };
-            self.staged.batch.add(path, (text::to_json(&file)? + "\n").into(), None)?;
+            self.staged.add_file(path, (text::to_json(&file)? + "\n").into())?;
         }
         self.staged.commit()?;
 
@@ -198,7 +198,7 @@ fn is_standard_output(_: &Path) -> bool {
 }
 
 /// Writes the update of a text file, unless that has changed since it was `read`.
-pub(super) fn save_text(path: &Path, read: Option<Version>, text: &str) -> Result<()> {
+pub(super) fn save_text(path: &Path, read: Option<FileVersion>, text: &str) -> Result<()> {
     let mut batch = Batch::default();
     batch.add(path, text.into(), read)?;
     Ok(batch.commit()?)

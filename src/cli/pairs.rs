@@ -11,9 +11,8 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 use super::options::ObjectFilter;
 use super::{Terminal, inputs};
 use crate::asm::diff::matching::Matching;
-use crate::cli::report::Origin;
 use crate::code_object::CodeObject;
-use crate::container::{self, Input, Member};
+use crate::container::{self, Input, Location, Member};
 
 /// What became of one code object.
 pub(super) enum Paired<T> {
@@ -28,7 +27,7 @@ pub(super) enum Paired<T> {
 
 /// A code object that has been met, without its bytes.
 struct Seen {
-    origin: Origin,
+    location: Location,
     hash: Result<u128, String>,
     /// The hashes of its functions' names, sorted.
     names: Vec<u64>,
@@ -48,8 +47,8 @@ pub(super) fn compare<T: Send>(
     paths: [&PathBuf; 2],
     filter: &ObjectFilter,
     is_wanted: impl Fn(&CodeObject<'_>) -> bool + Sync,
-    work: impl Fn(&Origin, &CodeObject<'_>, &CodeObject<'_>) -> T + Sync,
-) -> Result<Vec<(Origin, Paired<T>)>> {
+    work: impl Fn(&Location, &CodeObject<'_>, &CodeObject<'_>) -> T + Sync,
+) -> Result<Vec<(Location, Paired<T>)>> {
     compare_by(join_by_member, terminal, paths, filter, is_wanted, work)
 }
 
@@ -59,8 +58,8 @@ pub(super) fn compare_builds<T: Send>(
     paths: [&PathBuf; 2],
     filter: &ObjectFilter,
     is_wanted: impl Fn(&CodeObject<'_>) -> bool + Sync,
-    work: impl Fn(&Origin, &CodeObject<'_>, &CodeObject<'_>) -> T + Sync,
-) -> Result<Vec<(Origin, Paired<T>)>> {
+    work: impl Fn(&Location, &CodeObject<'_>, &CodeObject<'_>) -> T + Sync,
+) -> Result<Vec<(Location, Paired<T>)>> {
     compare_by(join_by_contents, terminal, paths, filter, is_wanted, work)
 }
 
@@ -73,8 +72,8 @@ fn compare_by<T: Send>(
     [old, new]: [&PathBuf; 2],
     filter: &ObjectFilter,
     is_wanted: impl Fn(&CodeObject<'_>) -> bool + Sync,
-    work: impl Fn(&Origin, &CodeObject<'_>, &CodeObject<'_>) -> T + Sync,
-) -> Result<Vec<(Origin, Paired<T>)>> {
+    work: impl Fn(&Location, &CodeObject<'_>, &CodeObject<'_>) -> T + Sync,
+) -> Result<Vec<(Location, Paired<T>)>> {
     let old = Side { input: Input::open(old)?, path: old, filter };
     let new = Side { input: Input::open(new)?, path: new, filter };
     let seen = [old.survey(terminal, &is_wanted)?, new.survey(terminal, &is_wanted)?];
@@ -90,44 +89,44 @@ fn compare_by<T: Send>(
     let differing = pairs.iter().filter_map(|&[old, new]| {
         let (old, new) = (old?, new?);
         (old.hash.as_ref().ok()? != new.hash.as_ref().ok()?)
-            .then(|| (key(&old.origin), key(&new.origin)))
+            .then(|| (key(&old.location), key(&new.location)))
     });
     let differing: HashMap<Key, Key> = differing.collect();
     let mut compared = HashMap::new();
     if !differing.is_empty() {
-        let held = old.visit(terminal, |origin, member| {
-            Some((differing.get(&key(origin))?, member.bytes.ok()?.to_vec()))
+        let held = old.visit(terminal, |location, member| {
+            Some((differing.get(&key(location))?, member.bytes.ok()?.to_vec()))
         })?;
         let held: HashMap<&Key, Vec<u8>> = held.into_iter().flatten().collect();
-        let results = new.visit(terminal, |origin, member| {
-            let old = CodeObject::parse(held.get(&key(origin))?).ok()?;
-            Some((key(origin), work(origin, &old, &inputs::open(member).ok()?)))
+        let results = new.visit(terminal, |location, member| {
+            let old = CodeObject::parse(held.get(&key(location))?).ok()?;
+            Some((key(location), work(location, &old, &inputs::open(member).ok()?)))
         })?;
         compared.extend(results.into_iter().flatten());
     }
 
     let judge = |[old, new]: [Option<&Seen>; 2]| {
-        let origin = new.or(old)?.origin.clone();
+        let location = new.or(old)?.location.clone();
         let paired = match (old.map(|it| &it.hash), new.map(|it| &it.hash)) {
             (None, _) => Paired::OnlyNew,
             (_, None) => Paired::OnlyOld,
             (Some(Err(reason)), _) | (_, Some(Err(reason))) => Paired::Unopened(reason.clone()),
             (old, new) if old == new => Paired::Identical,
-            _ => compared.remove(&key(&origin)).map_or(Paired::OnlyNew, Paired::Compared),
+            _ => compared.remove(&key(&location)).map_or(Paired::OnlyNew, Paired::Compared),
         };
-        Some((origin, paired))
+        Some((location, paired))
     };
     Ok(pairs.into_iter().filter_map(judge).collect())
 }
 
 type Key = (Option<String>, Option<Target>);
 
-fn key(origin: &Origin) -> Key {
-    (origin.member.clone(), origin.target)
+fn key(location: &Location) -> Key {
+    (location.member.clone(), location.target)
 }
 
 /// The key without what depends on the order of the link: the numbers of bundles and of namesakes.
-fn unnumbered_key(origin: &Origin) -> Key {
+fn unnumbered_key(location: &Location) -> Key {
     let is_number = |text: &str| text.parse::<usize>().is_ok();
     let unnumbered = |member: &String| {
         let parts = member.split('!').map(|part| {
@@ -136,11 +135,11 @@ fn unnumbered_key(origin: &Origin) -> Key {
         });
         parts.collect::<Vec<_>>().join("!")
     };
-    (origin.member.as_ref().map(unnumbered), origin.target)
+    (location.member.as_ref().map(unnumbered), location.target)
 }
 
 fn join_by_member(matching: &mut Matching, seen: &[Vec<Seen>; 2]) {
-    matching.join_equal(|side, at| key(&seen[side][at].origin));
+    matching.join_equal(|side, at| key(&seen[side][at].location));
 }
 
 /// Among the objects of one file and target: equal bytes, then equal names of functions, then the
@@ -148,10 +147,10 @@ fn join_by_member(matching: &mut Matching, seen: &[Vec<Seen>; 2]) {
 fn join_by_contents(matching: &mut Matching, seen: &[Vec<Seen>; 2]) {
     let groups = seen
         .each_ref()
-        .map(|side| -> Vec<Key> { side.iter().map(|it| unnumbered_key(&it.origin)).collect() });
-    matching.join_equal(|side, at| (key(&seen[side][at].origin), &seen[side][at].hash));
+        .map(|side| -> Vec<Key> { side.iter().map(|it| unnumbered_key(&it.location)).collect() });
+    matching.join_equal(|side, at| (key(&seen[side][at].location), &seen[side][at].hash));
     matching.join_equal(|side, at| (&groups[side][at], &seen[side][at].hash));
-    matching.join_equal(|side, at| (key(&seen[side][at].origin), &seen[side][at].names));
+    matching.join_equal(|side, at| (key(&seen[side][at].location), &seen[side][at].names));
     matching.join_equal(|side, at| (&groups[side][at], &seen[side][at].names));
 
     let mut holders: HashMap<(&Key, u64), Vec<usize>> = HashMap::new();
@@ -181,7 +180,7 @@ impl Side<'_> {
         terminal: &mut Terminal,
         is_wanted: &(impl Fn(&CodeObject<'_>) -> bool + Sync),
     ) -> Result<Vec<Seen>> {
-        let seen = self.visit(terminal, |origin, member| {
+        let seen = self.visit(terminal, |location, member| {
             let object = inputs::open(member);
             let is_wanted = object.as_ref().map_or(true, is_wanted);
             let symbols = object.iter().flat_map(CodeObject::function_symbols);
@@ -189,12 +188,12 @@ impl Side<'_> {
             names.sort_unstable();
             names.dedup();
             let hash = object.map(|it| xxh3_128(it.bytes()));
-            Seen { origin: origin.clone(), hash, names, is_wanted }
+            Seen { location: location.clone(), hash, names, is_wanted }
         })?;
-        if let [Seen { origin: Origin { path, member: None, .. }, hash: Err(reason), .. }] =
-            &seen[..]
+        if let [Seen { location, hash: Err(reason), .. }] = &seen[..]
+            && location.member.is_none()
         {
-            bail!("{path}: {reason}");
+            bail!("{location}: {reason}");
         }
         Ok(seen)
     }
@@ -202,13 +201,13 @@ impl Side<'_> {
     fn visit<T: Send>(
         &self,
         terminal: &mut Terminal,
-        work: impl Fn(&Origin, &Member<'_>) -> T + Sync,
+        work: impl Fn(&Location, &Member<'_>) -> T + Sync,
     ) -> Result<Vec<T>> {
         let inputs = std::slice::from_ref(&self.input);
         let progress = terminal.start_progress(inputs);
         let work = |member: &Member<'_>| {
             progress.reach(member);
-            work(&inputs::origin_of(member), member)
+            work(&member.location, member)
         };
         let mut results = Vec::new();
         let keep = |result| {

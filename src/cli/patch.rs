@@ -59,7 +59,7 @@ impl Patch {
         };
         self.output.keep_off(file)?;
         let name = || file.display().to_string();
-        let scope = self.filter.scope();
+        let selection = self.filter.selection();
         let mut options = FixOptions { allowed: self.allow.rules, ..FixOptions::default() };
         if let Some(level) = self.level {
             (options.level, options.edit_level) = (level, level);
@@ -67,15 +67,15 @@ impl Patch {
 
         let all_matches = Mutex::new(Matches::default());
         let pending =
-            self.output.stage(terminal, &self.path, &self.filter.objects, |origin, object| {
+            self.output.stage(terminal, &self.path, &self.filter.objects, |location, object| {
                 let found =
-                    patch.edits_of_member(object, origin.member.as_deref(), &scope.functions);
+                    patch.edits_of_member(object, location.member.as_deref(), &selection.functions);
                 let (edits, matches) = found.with_context(name)?;
                 all_matches.lock().unwrap_or_else(PoisonError::into_inner).merge(matches);
                 Ok(apply_and_repair(object, &edits, &options)?)
             })?;
         let matches = all_matches.into_inner().unwrap_or_else(PoisonError::into_inner);
-        patch.confirm(&matches, &scope).with_context(name)?;
+        patch.confirm(&matches, &selection).with_context(name)?;
         pending.finish(terminal, self.level.unwrap_or(Severity::Error))
     }
 }

@@ -11,7 +11,7 @@ use super::options::{Filter, GateFormat, load, load_or_default};
 use super::{Status, Terminal, output};
 use crate::cli::report::counted;
 use crate::cli::report::sizes::{Order, SizeReport};
-use crate::container::{Scope, Version};
+use crate::container::{FileVersion, Selection};
 use crate::rules::Severity;
 use crate::sizes::{self, Manifest, ProblemKind, SizeOptions};
 
@@ -44,7 +44,7 @@ pub(super) struct Sizes {
 
 impl Sizes {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
-        let version = self.write.as_deref().map(Version::of);
+        let version = self.write.as_deref().map(FileVersion::of);
         let manifest = match (&self.write, &self.check) {
             (Some(path), _) => Some((path, load_or_default(path, Manifest::parse)?)),
             (_, Some(path)) => Some((path, load(path, Manifest::parse)?)),
@@ -52,15 +52,15 @@ impl Sizes {
         };
         let resources = manifest.as_ref().is_some_and(|(_, it)| it.has_resource_budgets());
         let Some(mut report) = self.measure(terminal, resources)? else { return Ok(Status::Error) };
-        let scope = self.filter.scope();
+        let selection = self.filter.selection();
 
         let mut written = None;
         match manifest {
             Some((path, manifest)) if self.write.is_some() => {
-                written = Some(record(path, version, &manifest, &mut report, &scope)?);
+                written = Some(record(path, version, &manifest, &mut report, &selection)?);
             }
             Some((path, manifest)) => {
-                let matched = check(path, &manifest, &mut report, &scope);
+                let matched = check(path, &manifest, &mut report, &selection);
                 let fails = report.count(Severity::Error) > 0 || !report.unopened.is_empty();
                 ensure!(matched > 0 || fails, "{}: no entry matches any symbol", path.display());
             }
@@ -95,14 +95,14 @@ impl Sizes {
         let visited = Inputs::new(&self.paths, &self.filter.objects).visit(
             terminal,
             |object| sizes::measure(object, &options),
-            |_, origin, measured| {
+            |_, location, measured| {
                 match measured {
                     Ok(mut object) => {
-                        object.member.clone_from(&origin.member);
+                        object.member.clone_from(&location.member);
                         report.objects.push(object);
-                        report.origins.push(origin);
+                        report.locations.push(location);
                     }
-                    Err(reason) => report.unopened.push((origin, inputs::unopened(reason))),
+                    Err(reason) => report.unopened.push((location, inputs::unopened(reason))),
                 }
                 Ok(())
             },
@@ -119,28 +119,33 @@ impl Sizes {
 /// Updates the manifest, and says how. What the new one still rejects goes into the report.
 fn record(
     path: &Path,
-    version: Option<Version>,
+    version: Option<FileVersion>,
     old: &Manifest,
     report: &mut SizeReport,
-    scope: &Scope,
+    selection: &Selection,
 ) -> Result<String> {
     let name = output::name_of(path);
-    let update = old.update(&report.objects, scope).context(name.clone())?;
+    let update = old.update(&report.objects, selection).context(name.clone())?;
     ensure!(
         report.unopened.is_empty() || update.removed == 0,
         "{name}: not updated, since {} could belong to {}, which cannot be read",
         counted(update.removed, "entry"),
-        report.unopened[0].0.location(),
+        report.unopened[0].0.to_string(),
     );
-    check(path, &Manifest::parse(&update.text).context(name.clone())?, report, scope);
+    check(path, &Manifest::parse(&update.text).context(name.clone())?, report, selection);
     output::save_text(path, version, &update.text)?;
     let (added, changed, removed) = (update.added, update.changed, update.removed);
     Ok(format!("Wrote {name}: {added} added, {changed} changed, {removed} removed"))
 }
 
 /// Returns how many symbols the manifest has an entry for.
-fn check(path: &Path, manifest: &Manifest, report: &mut SizeReport, scope: &Scope) -> usize {
-    let check = manifest.check(&report.objects, scope);
+fn check(
+    path: &Path,
+    manifest: &Manifest,
+    report: &mut SizeReport,
+    selection: &Selection,
+) -> usize {
+    let check = manifest.check(&report.objects, selection);
     for (object, problems) in report.objects.iter_mut().zip(check.by_object) {
         // The manifest vouches for the extent that was measured in its place.
         object.problems.retain(|problem| problem.kind != ProblemKind::ZeroSize);

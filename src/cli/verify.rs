@@ -10,9 +10,9 @@ use super::options::{self, Format, ObjectFilter};
 use super::output::MapFile;
 use super::pairs::{self, Paired};
 use super::{Status, Terminal, inputs};
-use crate::cli::report::Origin;
 use crate::cli::report::verify::{self as report, Summary, Verdict};
 use crate::code_object::CodeObject;
+use crate::container::Location;
 use crate::text;
 use crate::verify::VerifyError;
 
@@ -47,13 +47,13 @@ impl Verify {
         let maps: HashMap<_, _> =
             file.iter().flat_map(|it| &it.objects).map(|it| (&it.member, &it.map)).collect();
 
-        let check = |origin: &Origin, old: &CodeObject<'_>, new: &CodeObject<'_>| {
-            crate::verify(old.bytes(), new.bytes(), maps.get(&origin.member).copied())
+        let check = |location: &Location, old: &CodeObject<'_>, new: &CodeObject<'_>| {
+            crate::verify::verify(old.bytes(), new.bytes(), maps.get(&location.member).copied())
         };
         let pairs =
             pairs::compare(terminal, [&self.old, &self.new], &self.filter, |_| true, check)?;
 
-        let members: HashSet<_> = pairs.iter().map(|(origin, _)| &origin.member).collect();
+        let members: HashSet<_> = pairs.iter().map(|(location, _)| &location.member).collect();
         let is_unfiltered = self.filter.targets.is_empty() && self.filter.members.is_empty();
         if let Some(path) = self.map.as_ref().filter(|_| is_unfiltered)
             && maps.keys().any(|member| !members.contains(member))
@@ -61,10 +61,10 @@ impl Verify {
             bail!("{}: it is not a map of {}", path.display(), self.old.display());
         }
 
-        let judge = |(origin, paired): (Origin, Paired<Result<(), VerifyError>>)| {
+        let judge = |(location, paired): (Location, Paired<Result<(), VerifyError>>)| {
             let different = |cause: &str| Verdict::Different(cause.to_owned());
             let verdict = match paired {
-                Paired::Identical if maps.contains_key(&origin.member) => {
+                Paired::Identical if maps.contains_key(&location.member) => {
                     different("the map lists edits that were not made")
                 }
                 Paired::Identical => Verdict::Identical,
@@ -74,7 +74,7 @@ impl Verify {
                 Paired::OnlyNew => different("only the new file has this code object"),
                 Paired::Unopened(reason) => Verdict::Unanalysed(inputs::unopened(reason)),
             };
-            (origin, verdict)
+            (location, verdict)
         };
         let verdicts: Vec<_> = pairs.into_iter().map(judge).collect();
         let summary = Summary::of(&verdicts);

@@ -151,8 +151,8 @@ impl<'a> CodeObject<'a> {
         section.is_some_and(|section| section.is_code() && address < section.end())
     }
 
-    #[cfg(feature = "cli")]
-    pub(crate) fn code_size(&self) -> usize {
+    /// The total size of its executable sections, in bytes.
+    pub fn code_size(&self) -> usize {
         self.code_sections().iter().map(|section| section.bytes.len()).sum()
     }
 

@@ -8,7 +8,7 @@ use super::error::{Cause, ContainerError, at};
 use super::lock::Lock;
 use super::output::{OPEN_FILES, Output, directory_of};
 use super::partial;
-use super::version::{FileId, Version};
+use super::version::{FileId, FileVersion};
 
 /// Writes `bytes` to `path`. After a kill or a failure, `path` is as it was.
 ///
@@ -19,9 +19,10 @@ pub fn write_atomically(path: impl AsRef<Path>, bytes: &[u8]) -> Result<(), Cont
     batch.commit()
 }
 
-/// Outputs that are complete, and not yet visible. Dropping them leaves nothing.
+/// Files that are written in full before any of them is put in place. Dropping the batch leaves
+/// nothing behind.
 #[derive(Default)]
-pub(crate) struct Batch {
+pub struct Batch {
     pub(super) outputs: Vec<Output>,
     /// The directory of all outputs, if it has yet to be created.
     new_directory: Option<PathBuf>,
@@ -29,18 +30,18 @@ pub(crate) struct Batch {
 
 impl Batch {
     /// For files in `directory`, which is created with them if need be.
-    #[cfg(feature = "cli")]
-    pub(crate) fn in_directory(directory: &Path) -> Self {
+    pub fn in_directory(directory: &Path) -> Self {
         let new_directory = (!directory.exists()).then(|| directory.to_owned());
         Self { outputs: Vec::new(), new_directory }
     }
 
-    /// Adds a file. One that was made from the file at `path` names the version that it `replaces`.
-    pub(crate) fn add(
+    /// Adds a file. If `bytes` are an update of the file at `path`, `replaces` is the version that
+    /// was read.
+    pub fn add(
         &mut self,
         path: &Path,
         bytes: Vec<u8>,
-        replaces: Option<Version>,
+        replaces: Option<FileVersion>,
     ) -> Result<(), ContainerError> {
         let nearest = |new| Path::ancestors(new).find(|it| it.exists()).unwrap_or(Path::new("."));
         let home = self.new_directory.as_deref().map(nearest);
@@ -53,7 +54,8 @@ impl Batch {
         Ok(())
     }
 
-    pub(crate) fn commit(self) -> Result<(), ContainerError> {
+    /// Puts the files in place, unless one that is to be replaced has changed since it was read.
+    pub fn commit(self) -> Result<(), ContainerError> {
         let (streams, mut files): (Vec<_>, Vec<_>) =
             self.outputs.into_iter().partition(Output::is_stream);
         require_distinct(&files)?;

@@ -18,7 +18,7 @@ enum Storage {
 
 /// Immutable bytes. Clones and slices share their storage.
 #[derive(Clone, Debug)]
-pub(crate) struct Buffer {
+pub struct Buffer {
     storage: Arc<Storage>,
     range: Range<usize>,
 }

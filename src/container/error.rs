@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use super::member::Location;
+use super::location::Location;
 use crate::text::printable;
 
 /// A failure, with the file and member that it concerns.
@@ -19,7 +19,11 @@ pub struct ContainerError {
 
 impl ContainerError {
     pub(super) fn in_file(path: &Path, cause: impl Into<Cause>) -> Self {
-        Location::of_file(path).error(cause)
+        Self::new(Location::of_file(path), cause)
+    }
+
+    pub(super) fn new(location: Location, cause: impl Into<Cause>) -> Self {
+        Self { location: Box::new(location), cause: cause.into() }
     }
 }
 

@@ -27,6 +27,7 @@ mod formats;
 mod input;
 mod layout;
 mod limits;
+mod location;
 mod lock;
 mod member;
 mod node;
@@ -35,21 +36,18 @@ mod part;
 mod partial;
 mod rebuild;
 mod rewrite;
-mod scope;
+mod selection;
 mod version;
 mod visit;
 
-#[cfg(feature = "cli")]
-pub(crate) use batch::Batch;
-pub use batch::write_atomically;
-#[cfg(feature = "cli")]
-pub(crate) use buffer::Buffer;
+pub use batch::{Batch, write_atomically};
+pub use buffer::Buffer;
 pub use error::{Cause, ContainerError};
 pub use input::Input;
-pub use member::{Location, Member, Selection, Tally};
+pub use location::Location;
+pub use member::{Member, Tally};
 pub use partial::discard_unfinished;
 pub use rewrite::{Destination, Staged, rewrite};
-pub use scope::Scope;
-#[cfg(feature = "cli")]
-pub(crate) use version::{FileId, Version};
+pub use selection::Selection;
+pub use version::{FileId, FileVersion};
 pub use visit::visit;

@@ -4,16 +4,16 @@ use std::ops::Range;
 use std::path::{MAIN_SEPARATOR, Path};
 use std::sync::Arc;
 
-use wavemend_decoder::Target;
-
 use super::buffer::Buffer;
 use super::directory::{Entry, EntryKind};
 use super::error::{Cause, ContainerError};
 use super::formats::{self, Identity};
 use super::input::{self, Input, InputKind};
 use super::limits::Allowance;
-use super::member::{Location, Member, Selection, Tally};
+use super::location::Location;
+use super::member::{Member, Tally};
 use super::part::{Format, Part, Role};
+use super::selection::Selection;
 use crate::code_object::CodeObject;
 
 /// A file or a part of one, not yet read or expanded.
@@ -55,7 +55,6 @@ pub(super) enum Opened {
 
 pub(super) struct Leaf {
     location: Location,
-    target: Option<Target>,
     span: Span,
     pub(super) bytes: Result<Buffer, Cause>,
 }
@@ -88,7 +87,8 @@ impl Node {
             _ => return None,
         };
         let member = Some(entry.path.to_string_lossy().replace(MAIN_SEPARATOR, "/"));
-        let location = Location { path: root.to_owned(), file: root.join(&entry.path), member };
+        let location =
+            Location { path: root.to_owned(), file: root.join(&entry.path), member, target: None };
         let span = Span::WHOLE.part(entry.bytes.clone(), entries.last()?.bytes.end);
         Some(Self::File { location, source, span })
     }
@@ -122,12 +122,16 @@ impl Node {
         let leaf = match opened {
             Ok(Opened::Leaf(leaf)) => leaf,
             Ok(other) => return Ok(other),
-            Err(cause) if is_input => return Err(location.error(cause)),
-            Err(cause) => Leaf { location, target: role.target(), span, bytes: Err(cause) },
+            Err(cause) if is_input => return Err(ContainerError::new(location, cause)),
+            Err(cause) => Leaf {
+                location: Location { target: role.target(), ..location },
+                span,
+                bytes: Err(cause),
+            },
         };
         // A container that would not open may hold members with other names than its own.
         let may_hold_more = leaf.bytes.is_err() && !matches!(role, Role::Code(_));
-        if selection.has_target(leaf.target)
+        if selection.has_target(leaf.location.target)
             && (may_hold_more || selection.has_member(&leaf.location))
         {
             Ok(Opened::Leaf(leaf))
@@ -160,7 +164,8 @@ fn open_bytes(
         Identity::Container(format) => format,
         Identity::CodeObject => {
             let target = CodeObject::peek_target(&bytes).or(role.target());
-            return Ok(Opened::Leaf(Leaf { location, target, span, bytes: Ok(bytes) }));
+            let location = Location { target, ..location };
+            return Ok(Opened::Leaf(Leaf { location, span, bytes: Ok(bytes) }));
         }
     };
     let parts = match formats::parts(format, &bytes) {
@@ -192,7 +197,12 @@ impl Container {
             (Some(outer), _) => Some(format!("{outer}!{name}")),
             (None, _) => Some(name.clone()),
         };
-        Location { path: self.location.path.clone(), file: self.location.file.clone(), member }
+        Location {
+            path: self.location.path.clone(),
+            file: self.location.file.clone(),
+            member,
+            target: None,
+        }
     }
 
     fn read_part(&self, index: usize) -> Result<(Buffer, Allowance), Cause> {
@@ -216,7 +226,6 @@ impl Leaf {
     pub(super) fn member(&self) -> Member<'_> {
         Member {
             location: self.location.clone(),
-            target: self.target,
             bytes: self.bytes.as_deref(),
             progress: self.span.start,
             buffer: self.bytes.as_ref().ok(),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::buffer::Buffer;
 use super::error::{Cause, ContainerError, at};
 use super::partial::Partial;
-use super::version::Version;
+use super::version::FileVersion;
 
 /// The most outputs, and the most locks, that stay open: well within the usual limit on open files.
 pub(super) const OPEN_FILES: usize = 128;
@@ -19,7 +19,7 @@ pub(super) struct Output {
     /// With symbolic links followed.
     pub(super) destination: PathBuf,
     content: Content,
-    replaces: Option<Version>,
+    replaces: Option<FileVersion>,
 }
 
 enum Content {
@@ -76,7 +76,7 @@ impl Output {
     }
 
     /// Makes it an update of that version of its destination, and of no other.
-    pub(super) fn replacing(self, replaces: Option<Version>) -> Self {
+    pub(super) fn replacing(self, replaces: Option<FileVersion>) -> Self {
         Self { replaces, ..self }
     }
 
@@ -97,7 +97,7 @@ impl Output {
     }
 
     pub(super) fn require_unchanged(&self) -> Result<(), ContainerError> {
-        if self.replaces.as_ref().is_some_and(|it| *it != Version::of(&self.destination)) {
+        if self.replaces.as_ref().is_some_and(|it| *it != FileVersion::of(&self.destination)) {
             let reason = "another program changed it meanwhile; run the command again";
             return at(&self.path, Err(Cause::refused(reason)));
         }

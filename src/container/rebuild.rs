@@ -10,9 +10,10 @@ use rayon::prelude::*;
 use super::buffer::{Buffer, Spool};
 use super::error::{Cause, ContainerError};
 use super::formats;
-use super::member::{Member, Selection, Tally};
+use super::member::{Member, Tally};
 use super::node::{Container, Node, Opened};
 use super::part::{Changed, Part};
+use super::selection::Selection;
 
 /// Once the changed parts of one container take this much, further large ones wait on disk.
 const CHANGES_IN_MEMORY: usize = 128 << 20;
@@ -61,10 +62,14 @@ pub(super) fn rebuild<T: Send, E: Send + From<ContainerError>>(
         let child = Node::Part { container: Arc::clone(&container), index };
         let (new, outcome) = rebuild(&child, room, selection, work)?;
         if new.is_some() {
-            formats::require_known(container.format).map_err(|it| container.location.error(it))?;
+            formats::require_known(container.format)
+                .map_err(|it| ContainerError::new(container.location.clone(), it))?;
         }
         let new = new.map(|new| set_aside(new, room, &held)).transpose();
-        Ok::<_, E>((new.map_err(|cause| container.location_of(index).error(cause))?, outcome))
+        Ok::<_, E>((
+            new.map_err(|cause| ContainerError::new(container.location_of(index), cause))?,
+            outcome,
+        ))
     })?;
     let mut outcome = Outcome::new();
     let mut changes = Vec::new();
@@ -76,7 +81,10 @@ pub(super) fn rebuild<T: Send, E: Send + From<ContainerError>>(
         return Ok((None, outcome));
     }
     let new = rebuild_container(&container, changes, room);
-    Ok((Some(new.map_err(|cause| container.location.error(cause))?), outcome))
+    Ok((
+        Some(new.map_err(|cause| ContainerError::new(container.location.clone(), cause))?),
+        outcome,
+    ))
 }
 
 /// Maps `0..count` in parallel. The error is that of the lowest index, whatever the number of

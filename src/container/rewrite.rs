@@ -10,11 +10,12 @@ use super::directory::{self, EntryKind};
 use super::directory_copy::DirectoryCopy;
 use super::error::{Cause, ContainerError, at};
 use super::input::{Input, InputKind};
-use super::member::{Member, Selection, Tally};
+use super::member::{Member, Tally};
 use super::node::Node;
 use super::output::{OPEN_FILES, Output};
 use super::rebuild::{Outcome, rebuild, try_map_in_order};
-use super::version::Version;
+use super::selection::Selection;
+use super::version::FileVersion;
 
 /// Where a rewritten input goes.
 #[derive(Copy, Clone, Debug)]
@@ -35,10 +36,15 @@ pub struct Staged<T> {
     pub results: Vec<T>,
     /// What was met.
     pub tally: Tally,
-    pub(crate) batch: Batch,
+    batch: Batch,
 }
 
 impl<T> Staged<T> {
+    /// Adds another file, such as a report, to be put in place together with the output.
+    pub fn add_file(&mut self, path: &Path, bytes: Vec<u8>) -> Result<(), ContainerError> {
+        self.batch.add(path, bytes, None)
+    }
+
     /// Puts the output in place, and returns the results.
     pub fn commit(self) -> Result<Vec<T>, ContainerError> {
         self.batch.commit()?;
@@ -71,7 +77,7 @@ pub fn rewrite<T: Send, E: Send + From<ContainerError>>(
         rewrite_directory(input.path(), destination, rebuild)?
     } else {
         let version =
-            matches!(destination, Destination::InPlace).then(|| Version::of(input.path()));
+            matches!(destination, Destination::InPlace).then(|| FileVersion::of(input.path()));
         let node = Node::of_input(input);
         let (new, outcome) = rebuild(&node)?;
         outcome.tally.of_input(input.path())?;
@@ -120,7 +126,7 @@ fn rewrite_directory<T: Send, E: Send + From<ContainerError>>(
         let Some(node) = Node::of_entry(root, &entries, index) else {
             return Ok((None, Outcome::new()));
         };
-        let version = Version::of(&path);
+        let version = FileVersion::of(&path);
         let (new, outcome) = rebuild(&node)?;
         let staged = match (new, &copy, destination) {
             (Some(_), ..) if entry.kind == EntryKind::LinkToOutside => {

@@ -4,13 +4,13 @@ use std::fs::{self, Metadata};
 use std::path::Path;
 use std::time::SystemTime;
 
-/// The same for all names of one file.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct FileId(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] std::path::PathBuf);
+/// Identifies a file: it is the same for all of its names.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FileId(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] std::path::PathBuf);
 
 impl FileId {
     /// Follows symbolic links. `None` if nothing is there.
-    pub(crate) fn of(path: &Path) -> Option<Self> {
+    pub fn of(path: &Path) -> Option<Self> {
         Some(Self::new(path, &fs::metadata(path).ok()?))
     }
 
@@ -27,11 +27,12 @@ impl FileId {
 }
 
 /// Changes when a file is created, written, replaced or removed. Take it before reading the file.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Version(Option<(FileId, u64, Option<SystemTime>)>);
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileVersion(Option<(FileId, u64, Option<SystemTime>)>);
 
-impl Version {
-    pub(crate) fn of(path: &Path) -> Self {
+impl FileVersion {
+    /// The current version of the file at `path`, which need not exist.
+    pub fn of(path: &Path) -> Self {
         let metadata = fs::metadata(path).ok();
         Self(metadata.map(|it| (FileId::new(path, &it), it.len(), it.modified().ok())))
     }

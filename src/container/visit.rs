@@ -12,8 +12,9 @@ use std::sync::mpsc::{self, Receiver};
 use super::directory;
 use super::error::ContainerError;
 use super::input::Input;
-use super::member::{Member, Selection, Tally};
+use super::member::{Member, Tally};
 use super::node::{Node, Opened};
+use super::selection::Selection;
 
 /// How many results, for each thread, may wait behind a slow member.
 const BACKLOG: usize = 4;

@@ -3,7 +3,7 @@
 use super::manifest::{Entry, Limit, Manifest};
 use super::matching::Matcher;
 use super::{ObjectSizes, Problem, ProblemKind, Quantity, Symbol};
-use crate::container::Scope;
+use crate::container::Selection;
 use crate::rules::Severity;
 
 /// The outcome of [`Manifest::check`].
@@ -19,8 +19,8 @@ pub struct Check {
 }
 
 impl Manifest {
-    /// Checks every copy of every symbol. An entry that `scope` excludes is not missed.
-    pub fn check(&self, objects: &[ObjectSizes], scope: &Scope) -> Check {
+    /// Checks every copy of every symbol. An entry that `selection` excludes is not missed.
+    pub fn check(&self, objects: &[ObjectSizes], selection: &Selection) -> Check {
         let matcher = Matcher::new(self, objects);
         let mut check = Check::default();
         let mut uses = vec![Use::None; self.entries.len()];
@@ -47,10 +47,11 @@ impl Manifest {
         let is_missed = |index: usize| match uses[index] {
             Use::None => true,
             // A filter may have left out the kernels that a glob matches.
-            Use::Partial => scope.functions.is_unrestricted() || !matcher.is_glob(index),
+            Use::Partial => selection.functions.is_unrestricted() || !matcher.is_glob(index),
             Use::Full => false,
         };
-        let missed = (0..uses.len()).filter(|&it| is_missed(it) && self.entries[it].is_in(scope));
+        let missed =
+            (0..uses.len()).filter(|&it| is_missed(it) && self.entries[it].is_in(selection));
         check.vanished = missed.map(|index| vanished(&self.entries[index], uses[index])).collect();
         check
     }
@@ -66,8 +67,8 @@ impl Manifest {
 }
 
 impl Entry {
-    pub(super) fn is_in(&self, scope: &Scope) -> bool {
-        scope.covers(self.target, self.member.as_deref(), Some(&self.name))
+    pub(super) fn is_in(&self, selection: &Selection) -> bool {
+        selection.covers(self.target, self.member.as_deref(), Some(&self.name))
     }
 }
 

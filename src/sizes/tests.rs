@@ -2,7 +2,7 @@
 
 use super::ProblemKind::*;
 use super::*;
-use crate::container::Scope;
+use crate::container::Selection;
 
 fn object(target: &str, symbols: &[(&str, u64)]) -> ObjectSizes {
     let symbol = |&(name, size): &(&str, u64)| Symbol {
@@ -19,20 +19,20 @@ fn object(target: &str, symbols: &[(&str, u64)]) -> ObjectSizes {
 }
 
 /// The errors of a check.
-fn check_in(scope: &Scope, manifest: &str, objects: &[ObjectSizes]) -> Vec<ProblemKind> {
-    let check = Manifest::parse(manifest).unwrap().check(objects, scope);
+fn check_in(selection: &Selection, manifest: &str, objects: &[ObjectSizes]) -> Vec<ProblemKind> {
+    let check = Manifest::parse(manifest).unwrap().check(objects, selection);
     let problems = check.by_object.iter().flatten().chain(&check.vanished);
     problems.filter(|it| it.severity == crate::rules::Severity::Error).map(|it| it.kind).collect()
 }
 
 fn check(manifest: &str, objects: &[ObjectSizes]) -> Vec<ProblemKind> {
-    check_in(&Scope::default(), manifest, objects)
+    check_in(&Selection::default(), manifest, objects)
 }
 
 /// Also checks that the result passes, and that a second update changes nothing.
 fn update(manifest: &str, objects: &[ObjectSizes]) -> String {
     let once =
-        |text| Manifest::parse(text).unwrap().update(objects, &Scope::default()).unwrap().text;
+        |text| Manifest::parse(text).unwrap().update(objects, &Selection::default()).unwrap().text;
     let text = once(manifest);
     assert_eq!(check(&text, objects), [], "{text}");
     assert_eq!(once(&text), text);
@@ -104,9 +104,9 @@ fn an_entry_that_matches_nothing_fails_unless_it_is_filtered_out() {
         "symbol = [{ name = 'f', size = 8 }, { name = 'f', target = 'gfx942', size = 4 }]";
     let objects = [object("gfx900", &[("f", 8)])];
     assert_eq!(check(manifest, &objects), [Vanished]);
-    let scope = Scope { targets: vec!["gfx900".parse().unwrap()], ..Scope::default() };
-    assert_eq!(check_in(&scope, manifest, &objects), []);
-    let updated = Manifest::parse(manifest).unwrap().update(&objects, &scope).unwrap();
+    let selection = Selection { targets: vec!["gfx900".parse().unwrap()], ..Selection::default() };
+    assert_eq!(check_in(&selection, manifest, &objects), []);
+    let updated = Manifest::parse(manifest).unwrap().update(&objects, &selection).unwrap();
     assert!(updated.text.contains("\ntarget = 'gfx942'"), "{}", updated.text);
 }
 
@@ -115,8 +115,8 @@ fn a_budget_that_nothing_is_measured_against_fails() {
     let manifest = "symbol = [{ name = 'f', max_vgprs = 8 }]";
     let mut objects = [object("gfx900", &[("f", 8)])];
     assert_eq!(check(manifest, &objects), [Vanished]);
-    let scope = Scope { functions: NameFilter::new(["f"]), ..Scope::default() };
-    assert_eq!(check_in(&scope, manifest, &objects), [Vanished]);
+    let selection = Selection { functions: NameFilter::new(["f"]), ..Selection::default() };
+    assert_eq!(check_in(&selection, manifest, &objects), [Vanished]);
     objects[0].symbols[0].is_kernel = true;
     assert_eq!(check(manifest, &objects), [Unchecked]);
 }
@@ -195,9 +195,9 @@ max = 64
 
 #[test]
 fn an_update_of_one_target_keeps_entries_that_may_be_for_others() {
-    let scope = Scope { targets: vec!["gfx942".parse().unwrap()], ..Scope::default() };
+    let selection = Selection { targets: vec!["gfx942".parse().unwrap()], ..Selection::default() };
     let manifest = Manifest::parse("[[symbol]]\nname = 'elsewhere'\nsize = 4").unwrap();
     let objects = [object("gfx942", &[("here", 8)])];
-    assert_eq!(manifest.update(&objects, &scope).unwrap().removed, 0);
-    assert_eq!(manifest.update(&objects, &Scope::default()).unwrap().removed, 1);
+    assert_eq!(manifest.update(&objects, &selection).unwrap().removed, 0);
+    assert_eq!(manifest.update(&objects, &Selection::default()).unwrap().removed, 1);
 }

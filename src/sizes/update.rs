@@ -8,7 +8,7 @@ use wavemend_decoder::Target;
 use super::ObjectSizes;
 use super::manifest::{Entry, Limit, Manifest};
 use super::matching::{Matcher, limits_size};
-use crate::container::Scope;
+use crate::container::Selection;
 use crate::text::{FormatError, quoted};
 
 /// The outcome of [`Manifest::update`].
@@ -36,8 +36,12 @@ struct Observed<'a> {
 
 impl Manifest {
     /// The manifest with the sizes of `objects`. Budgets, tolerances, globs and comments stay, and
-    /// so do entries that `scope` excludes.
-    pub fn update(&self, objects: &[ObjectSizes], scope: &Scope) -> Result<Update, FormatError> {
+    /// so do entries that `selection` excludes.
+    pub fn update(
+        &self,
+        objects: &[ObjectSizes],
+        selection: &Selection,
+    ) -> Result<Update, FormatError> {
         let mut document: DocumentMut = self
             .text
             .parse()
@@ -55,10 +59,10 @@ impl Manifest {
             let entry = &self.entries[index];
             match sizes {
                 Some(sizes) => {
-                    update.changed += usize::from(resize(&mut table, entry, sizes, scope))
+                    update.changed += usize::from(resize(&mut table, entry, sizes, selection))
                 }
                 // A glob that matches nothing is for its author to judge.
-                None if matcher.is_glob(index) || !saw_every_copy(entry, scope) => {}
+                None if matcher.is_glob(index) || !saw_every_copy(entry, selection) => {}
                 None => {
                     update.removed += 1;
                     retired.extend(is_hand_written(&table, entry).then(|| commented_out(table)));
@@ -119,16 +123,16 @@ impl Manifest {
     }
 }
 
-fn saw_every_copy(entry: &Entry, scope: &Scope) -> bool {
-    entry.is_in(scope) && (entry.target.is_some() || scope.targets.is_empty())
+fn saw_every_copy(entry: &Entry, selection: &Selection) -> bool {
+    entry.is_in(selection) && (entry.target.is_some() || selection.targets.is_empty())
 }
 
 /// Returns whether the entry changed.
-fn resize(table: &mut Table, entry: &Entry, mut sizes: Sizes, scope: &Scope) -> bool {
+fn resize(table: &mut Table, entry: &Entry, mut sizes: Sizes, selection: &Selection) -> bool {
     let Some(Limit::Size(old, _)) = entry.limits.first() else { return false };
     let old: Sizes = old.iter().copied().collect();
     // The other sizes of a list may belong to copies that this run left out.
-    if old.len() > 1 && !saw_every_copy(entry, scope) {
+    if old.len() > 1 && !saw_every_copy(entry, selection) {
         sizes.extend(&old);
     }
     let Some(value) = table.get_mut("size").and_then(Item::as_value_mut) else { return false };

@@ -1,31 +1,15 @@
-//! Files that people type or keep under version control: scripts, listings, manifests, baselines.
+//! The TOML and JSON of files that people keep: scripts, manifests, baselines and maps.
 
 use std::fmt::Write as _;
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize, Serializer};
 use wavemend_decoder::Target;
 
-use crate::text::{needs_escape, printable};
+use super::names::{needs_escape, printable};
 
 /// The version of every JSON output and stored file.
 pub(crate) const SCHEMA: u32 = 1;
-
-const LARGEST: u64 = 1 << 30;
-
-/// Why a file could not be read as text. The caller adds the file's name.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum TextFileError {
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error("larger than the limit of 1 GiB for a text file")]
-    TooLarge,
-    #[error("not a text file in UTF-8, or in UTF-16 with a byte order mark")]
-    NotText,
-}
 
 /// What is wrong with the text of a manifest, baseline or script.
 #[derive(Clone, PartialEq, Eq, Debug, thiserror::Error)]
@@ -52,43 +36,6 @@ impl FormatError {
         let before = &text.as_bytes()[..offset.min(text.len())];
         Self { line: Some(memchr::memchr_iter(b'\n', before).count() + 1), ..Self::new(message) }
     }
-}
-
-/// The text of a file, without a byte order mark and with every line ending in `\n`.
-pub(crate) fn read(path: &Path) -> Result<String, TextFileError> {
-    let file = File::open(path)?;
-    if file.metadata()?.len() > LARGEST {
-        return Err(TextFileError::TooLarge);
-    }
-    // A pipe has no length to check beforehand.
-    let mut bytes = Vec::new();
-    if file.take(LARGEST + 1).read_to_end(&mut bytes)? as u64 > LARGEST {
-        return Err(TextFileError::TooLarge);
-    }
-    decode(&bytes)
-}
-
-fn decode(bytes: &[u8]) -> Result<String, TextFileError> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        // What is no UTF-8 is most likely Latin-1, in a comment.
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => {
-            rest.utf8_chunks().fold(String::new(), |mut text, chunk| {
-                text.push_str(chunk.valid());
-                text.extend(chunk.invalid().iter().copied().map(char::from));
-                text
-            })
-        }
-    };
-    if text.contains('\0') {
-        return Err(TextFileError::NotText);
-    }
-    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
 #[derive(Deserialize)]
@@ -129,37 +76,9 @@ pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, FormatErro
     serde_json::from_str(text).map_err(located)
 }
 
-/// JSON on one line, with every control character escaped.
-pub(crate) fn to_json(value: &impl Serialize) -> serde_json::Result<String> {
-    let mut bytes = Vec::new();
-    write_json(&mut bytes, value)?;
-    Ok(String::from_utf8(bytes).expect("JSON is UTF-8"))
-}
-
-/// Like [`to_json`], to a stream.
-pub(crate) fn write_json(out: impl io::Write, value: &impl Serialize) -> serde_json::Result<()> {
-    value.serialize(&mut serde_json::Serializer::with_formatter(out, Escaping))
-}
-
 /// Serialises a target as its ID.
 pub(crate) fn target_id<S: Serializer>(target: &Option<Target>, out: S) -> Result<S::Ok, S::Error> {
     target.map(|target| target.to_string()).serialize(out)
-}
-
-/// serde_json itself escapes only the control characters of ASCII's first two rows.
-struct Escaping;
-
-impl serde_json::ser::Formatter for Escaping {
-    fn write_string_fragment<W>(&mut self, out: &mut W, fragment: &str) -> io::Result<()>
-    where
-        W: ?Sized + io::Write,
-    {
-        if fragment.bytes().all(|byte| byte < 0x7f) {
-            return out.write_all(fragment.as_bytes());
-        }
-        let literal = quoted(fragment);
-        out.write_all(&literal.as_bytes()[1..literal.len() - 1])
-    }
 }
 
 /// `text` as a string literal on one line, which TOML and JSON both read back unchanged.
@@ -180,28 +99,12 @@ pub(crate) fn quoted(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::text::to_json;
 
     #[derive(Deserialize, Debug)]
     #[serde(deny_unknown_fields)]
     struct Named {
         name: String,
-    }
-
-    #[test]
-    fn every_way_of_saving_gives_the_same_text() {
-        let text = "a = 'é'\nb = 2\n";
-        let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-        let little: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let big: Vec<u8> = windows.encode_utf16().flat_map(u16::to_be_bytes).collect();
-        let old_mac = text.replace('\n', "\r");
-        for bytes in [text.as_bytes(), windows.as_bytes(), &little, &big, old_mac.as_bytes()] {
-            assert_eq!(decode(bytes).unwrap(), text);
-        }
-    }
-
-    #[test]
-    fn a_binary_file_is_refused() {
-        assert!(matches!(decode(b"\x7fELF\x02\x01\x01\0"), Err(TextFileError::NotText)));
     }
 
     #[test]
@@ -228,10 +131,5 @@ mod tests {
         assert_eq!(serde_json::from_str::<String>(&json).unwrap(), name);
         assert_eq!(from_toml::<Named>(&format!("name = {literal}")).unwrap().name, name);
         assert_eq!(from_json::<Named>(&format!("{{\"name\": {literal}}}")).unwrap().name, name);
-    }
-
-    #[test]
-    fn latin_1_keeps_its_letters() {
-        assert_eq!(decode(b"# Gr\xf6\xdfe, gr\xc3\xb6\xc3\x9fer").unwrap(), "# Größe, größer");
     }
 }

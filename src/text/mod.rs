@@ -1,11 +1,13 @@
 //! Text that people read and write: names and globs, and the files that wavemend keeps.
 
 mod file;
+pub(crate) mod json;
 mod names;
+mod read;
 
 pub use self::file::FormatError;
-pub(crate) use self::file::{
-    SCHEMA, from_json, from_toml, quoted, read, target_id, to_json, write_json,
-};
+pub(crate) use self::file::{SCHEMA, from_json, from_toml, quoted, target_id};
+pub(crate) use self::json::to_json;
 pub use self::names::{NameFilter, demangle};
-pub(crate) use self::names::{demangled_forms, needs_escape, printable};
+pub(crate) use self::names::{demangled_forms, printable};
+pub use self::read::{TextFileError, read_text};

@@ -85,7 +85,8 @@ fn every_shipped_function_decodes() {
     for name in vendor::names() {
         let (mut objects, mut instructions) = (0, 0);
         let check = |member: &container::Member| {
-            let checked = check_shipped(member.target.unwrap().processor, member.bytes.unwrap());
+            let checked =
+                check_shipped(member.location.target.unwrap().processor, member.bytes.unwrap());
             checked.map_err(|fault| format!("{fault} in {}", member.location))
         };
         let tally = |checked: Result<usize, String>| {

@@ -17,6 +17,7 @@ mod gate;
 mod in_flight;
 mod manual;
 mod model;
+mod module_structure;
 mod mutation;
 mod operands;
 mod overwriting;

@@ -112,9 +112,8 @@ pub fn diff(
     pairs.into_par_iter().filter_map(compare).collect()
 }
 
-/// What differs for all the functions of an object at once.
-#[cfg_attr(not(feature = "cli"), expect(dead_code))]
-pub(crate) fn object_changes(old: &CodeObject<'_>, new: &CodeObject<'_>) -> Vec<PropertyChange> {
+/// The differences that belong to no one function: target, code object version and printf formats.
+pub fn object_changes(old: &CodeObject<'_>, new: &CodeObject<'_>) -> Vec<PropertyChange> {
     let changes = [
         PropertyChange::between("target", old.target(), new.target()),
         PropertyChange::between("version", old.version(), new.version()),

@@ -36,9 +36,13 @@ pub struct PropertyChange {
     pub new: Option<String>,
 }
 
-#[derive(Serialize)]
-pub(crate) struct KernelChange {
+/// A kernel whose registers, memory or occupancy changed.
+#[derive(Clone, PartialEq, Eq, Debug, Serialize)]
+#[non_exhaustive]
+pub struct KernelChange {
+    /// Its symbol.
     pub kernel: String,
+    /// The figures that changed.
     pub changes: Vec<ResourceChange>,
 }
 
@@ -87,7 +91,7 @@ fn figure_changes(old: &Kernel, new: &Kernel) -> Vec<ResourceChange> {
 }
 
 /// The kernels whose figures differ, between an object and its rewrite.
-pub(crate) fn changes(old: &CodeObject<'_>, new: &CodeObject<'_>) -> Vec<KernelChange> {
+pub fn kernel_changes(old: &CodeObject<'_>, new: &CodeObject<'_>) -> Vec<KernelChange> {
     let [old, new] = [old, new].map(|it| sizes::kernels(it, &NameFilter::default()));
     let mut namesakes: HashMap<&str, Vec<&Kernel>> = HashMap::new();
     old.iter().rev().for_each(|kernel| namesakes.entry(&kernel.name).or_default().push(kernel));

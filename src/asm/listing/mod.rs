@@ -21,9 +21,7 @@ use wavemend_decoder::Isa;
 
 pub use self::functions::{DecodedFunction, decode_functions};
 use self::labels::Label;
-pub use self::print::disassemble;
-#[cfg(feature = "cli")]
-pub(crate) use self::print::{Printer, Style};
+pub use self::print::{ListingFormat, Printer, disassemble};
 pub(crate) use self::references::{form_of_keyword, keyword};
 pub(crate) use self::rows::Row;
 use crate::ir::{Code, Extent, Form, Inst, Program, Reference};

@@ -15,36 +15,43 @@ const PIECES_FOR_EACH_THREAD: usize = 4;
 /// About how many bytes of text a byte of code makes.
 const EXPANSION: usize = 16;
 
-#[derive(Clone, Copy, PartialEq, Eq, Default)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-#[cfg_attr(not(feature = "cli"), expect(dead_code))]
-pub(crate) enum Style {
-    /// A listing that `patch --asm` reads back
+/// What a [`Printer`] makes of a function.
+#[derive(Clone, Copy, PartialEq, Eq, Default, Debug)]
+#[non_exhaustive]
+pub enum ListingFormat {
+    /// A listing that [`Patch::from_listing`](crate::asm::patch::Patch::from_listing) reads back.
     #[default]
     Text,
-    /// Each instruction as llvm-objdump prints it
+    /// A JSON object, with each instruction as llvm-objdump prints it.
     Json,
-    /// A Graphviz graph of each function's control flow
+    /// A Graphviz graph of its control flow.
     Dot,
 }
 
-pub(crate) struct Printer<'a> {
-    pub style: Style,
+/// Prints functions piece by piece, so that a large listing is never in memory as a whole.
+#[derive(Clone, Default, Debug)]
+#[non_exhaustive]
+pub struct Printer {
+    /// What to print for each function.
+    pub format: ListingFormat,
+    /// Whether to give source files and lines, where there is debug data.
     pub has_sources: bool,
-    pub functions: &'a NameFilter,
+    /// The functions to print.
+    pub functions: NameFilter,
 }
 
-impl Printer<'_> {
+impl Printer {
     /// Hands `sink` the text in order, and no piece at all if no function is selected. In JSON the
-    /// pieces make up the inside of a list.
-    pub(crate) fn print<E>(
+    /// pieces make up the inside of a list. A text listing records `member`, so that a patch can
+    /// find the same code object again.
+    pub fn print<E>(
         &self,
         object: &CodeObject<'_>,
         member: Option<&str>,
         mut sink: impl FnMut(String) -> Result<(), E>,
     ) -> Result<(), E> {
         let program = Program::new(object);
-        let extents: Vec<&Extent<'_>> = select(&program, self.functions).collect();
+        let extents: Vec<&Extent<'_>> = select(&program, &self.functions).collect();
         let mut bytes = 0;
         let is_full = |extent: &&Extent<'_>| {
             bytes = if bytes >= PIECE { 0 } else { bytes } + extent.bytes.len();
@@ -56,7 +63,7 @@ impl Printer<'_> {
             let bytes: usize = piece.iter().map(|extent| extent.bytes.len()).sum();
             let mut out = String::with_capacity(bytes * EXPANSION);
             for extent in *piece {
-                if self.style == Style::Json && extent.start != extents[0].start {
+                if self.format == ListingFormat::Json && extent.start != extents[0].start {
                     out.push(',');
                 }
                 self.write(&Listing::new(&program, extent), member, &mut out);
@@ -71,10 +78,10 @@ impl Printer<'_> {
     }
 
     fn write(&self, listing: &Listing<'_>, member: Option<&str>, out: &mut String) {
-        match self.style {
-            Style::Text => text::write(listing, member, self.has_sources, out),
-            Style::Json => json::write(listing, self.has_sources, out),
-            Style::Dot => dot::write(listing, out),
+        match self.format {
+            ListingFormat::Text => text::write(listing, member, self.has_sources, out),
+            ListingFormat::Json => json::write(listing, self.has_sources, out),
+            ListingFormat::Dot => dot::write(listing, out),
         }
     }
 }
@@ -82,7 +89,7 @@ impl Printer<'_> {
 /// The listing of the functions that `functions` matches, as `wavemend disasm` prints it.
 pub fn disassemble(object: &CodeObject<'_>, functions: &NameFilter) -> String {
     let mut text = String::new();
-    let printer = Printer { style: Style::Text, has_sources: false, functions };
+    let printer = Printer { functions: functions.clone(), ..Printer::default() };
     let Ok(()) = printer.print(object, None, |piece| {
         text.push_str(&piece);
         Ok::<_, Infallible>(())

@@ -10,7 +10,7 @@ use super::{Hit, PatchedObject, compare, resolve};
 use crate::asm::listing;
 use crate::asm::listing::Listing;
 use crate::asm::listing::syntax::{END, FUNCTION};
-use crate::container::Scope;
+use crate::container::Selection;
 use crate::ir::Extent;
 use crate::rewrite::Edits;
 use crate::text::FormatError;
@@ -141,7 +141,7 @@ impl EditedListing {
     }
 
     /// Every function that the filters let through must have been found.
-    pub(super) fn confirm(&self, hits: &[Hit], scope: &Scope) -> Result<(), FormatError> {
+    pub(super) fn confirm(&self, hits: &[Hit], selection: &Selection) -> Result<(), FormatError> {
         let mut sites = vec![None; self.sections.len()];
         hits.iter().for_each(|hit| *sites[hit.item].get_or_insert(0) += hit.sites);
         let is_any_applied = hits.iter().any(|hit| hit.sites > 0);
@@ -153,7 +153,7 @@ impl EditedListing {
                     format!("this listing was made from another build of {name}; make it again")
                 }
                 None if is_any_applied
-                    && !scope.covers(Some(*target), member.as_deref(), Some(name)) =>
+                    && !selection.covers(Some(*target), member.as_deref(), Some(name)) =>
                 {
                     continue;
                 }

@@ -16,7 +16,7 @@ use self::edited::EditedListing;
 use self::script::Script;
 use self::symbols::Symbols;
 use crate::code_object::CodeObject;
-use crate::container::Scope;
+use crate::container::Selection;
 use crate::ir::Program;
 use crate::rewrite::Edits;
 use crate::text::{FormatError, NameFilter};
@@ -66,9 +66,9 @@ impl Patch {
 
     /// The edits to an object that stands alone. All of the patch must apply to it.
     pub fn edits(&self, object: &CodeObject<'_>) -> Result<Edits, FormatError> {
-        let scope = Scope::default();
-        let (edits, matches) = self.edits_of_member(object, None, &scope.functions)?;
-        self.confirm(&matches, &scope).map(|()| edits)
+        let selection = Selection::default();
+        let (edits, matches) = self.edits_of_member(object, None, &selection.functions)?;
+        self.confirm(&matches, &selection).map(|()| edits)
     }
 
     /// The edits to one of several objects, in the functions that `functions` matches.
@@ -100,11 +100,11 @@ impl Patch {
     }
 
     /// Fails if a part of the patch applied nowhere, or an offset meant different things in
-    /// different places. `scope` says which filters were in force.
-    pub fn confirm(&self, matches: &Matches, scope: &Scope) -> Result<(), FormatError> {
+    /// different places. `selection` says which filters were in force.
+    pub fn confirm(&self, matches: &Matches, selection: &Selection) -> Result<(), FormatError> {
         match &self.0 {
             Kind::Script(script) => script.confirm(&matches.0),
-            Kind::Listing(listing) => listing.confirm(&matches.0, scope),
+            Kind::Listing(listing) => listing.confirm(&matches.0, selection),
         }
     }
 }

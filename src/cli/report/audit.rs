@@ -9,9 +9,10 @@ use super::finding::{FindingJson, FindingPrinter, findings_json};
 use super::json::JsonStream;
 use super::sarif::{self, Descriptor, Outcome, Sarif};
 use super::style::Palette;
-use super::{Origin, counted, grouped, readable};
+use super::{counted, grouped, readable};
 use crate::audit::baseline::{Cause, Kind, Stored};
 use crate::audit::{Audit, Baseline, Finding, Unanalysed};
+use crate::container::Location;
 use crate::rules::Severity;
 use crate::text::printable;
 
@@ -78,7 +79,7 @@ impl Counts {
 #[derive(Serialize)]
 struct ObjectJson<'a> {
     #[serde(flatten)]
-    origin: &'a Origin,
+    location: &'a Location,
     functions: usize,
     instructions: usize,
     findings: Vec<FindingJson<'a>>,
@@ -116,7 +117,7 @@ impl AuditReport {
     pub(crate) fn object(
         &mut self,
         out: &mut dyn Write,
-        origin: &Origin,
+        location: &Location,
         audit: &Audit,
         accepted: usize,
     ) -> io::Result<()> {
@@ -124,13 +125,13 @@ impl AuditReport {
         match &mut self.sink {
             Sink::Text(..) if audit.findings.is_empty() && audit.unanalysed.is_empty() => Ok(()),
             Sink::Text(palette, printer) => {
-                writeln!(out, "{}\n", palette.strong(origin))?;
+                writeln!(out, "{}\n", palette.strong(location.with_target()))?;
                 printer.findings(out, &audit.findings)?;
                 printer.unanalysed(out, &audit.unanalysed)
             }
             Sink::Json(stream) => {
                 let object = ObjectJson {
-                    origin,
+                    location,
                     functions: audit.functions,
                     instructions: audit.instructions,
                     findings: findings_json(&audit.findings),
@@ -140,8 +141,8 @@ impl AuditReport {
                 stream.push(out, &object)
             }
             Sink::Sarif(log) => {
-                let findings = audit.findings.iter().map(|it| finding_outcome(origin, it));
-                let unanalysed = audit.unanalysed.iter().map(|it| unanalysed_outcome(origin, it));
+                let findings = audit.findings.iter().map(|it| finding_outcome(location, it));
+                let unanalysed = audit.unanalysed.iter().map(|it| unanalysed_outcome(location, it));
                 findings.chain(unanalysed).try_for_each(|outcome| log.push(out, outcome))
             }
         }
@@ -263,12 +264,13 @@ fn write_stale(out: &mut dyn Write, palette: Palette, stale: &Baseline) -> io::R
     Ok(())
 }
 
-fn finding_outcome<'a>(origin: &'a Origin, finding: &Finding) -> Outcome<'a> {
+fn finding_outcome<'a>(location: &'a Location, finding: &Finding) -> Outcome<'a> {
+    let object = location.with_target();
     let (rule, function) = (finding.rule, Some(finding.function.as_str()));
     let repair = finding.repair.as_ref().map(|repair| format!(" Repair: {repair}."));
     let related = finding.producer.as_ref().map(|producer| {
-        let location = sarif::code_location(origin, None, Some(producer.address), None);
-        sarif::with_message(location, &format!("producer: {}", producer.instruction))
+        let related = sarif::code_location(location, None, Some(producer.address), None);
+        sarif::with_message(related, &format!("producer: {}", producer.instruction))
     });
     Outcome {
         rule: Descriptor {
@@ -278,7 +280,7 @@ fn finding_outcome<'a>(origin: &'a Origin, finding: &Finding) -> Outcome<'a> {
         },
         severity: finding.severity,
         message: format!(
-            "{}: `{}` at {}+{:#x} in {origin}.{}",
+            "{}: `{}` at {}+{:#x} in {object}.{}",
             finding.message,
             finding.instruction,
             readable(&finding.function),
@@ -286,27 +288,27 @@ fn finding_outcome<'a>(origin: &'a Origin, finding: &Finding) -> Outcome<'a> {
             repair.unwrap_or_default(),
         ),
         location: sarif::code_location(
-            origin,
+            location,
             function,
             Some(finding.address),
             finding.source.as_ref(),
         ),
         related,
-        identity: Kind::of_finding(origin.target, finding).identity(),
-        origin: Some(origin),
+        identity: sarif::identity(&Kind::of_finding(location.target, finding)),
+        object: Some(location),
     }
 }
 
-pub(super) fn unanalysed_outcome<'a>(origin: &'a Origin, code: &Unanalysed) -> Outcome<'a> {
+pub(super) fn unanalysed_outcome<'a>(location: &'a Location, code: &Unanalysed) -> Outcome<'a> {
     let function = code.function.as_deref();
     let place = function.map(|name| format!("{} in ", readable(name))).unwrap_or_default();
     Outcome {
         rule: Descriptor::UNANALYSED,
         severity: Severity::Warning,
-        message: format!("{place}{origin}: {}.", code.reason),
-        location: sarif::code_location(origin, function, code.address, None),
+        message: format!("{place}{}: {}.", location.with_target(), code.reason),
+        location: sarif::code_location(location, function, code.address, None),
         related: None,
-        identity: Kind::of_unanalysed(origin.target, code).identity(),
-        origin: Some(origin),
+        identity: sarif::identity(&Kind::of_unanalysed(location.target, code)),
+        object: Some(location),
     }
 }

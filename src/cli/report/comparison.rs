@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use super::finding::FindingPrinter;
 use super::style::Palette;
-use super::{Origin, counted, diff, grouped};
+use super::{counted, diff, grouped};
 use crate::asm::diff::{FunctionDiff, PropertyChange};
 use crate::audit::Unanalysed;
+use crate::container::Location;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -23,7 +24,7 @@ pub(crate) enum State {
 #[derive(Serialize)]
 pub(crate) struct Object {
     #[serde(flatten)]
-    pub origin: Origin,
+    pub location: Location,
     pub state: State,
     pub properties: Vec<PropertyChange>,
     pub functions: Vec<FunctionDiff>,
@@ -49,7 +50,7 @@ impl Object {
             State::Removed => ": removed",
             State::Changed | State::Unanalysed => "",
         };
-        writeln!(out, "{}{remark}", palette.strong(&self.origin))?;
+        writeln!(out, "{}{remark}", palette.strong(self.location.with_target()))?;
         diff::properties(out, &self.properties)?;
         writeln!(out)?;
         diff::functions(out, palette, &self.functions)?;

@@ -9,9 +9,10 @@ use super::finding::FindingPrinter;
 use super::json::JsonStream;
 use super::style::Palette;
 use super::table::{self, Column};
-use super::{Origin, counted, readable};
+use super::{counted, readable};
 use crate::audit::Unanalysed;
 use crate::code_object::{CodeObject, Kernel};
+use crate::container::Location;
 use crate::sizes;
 use crate::text::NameFilter;
 
@@ -37,7 +38,7 @@ pub(crate) struct Summary {
 #[derive(Serialize)]
 struct ObjectJson<'a> {
     #[serde(flatten)]
-    origin: &'a Origin,
+    location: &'a Location,
     #[serde(flatten)]
     description: &'a Description,
     unanalysed: &'a [Unanalysed],
@@ -51,7 +52,7 @@ impl InfoReport {
     pub(crate) fn add(
         &mut self,
         out: &mut dyn Write,
-        origin: &Origin,
+        location: &Location,
         described: Result<Description, Unanalysed>,
     ) -> io::Result<()> {
         let (description, unanalysed) = match described {
@@ -63,14 +64,14 @@ impl InfoReport {
         summary.functions += description.functions;
         summary.kernels += description.kernels.len();
         summary.unanalysed += unanalysed.len();
-        summary.targets.extend(origin.target.map(|target| target.to_string()));
+        summary.targets.extend(location.target.map(|target| target.to_string()));
         if let Some(json) = &mut self.json {
             json.push(
                 out,
-                &ObjectJson { origin, description: &description, unanalysed: &unanalysed },
+                &ObjectJson { location, description: &description, unanalysed: &unanalysed },
             )?;
         } else if !self.is_filtered || description.functions + unanalysed.len() > 0 {
-            description.write(out, self.palette, origin)?;
+            description.write(out, self.palette, location)?;
             FindingPrinter::new(self.palette, true).unanalysed(out, &unanalysed)?;
         }
         Ok(())
@@ -128,8 +129,8 @@ impl Description {
         }
     }
 
-    fn write(&self, out: &mut dyn Write, palette: Palette, origin: &Origin) -> io::Result<()> {
-        writeln!(out, "{}", palette.strong(origin))?;
+    fn write(&self, out: &mut dyn Write, palette: Palette, location: &Location) -> io::Result<()> {
+        writeln!(out, "{}", palette.strong(location.with_target()))?;
         let Some(version) = self.version else { return Ok(()) };
         writeln!(
             out,

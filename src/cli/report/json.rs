@@ -31,7 +31,7 @@ impl JsonStream {
 
     pub(crate) fn push(&mut self, out: &mut dyn Write, item: &impl Serialize) -> io::Result<()> {
         writeln!(out, "{}", self.opening.take().as_deref().unwrap_or(","))?;
-        Ok(text::write_json(out, item)?)
+        Ok(text::json::write_json(out, item)?)
     }
 
     pub(crate) fn finish_with_summary(

@@ -13,53 +13,10 @@ pub(crate) mod style;
 mod table;
 pub(crate) mod verify;
 
-use std::fmt;
 use std::io::{self, Write};
-use std::path::Path;
-
-use serde::Serialize;
-use wavemend_decoder::Target;
 
 use self::style::Palette;
 use crate::text::printable;
-
-/// Where a code object was found.
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct Origin {
-    pub path: String,
-    /// The file on disk: `path`, or a file under it.
-    #[serde(skip)]
-    pub file: String,
-    pub member: Option<String>,
-    /// Unknown for some members that cannot be opened.
-    #[serde(serialize_with = "crate::text::target_id")]
-    pub target: Option<Target>,
-}
-
-impl Origin {
-    /// Tells it from the other members of a run, wherever the input is kept.
-    pub(crate) fn name(&self) -> String {
-        let file = (self.file == self.path).then(|| Path::new(&self.path).file_name()).flatten();
-        let file = file.map(|name| name.to_string_lossy().into_owned());
-        file.into_iter().chain(self.member.clone()).collect::<Vec<_>>().join("!")
-    }
-
-    /// The path and the member, for the start of an error message.
-    pub(crate) fn location(&self) -> String {
-        let location = match &self.member {
-            Some(member) => format!("{}!{member}", self.path),
-            None => self.path.clone(),
-        };
-        printable(&location).into_owned()
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.location())?;
-        self.target.map_or(Ok(()), |target| write!(f, " ({target})"))
-    }
-}
 
 /// An indented line of detail. An empty label continues the line before.
 fn field(out: &mut dyn Write, palette: Palette, label: &str, value: &str) -> io::Result<()> {

@@ -9,10 +9,11 @@ use serde::Serialize;
 use super::finding::{FindingJson, FindingPrinter, findings_json};
 use super::json::JsonStream;
 use super::style::Palette;
-use super::{Origin, counted, diff, grouped};
+use super::{counted, diff, grouped};
 use crate::asm::diff::FunctionDiff;
 use crate::asm::diff::resources::KernelChange;
 use crate::audit::{Finding, Unanalysed};
+use crate::container::Location;
 use crate::rewrite::{Forced, Rewritten};
 use crate::rules::Severity;
 use crate::text::printable;
@@ -20,7 +21,7 @@ use crate::verify::Map;
 
 /// What became of one code object.
 pub(crate) struct Outcome {
-    pub origin: Origin,
+    pub location: Location,
     pub is_changed: bool,
     pub remaining: Vec<Finding>,
     pub unanalysed: Vec<Unanalysed>,
@@ -42,7 +43,7 @@ struct Removed {
 impl Outcome {
     /// Parts the report from the bytes and the map.
     pub(crate) fn of<'a>(
-        origin: Origin,
+        location: Location,
         old: &[u8],
         new: Rewritten<'a>,
     ) -> (Self, Cow<'a, [u8]>, Map) {
@@ -53,7 +54,7 @@ impl Outcome {
         let (differences, raised) = (None, Vec::new());
         (
             Self {
-                origin,
+                location,
                 is_changed,
                 remaining,
                 unanalysed,
@@ -69,9 +70,9 @@ impl Outcome {
         )
     }
 
-    pub(crate) fn unopened(origin: Origin, code: Unanalysed) -> Self {
+    pub(crate) fn unopened(location: Location, code: Unanalysed) -> Self {
         Self {
-            origin,
+            location,
             is_changed: false,
             remaining: Vec::new(),
             unanalysed: vec![code],
@@ -154,7 +155,7 @@ pub(crate) fn text(
     written: Option<&str>,
 ) -> io::Result<()> {
     let mut printer = FindingPrinter::new(palette, shows_all);
-    for Outcome { origin, repaired, remaining, older, unanalysed, differences, raised, .. } in
+    for Outcome { location, repaired, remaining, older, unanalysed, differences, raised, .. } in
         outcomes
     {
         let differences = differences.as_deref().unwrap_or_default();
@@ -162,7 +163,7 @@ pub(crate) fn text(
         if findings + unanalysed.len() + differences.len() + raised.len() == 0 {
             continue;
         }
-        writeln!(out, "{}\n", palette.strong(origin))?;
+        writeln!(out, "{}\n", palette.strong(location.with_target()))?;
         diff::functions(out, palette, differences)?;
         diff::raised(out, palette, raised)?;
         if !repaired.is_empty() {
@@ -195,7 +196,7 @@ pub(crate) fn text(
 #[derive(Serialize)]
 struct ObjectJson<'a> {
     #[serde(flatten)]
-    origin: &'a Origin,
+    location: &'a Location,
     changed: bool,
     repaired: Vec<FindingJson<'a>>,
     remaining: Vec<FindingJson<'a>>,
@@ -216,7 +217,7 @@ pub(crate) fn json(
     let mut stream = JsonStream::of_objects();
     for outcome in outcomes {
         let object = ObjectJson {
-            origin: &outcome.origin,
+            location: &outcome.location,
             changed: outcome.is_changed,
             repaired: findings_json(&outcome.repaired),
             remaining: findings_json(&outcome.remaining),

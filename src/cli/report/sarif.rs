@@ -9,8 +9,10 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::json::JsonStream;
-use super::{Origin, readable};
+use super::readable;
+use crate::audit::baseline::{Cause, Kind};
 use crate::code_object::Source;
+use crate::container::Location;
 use crate::rules::Severity;
 use crate::text::printable;
 
@@ -47,7 +49,7 @@ pub(super) struct Outcome<'a> {
     pub related: Option<Value>,
     /// What tells it from other results, and stays the same when code moves.
     pub identity: String,
-    pub origin: Option<&'a Origin>,
+    pub object: Option<&'a Location>,
 }
 
 impl Sarif {
@@ -75,8 +77,8 @@ impl Sarif {
         if let Some(related) = outcome.related {
             result["relatedLocations"] = json!([related]);
         }
-        if let Some(origin) = outcome.origin {
-            result["properties"] = json!(origin);
+        if let Some(object) = outcome.object {
+            result["properties"] = json!(object);
         }
         self.results.push(out, &result)
     }
@@ -103,20 +105,32 @@ impl Sarif {
     }
 }
 
+/// The same text for the same kind of finding, in every run.
+pub(super) fn identity(kind: &Kind) -> String {
+    let cause = match &kind.cause {
+        Cause::Finding { rule, producer, consumer, .. } => {
+            format!("{rule} {} {consumer}", producer.as_deref().unwrap_or_default())
+        }
+        Cause::Unanalysed { reason, .. } => reason.clone(),
+    };
+    let target = kind.target.map(|target| target.to_string()).unwrap_or_default();
+    format!("{cause} {target} {}", kind.function.as_deref().unwrap_or_default())
+}
+
 fn text(text: &str) -> Value {
     json!({"text": printable(text)})
 }
 
 /// A place in code: its source line if that is known, else the binary.
 pub(super) fn code_location(
-    origin: &Origin,
+    object: &Location,
     function: Option<&str>,
     address: Option<u64>,
     source: Option<&Source>,
 ) -> Value {
     let mut location = match source.filter(|source| source.line > 0) {
         Some(source) => file_location(&source.file, Some(source.line as usize)),
-        None => file_location(&origin.file, None),
+        None => file_location(&object.file.to_string_lossy(), None),
     };
     if let Some(address) = address {
         location["physicalLocation"]["address"] = json!({"absoluteAddress": address});

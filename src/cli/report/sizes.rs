@@ -14,8 +14,9 @@ use super::json::JsonStream;
 use super::sarif::{self, Descriptor, Outcome, Sarif};
 use super::style::Palette;
 use super::table::{self, Column};
-use super::{Origin, counted, field, readable};
+use super::{counted, field, readable};
 use crate::audit::Unanalysed;
+use crate::container::Location;
 use crate::rules::Severity;
 use crate::sizes::{ObjectSizes, Problem, Symbol};
 use crate::text::printable;
@@ -24,9 +25,9 @@ use crate::text::printable;
 #[derive(Default)]
 pub(crate) struct SizeReport {
     /// For each of `objects`.
-    pub origins: Vec<Origin>,
+    pub locations: Vec<Location>,
     pub objects: Vec<ObjectSizes>,
-    pub unopened: Vec<(Origin, Unanalysed)>,
+    pub unopened: Vec<(Location, Unanalysed)>,
     /// The manifest's path, if there is one.
     pub manifest: Option<String>,
     pub vanished: Vec<Problem>,
@@ -56,7 +57,7 @@ struct Row<'a> {
 #[derive(Serialize)]
 struct ObjectJson<'a> {
     #[serde(flatten)]
-    origin: &'a Origin,
+    location: &'a Location,
     symbols: &'a [Symbol],
     problems: &'a [Problem],
     unanalysed: &'a [Unanalysed],
@@ -81,10 +82,10 @@ impl SizeReport {
         self.problems().filter(|(_, problem)| problem.severity == severity).count()
     }
 
-    fn problems(&self) -> impl Iterator<Item = (Option<&Origin>, &Problem)> {
-        let objects = self.origins.iter().zip(&self.objects);
-        let found =
-            objects.flat_map(|(origin, it)| it.problems.iter().map(move |it| (Some(origin), it)));
+    fn problems(&self) -> impl Iterator<Item = (Option<&Location>, &Problem)> {
+        let objects = self.locations.iter().zip(&self.objects);
+        let found = objects
+            .flat_map(|(location, it)| it.problems.iter().map(move |it| (Some(location), it)));
         found.chain(self.vanished.iter().map(|problem| (None, problem)))
     }
 
@@ -148,7 +149,7 @@ impl SizeReport {
 
     /// The problems, and a line that counts them.
     pub(crate) fn text(&self, out: &mut dyn Write, palette: Palette) -> io::Result<()> {
-        for (origin, problem) in self.problems() {
+        for (location, problem) in self.problems() {
             let label = format!("{}[{}]", problem.severity, problem.kind.id());
             let message = palette.strong(printable(&problem.message));
             writeln!(
@@ -160,15 +161,15 @@ impl SizeReport {
             if crate::text::demangle(&problem.name) != problem.name {
                 field(out, palette, "symbol", &printable(&problem.name))?;
             }
-            if let Some(origin) = origin {
-                field(out, palette, "in", &origin.location())?;
+            if let Some(location) = location {
+                field(out, palette, "in", &location.to_string())?;
             }
             if let Some((path, line)) = self.manifest.as_ref().zip(problem.line) {
                 field(out, palette, "entry", &format!("{}:{line}", printable(path)))?;
             }
         }
-        for (origin, code) in &self.unopened {
-            writeln!(out, "{}", palette.strong(origin))?;
+        for (location, code) in &self.unopened {
+            writeln!(out, "{}", palette.strong(location.with_target()))?;
             FindingPrinter::new(palette, true).unanalysed(out, std::slice::from_ref(code))?;
         }
 
@@ -197,14 +198,14 @@ impl SizeReport {
 
     pub(crate) fn json(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut stream = JsonStream::of_objects();
-        for (origin, ObjectSizes { symbols, problems, .. }) in
-            self.origins.iter().zip(&self.objects)
+        for (location, ObjectSizes { symbols, problems, .. }) in
+            self.locations.iter().zip(&self.objects)
         {
-            stream.push(out, &ObjectJson { origin, symbols, problems, unanalysed: &[] })?;
+            stream.push(out, &ObjectJson { location, symbols, problems, unanalysed: &[] })?;
         }
-        for (origin, code) in &self.unopened {
+        for (location, code) in &self.unopened {
             let unanalysed = std::slice::from_ref(code);
-            stream.push(out, &ObjectJson { origin, symbols: &[], problems: &[], unanalysed })?;
+            stream.push(out, &ObjectJson { location, symbols: &[], problems: &[], unanalysed })?;
         }
         stream
             .finish(out, &serde_json::json!({"vanished": self.vanished, "summary": self.summary()}))
@@ -212,11 +213,11 @@ impl SizeReport {
 
     pub(crate) fn sarif(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut log = Sarif::new();
-        for (origin, problem) in self.problems() {
+        for (location, problem) in self.problems() {
             let entry = self.manifest.as_ref().map(|path| sarif::file_location(path, problem.line));
-            let code = origin.map(|origin| {
+            let code = location.map(|location| {
                 sarif::code_location(
-                    origin,
+                    location,
                     Some(&problem.name),
                     problem.address,
                     problem.source.as_ref(),
@@ -237,12 +238,12 @@ impl SizeReport {
                 location: places.next().unwrap_or_default(),
                 related: places.next(),
                 identity: format!("{} {}", subject(problem), problem.quantity),
-                origin,
+                object: location,
             };
             log.push(out, outcome)?;
         }
-        for (origin, code) in &self.unopened {
-            log.push(out, unanalysed_outcome(origin, code))?;
+        for (location, code) in &self.unopened {
+            log.push(out, unanalysed_outcome(location, code))?;
         }
         log.finish(out, true)
     }

@@ -4,9 +4,10 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::counted;
 use super::json::JsonStream;
-use super::{Origin, counted};
 use crate::audit::Unanalysed;
+use crate::container::Location;
 
 pub(crate) enum Verdict {
     Identical,
@@ -30,7 +31,7 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
-    pub(crate) fn of(verdicts: &[(Origin, Verdict)]) -> Self {
+    pub(crate) fn of(verdicts: &[(Location, Verdict)]) -> Self {
         let count = |test: fn(&Verdict) -> bool| verdicts.iter().filter(|it| test(&it.1)).count();
         Self {
             objects: verdicts.len(),
@@ -43,13 +44,15 @@ impl Summary {
 
 pub(crate) fn text(
     out: &mut dyn Write,
-    verdicts: &[(Origin, Verdict)],
+    verdicts: &[(Location, Verdict)],
     summary: &Summary,
 ) -> io::Result<()> {
-    for (origin, verdict) in verdicts {
+    for (location, verdict) in verdicts {
         match verdict {
-            Verdict::Different(cause) => writeln!(out, "{origin}: {cause}")?,
-            Verdict::Unanalysed(code) => writeln!(out, "{origin}: unanalysed: {}", code.reason)?,
+            Verdict::Different(cause) => writeln!(out, "{}: {cause}", location.with_target())?,
+            Verdict::Unanalysed(code) => {
+                writeln!(out, "{}: unanalysed: {}", location.with_target(), code.reason)?
+            }
             Verdict::Identical | Verdict::Equivalent => {}
         }
     }
@@ -63,7 +66,7 @@ pub(crate) fn text(
 #[derive(Serialize)]
 struct ObjectJson<'a> {
     #[serde(flatten)]
-    origin: &'a Origin,
+    location: &'a Location,
     changed: bool,
     difference: Option<&'a str>,
     unanalysed: &'a [Unanalysed],
@@ -71,11 +74,11 @@ struct ObjectJson<'a> {
 
 pub(crate) fn json(
     out: &mut dyn Write,
-    verdicts: &[(Origin, Verdict)],
+    verdicts: &[(Location, Verdict)],
     summary: &Summary,
 ) -> io::Result<()> {
     let mut stream = JsonStream::of_objects();
-    for (origin, verdict) in verdicts {
+    for (location, verdict) in verdicts {
         let (difference, unanalysed) = match verdict {
             Verdict::Different(cause) => (Some(cause.as_str()), &[][..]),
             Verdict::Unanalysed(code) => (None, std::slice::from_ref(code)),
@@ -83,7 +86,7 @@ pub(crate) fn json(
         };
         stream.push(
             out,
-            &ObjectJson { origin, changed: verdict.is_changed(), difference, unanalysed },
+            &ObjectJson { location, changed: verdict.is_changed(), difference, unanalysed },
         )?;
     }
     stream.finish_with_summary(out, summary)

@@ -28,7 +28,7 @@ fn every_shipped_object_is_found() {
     {
         let input = Input::open(vendor::package(name)).unwrap();
         let check = |member: &Member<'_>| {
-            assert!(member.bytes.is_ok() && member.target.is_some(), "{}", member.location)
+            assert!(member.bytes.is_ok() && member.location.target.is_some(), "{}", member.location)
         };
         let tallies =
             container::visit(&[input], &Selection::default(), check, Ok::<_, ContainerError>);
