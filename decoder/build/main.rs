@@ -111,8 +111,7 @@ fn descriptions(all: &[Processor]) -> String {
             .collect();
         let place =
             all[..index].iter().filter(|earlier| earlier.family == processor.family).count();
-        let flags = ["xnack", "sramecc", "unpacked-d16", "sgpr-init-bug"]
-            .map(|flag| format!("{}: {}", flag.replace('-', "_"), processor.has(flag)));
+        let flags = ["xnack", "sramecc"].map(|flag| format!("{flag}: {}", processor.has(flag)));
         let Processor { name, mach, family, limits: [waves, vgprs, granule, lds], .. } = processor;
         format!(
             "Description {{ name: {name:?}, mach: {mach}, family: Family::G{}, place: {place}, members: &{members:?}, \

@@ -1,7 +1,7 @@
 //! The sizes of an image instruction's data and address, which its modifiers decide.
 
 use crate::table::{ImageAddress, Place, Run};
-use crate::{Class, Family, Field, Instruction, Registers, Role};
+use crate::{Class, Family, Field, Instruction, Property, Registers, Role};
 
 /// Each value of `dim`: its name, and how many coordinates and gradients it has.
 pub(crate) const DIMENSIONS: [(&str, u16, u16); 8] = [
@@ -22,7 +22,8 @@ impl Instruction {
     pub(crate) fn image_data_count(&self, components: Option<u8>) -> u16 {
         let enabled = || self.field(Field::Dmask).unwrap_or(0).count_ones().max(1) as u16;
         let components = components.map_or_else(enabled, u16::from);
-        let is_packed = self.has_flag(Field::D16) && !self.isa.processor().has_unpacked_d16();
+        let is_packed =
+            self.has_flag(Field::D16) && !self.isa.processor().has(Property::UnpackedD16);
         components.div_ceil(if is_packed { 2 } else { 1 }) + u16::from(self.has_flag(Field::Tfe))
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::Counter;
+use crate::{Counter, Property};
 
 /// Processors that share an instruction table, oldest first.
 #[derive(Copy, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
@@ -61,8 +61,6 @@ struct Description {
     family: Family,
     xnack: bool,
     sramecc: bool,
-    unpacked_d16: bool,
-    sgpr_init_bug: bool,
     waves: u8,
     /// For wave64, as is the granule.
     vgprs: u16,
@@ -89,8 +87,40 @@ static PROCESSORS: &[Description] = include!(concat!(env!("OUT_DIR"), "/processo
 pub struct Processor(u8);
 
 impl Processor {
-    fn description(self) -> &'static Description {
-        &PROCESSORS[usize::from(self.0)]
+    pub(crate) const COUNT: usize = PROCESSORS.len();
+
+    /// The processor in this row of `tables/processors.txt`.
+    pub(crate) const fn at(index: usize) -> Processor {
+        Processor(index as u8)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    #[inline]
+    const fn description(self) -> &'static Description {
+        &PROCESSORS[self.index()]
+    }
+
+    /// Whether it has this name, or is a generic target with a member that has.
+    pub(crate) const fn is_or_includes(self, name: &str) -> bool {
+        let mut members = self.description().members;
+        while let [first, rest @ ..] = members {
+            if Processor(*first).is_or_includes(name) {
+                return true;
+            }
+            members = rest;
+        }
+        // `==` on strings is not `const`.
+        let mut names = (self.description().name.as_bytes(), name.as_bytes());
+        while let ([a, own @ ..], [b, other @ ..]) = names
+            && *a == *b
+        {
+            names = (own, other);
+        }
+        names.0.is_empty() && names.1.is_empty()
     }
 
     /// Every processor, oldest first, and then the generic targets.
@@ -110,7 +140,7 @@ impl Processor {
 
     /// Its family; for a generic target, that of its lowest member.
     #[inline]
-    pub fn family(self) -> Family {
+    pub const fn family(self) -> Family {
         self.description().family
     }
 
@@ -127,7 +157,7 @@ impl Processor {
 
     /// How many SGPRs every kernel must allocate, where a hardware bug fixes that number.
     pub fn fixed_sgprs(self) -> Option<u16> {
-        self.description().sgpr_init_bug.then_some(96)
+        self.has(Property::SgprInitBug).then_some(96)
     }
 
     /// The most waves that one SIMD holds.
@@ -164,17 +194,13 @@ impl Processor {
         self.description().sramecc
     }
 
-    pub(crate) fn has_unpacked_d16(self) -> bool {
-        self.description().unpacked_d16
-    }
-
     pub(crate) fn index_in_family(self) -> u8 {
         self.description().place
     }
 
     /// The wave size that compilers use unless told otherwise.
     pub fn default_wave_size(self) -> WaveSize {
-        if self.family() >= Family::Gfx101 { WaveSize::Wave32 } else { WaveSize::Wave64 }
+        if self.has(Property::Wave32) { WaveSize::Wave32 } else { WaveSize::Wave64 }
     }
 
     /// The all-ones value of the counter's field, or `None` if the processor lacks the counter.

@@ -1,13 +1,11 @@
 //! Finds the modes in force at each instruction. They change what its operands and waits mean.
 
-use wavemend_decoder::{Class, Family, Operation, Processor, Role};
+use wavemend_decoder::{Class, Operation, Processor, Property, Role};
 
 use super::dataflow::{self, Lattice};
 use crate::ir::hardware_register::{self, RegisterWrite};
 use crate::ir::{Function, Inst, Mode, Obstacle, Reason};
 
-/// Where any write of a constant to MODE loads the VGPR banks.
-const CLOBBERS_BANKS: &str = "gfx1250";
 const ALL_OPERANDS: u8 = 0xf;
 
 impl Mode {
@@ -44,18 +42,17 @@ impl Mode {
 
     fn write_register(&mut self, write: RegisterWrite, processor: Processor) {
         use hardware_register::{EXPERT_MODE, VGPR_BANKS, VSKIP};
-        let family = processor.family();
-        if family == Family::Gfx125 && write.register == VGPR_BANKS.register {
-            if write.value.is_some() && processor.members().any(|it| it.name() == CLOBBERS_BANKS) {
+        if processor.has(Property::VgprBanks) && write.register == VGPR_BANKS.register {
+            if write.value.is_some() && processor.has(Property::SetregClobbersVgprBanks) {
                 self.set_banks(write.loaded_banks());
             } else if write.covers(VGPR_BANKS) {
                 let (written, banks) = write.written_banks();
                 self.vgpr_banks = self.vgpr_banks & !written | banks.unwrap_or(0);
                 self.unknown_banks = self.unknown_banks & !written | banks.map_or(written, |_| 0);
             }
-        } else if family >= Family::Gfx120 && write.covers(EXPERT_MODE) {
+        } else if processor.has(Property::ExpertScheduling) && write.covers(EXPERT_MODE) {
             self.is_expert = write.value_of(EXPERT_MODE) != Some(0);
-        } else if family <= Family::Gfx950 && write.covers(VSKIP) {
+        } else if processor.has(Property::Vskip) && write.covers(VSKIP) {
             // Compilers restore a saved MODE from a register, and never with this bit set.
             self.may_skip = write.value_of(VSKIP).map_or(self.may_skip, |bit| bit != 0);
         }

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use index_vec::IndexVec;
-use wavemend_decoder::{Class, Family, Registers, Role};
+use wavemend_decoder::{Class, Property, Registers, Role};
 
 use super::call_graph::{self, Calls};
 use crate::code_object::{FunctionSymbol, RegisterCounts};
@@ -88,7 +88,7 @@ impl Usage {
     fn add(&mut self, function: &Function, inst: &Inst) {
         let processor = function.isa.processor();
         let numbered = processor.numbered_sgprs();
-        let has_special = processor.family() < Family::Gfx101;
+        let has_special = processor.has(Property::AllocatedSgprs);
         let special = if has_special { Registers::VCC.indices().end as u16 - numbered } else { 0 };
         for access in function.accesses(inst) {
             let top = |file| count_up_to(access.registers, file);

@@ -1,6 +1,6 @@
 //! Kernel descriptors, and the `amd_kernel_code_t` header that code object v2 has instead.
 
-use wavemend_decoder::{Family, Processor, WaveSize};
+use wavemend_decoder::{Processor, Property, WaveSize};
 
 use super::elf::{read_number, write_number};
 
@@ -30,11 +30,8 @@ impl BitField {
 
     /// `inst_pref_size`, on the processors that have it.
     pub(crate) fn prefetch_lines(processor: Processor) -> Option<Self> {
-        match processor.family() {
-            family if family >= Family::Gfx120 => Some(Self(44, 4, 8)),
-            family if family >= Family::Gfx110 => Some(Self(44, 4, 6)),
-            _ => None,
-        }
+        let width = if processor.has(Property::LongInstructionPrefetch) { 8 } else { 6 };
+        processor.has(Property::InstructionPrefetch).then_some(Self(44, 4, width))
     }
 
     pub(crate) fn max(self) -> u32 {
@@ -103,31 +100,24 @@ impl KernelDescriptor {
         self.address.wrapping_add(read_number(&self.head[Self::ENTRY_OFFSET..][..8]))
     }
 
-    fn is_rdna(&self) -> bool {
-        self.processor.family() >= Family::Gfx101
-    }
-
-    /// Whether VGPRs and AGPRs come out of one allocation.
-    fn has_unified_registers(&self) -> bool {
-        (Family::Gfx90a..=Family::Gfx950).contains(&self.processor.family())
+    fn has(&self, property: Property) -> bool {
+        self.processor.has(property)
     }
 
     pub(crate) fn has_agprs(&self) -> bool {
-        (Family::Gfx908..=Family::Gfx950).contains(&self.processor.family())
+        self.has(Property::Agprs)
     }
 
     pub(crate) fn wave_size(&self) -> WaveSize {
-        let is_wave32 = self.is_rdna() && self.field(BitField::WAVE32) == 1;
-        if is_wave32 || self.processor.family() == Family::Gfx125 {
-            WaveSize::Wave32
-        } else {
-            WaveSize::Wave64
-        }
+        let is_wave32 = self.has(Property::Wave32) && self.field(BitField::WAVE32) == 1;
+        if is_wave32 || !self.has(Property::Wave64) { WaveSize::Wave32 } else { WaveSize::Wave64 }
     }
 
     /// Whether there is a second entry, [`Self::PRELOAD_ENTRY`] bytes after the first.
     pub(crate) fn has_preload_entry(&self) -> bool {
-        !self.is_v2 && self.has_unified_registers() && self.field(BitField::PRELOAD_LENGTH) != 0
+        !self.is_v2
+            && self.has(Property::KernargPreloadEntry)
+            && self.field(BitField::PRELOAD_LENGTH) != 0
     }
 
     /// The first of the SGPRs in which the kernel finds the address of its queue, if it asks for it.
@@ -144,19 +134,20 @@ impl KernelDescriptor {
 
     /// Whether loads and samples return in order. Only gfx10 and later can say that they do not.
     pub(crate) fn is_memory_ordered(&self) -> bool {
-        !self.is_rdna() || self.field(BitField::MEMORY_ORDERED) == 1
+        !self.has(Property::MemoryOrderedMode) || self.field(BitField::MEMORY_ORDERED) == 1
     }
 
     /// Whether a workgroup may spread over the two compute units of a workgroup processor.
     pub(crate) fn spans_two_compute_units(&self) -> bool {
-        self.is_rdna() && self.field(BitField::WORKGROUP_PROCESSOR_MODE) == 1
+        self.has(Property::WorkgroupProcessors)
+            && self.field(BitField::WORKGROUP_PROCESSOR_MODE) == 1
     }
 
     /// The unit of [`BitField::VGPR_BLOCKS`].
     pub(crate) fn vgpr_block(&self) -> u16 {
         match self.wave_size() {
-            _ if self.processor.family() == Family::Gfx125 => 16,
-            WaveSize::Wave64 if !self.has_unified_registers() => 4,
+            _ if self.has(Property::VgprBanks) => 16,
+            WaveSize::Wave64 if !self.has(Property::UnifiedVgprs) => 4,
             _ => 8,
         }
     }
@@ -168,13 +159,14 @@ impl KernelDescriptor {
 
     /// `None` from gfx10, where every wave has them all.
     pub(crate) fn allocated_sgprs(&self) -> Option<u16> {
-        (!self.is_rdna()).then(|| (self.field(BitField::SGPR_BLOCKS) as u16 + 1) * 8)
+        self.has(Property::AllocatedSgprs)
+            .then(|| (self.field(BitField::SGPR_BLOCKS) as u16 + 1) * 8)
     }
 
     /// Where the AGPRs start in the allocation, from gfx90a to gfx950.
     pub(crate) fn accumulation_offset(&self) -> Option<u16> {
         let blocks = self.field(BitField::ACCUMULATION_BLOCKS) as u16 + 1;
-        (self.has_unified_registers() && !self.is_v2).then_some(blocks * 4)
+        (self.has(Property::UnifiedVgprs) && !self.is_v2).then_some(blocks * 4)
     }
 
     /// How many vector registers must be allocated for code that uses so many of each kind.

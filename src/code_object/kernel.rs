@@ -1,7 +1,7 @@
 //! The resources that a kernel declares in its descriptor and in the metadata note.
 
 use super::descriptor::{BitField, KernelDescriptor};
-use super::metadata::{Metadata, Property};
+use super::metadata::{Key, Metadata};
 use super::occupancy;
 
 /// A kernel and its resources. Register counts come from the metadata note where it accounts for
@@ -53,12 +53,12 @@ impl Kernel {
         let get = |property| metadata.get(name, property);
         let in_header = |field| descriptor.is_v2().then(|| descriptor.field(field));
         // YAML leaves out a count of 0.
-        let no_spills = get(Property::VGPRS).filter(|_| descriptor.is_v2()).map(|_| 0);
-        let sgpr_spills = get(Property::SGPR_SPILLS).or(no_spills);
+        let no_spills = get(Key::VGPRS).filter(|_| descriptor.is_v2()).map(|_| 0);
+        let sgpr_spills = get(Key::SGPR_SPILLS).or(no_spills);
 
-        let noted_agprs = get(Property::AGPRS);
+        let noted_agprs = get(Key::AGPRS);
         let lacks_agprs = descriptor.has_agprs() && noted_agprs.is_none();
-        let noted_vgprs = get(Property::VGPRS).or(in_header(BitField::V2_VGPRS));
+        let noted_vgprs = get(Key::VGPRS).or(in_header(BitField::V2_VGPRS));
         let noted_vgprs = noted_vgprs.filter(|&count| accounts_for(descriptor, count, lacks_agprs));
         let vgprs = noted_vgprs.unwrap_or(descriptor.allocated_vgprs().into());
         let above =
@@ -70,16 +70,15 @@ impl Kernel {
         let is_whole = |&count: &u32| {
             sgpr_spills.is_some() || allocated_sgprs.is_none_or(|all| all.saturating_sub(count) < 8)
         };
-        let noted_sgprs = get(Property::SGPRS).or(in_header(BitField::V2_SGPRS));
+        let noted_sgprs = get(Key::SGPRS).or(in_header(BitField::V2_SGPRS));
         let sgprs = noted_sgprs.filter(is_whole).or(allocated_sgprs);
 
         // The loader reads these sizes from the descriptor, and a runtime may read the note.
-        let lds_bytes = descriptor.lds_bytes().max(get(Property::LDS_BYTES).unwrap_or(0));
-        let scratch_bytes =
-            descriptor.scratch_bytes().max(get(Property::SCRATCH_BYTES).unwrap_or(0));
+        let lds_bytes = descriptor.lds_bytes().max(get(Key::LDS_BYTES).unwrap_or(0));
+        let scratch_bytes = descriptor.scratch_bytes().max(get(Key::SCRATCH_BYTES).unwrap_or(0));
 
-        let max_workgroup_size = get(Property::MAX_WORKGROUP_SIZE);
-        let required_size = get(Property::REQUIRED_WORKGROUP_SIZE).filter(|&size| size > 0);
+        let max_workgroup_size = get(Key::MAX_WORKGROUP_SIZE);
+        let required_size = get(Key::REQUIRED_WORKGROUP_SIZE).filter(|&size| size > 0);
         let workgroup = required_size.or(max_workgroup_size).map(|size| occupancy::Workgroup {
             size,
             is_required: required_size.is_some(),
@@ -93,9 +92,8 @@ impl Kernel {
             sgprs,
             lds_bytes,
             scratch_bytes,
-            dynamic_stack: descriptor.uses_dynamic_stack()
-                || get(Property::DYNAMIC_STACK) == Some(1),
-            vgpr_spills: get(Property::VGPR_SPILLS).or(no_spills),
+            dynamic_stack: descriptor.uses_dynamic_stack() || get(Key::DYNAMIC_STACK) == Some(1),
+            vgpr_spills: get(Key::VGPR_SPILLS).or(no_spills),
             sgpr_spills,
             wave_size: occupancy::lanes(descriptor),
             max_workgroup_size,

@@ -11,9 +11,9 @@ const NT_AMDGPU_METADATA: u32 = 32;
 
 /// A number that the note gives for a kernel: its key in MessagePack and in YAML.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Property(&'static str, &'static str);
+pub(crate) struct Key(&'static str, &'static str);
 
-impl Property {
+impl Key {
     pub(crate) const VGPRS: Self = Self(".vgpr_count", "NumVGPRs");
     pub(crate) const AGPRS: Self = Self(".agpr_count", "NumAGPRs");
     pub(crate) const SGPRS: Self = Self(".sgpr_count", "NumSGPRs");
@@ -69,7 +69,7 @@ pub(crate) fn take_value<'a>(data: &mut &'a [u8]) -> Option<ValueRef<'a>> {
 
 /// The properties of every kernel, by its name.
 #[derive(Default)]
-pub(super) struct Metadata(HashMap<String, Vec<(Property, u32)>>);
+pub(super) struct Metadata(HashMap<String, Vec<(Key, u32)>>);
 
 impl Metadata {
     pub(super) fn read(elf: &Elf<'_>) -> Self {
@@ -84,7 +84,7 @@ impl Metadata {
     }
 
     /// Local kernels may share a name, and then the largest value counts.
-    pub(super) fn get(&self, kernel: &str, property: Property) -> Option<u32> {
+    pub(super) fn get(&self, kernel: &str, property: Key) -> Option<u32> {
         self.0.get(kernel)?.iter().filter(|entry| entry.0 == property).map(|entry| entry.1).max()
     }
 }
@@ -93,7 +93,7 @@ impl Metadata {
 /// Returns the note's new contents if any value changed.
 pub(crate) fn revise(
     note: &Note<'_>,
-    mut change: impl FnMut(&str, Property, u32) -> u32,
+    mut change: impl FnMut(&str, Key, u32) -> u32,
 ) -> Option<Vec<u8>> {
     let mut is_changed = false;
     let mut new_value = |kernel: &str, property, old| {
@@ -108,7 +108,7 @@ pub(crate) fn revise(
     contents.filter(|_| is_changed)
 }
 
-type NewValue<'f> = &'f mut dyn FnMut(&str, Property, u32) -> Option<u32>;
+type NewValue<'f> = &'f mut dyn FnMut(&str, Key, u32) -> Option<u32>;
 
 fn revise_message_pack(mut data: &[u8], new_value: NewValue<'_>) -> Option<Vec<u8>> {
     let mut root = take_value(&mut data)?;
@@ -116,7 +116,7 @@ fn revise_message_pack(mut data: &[u8], new_value: NewValue<'_>) -> Option<Vec<u
     for kernel in kernels {
         let Some(&mut ValueRef::String(symbol)) = entry(kernel, ".symbol") else { continue };
         let Some(name) = symbol.as_str().and_then(|it| it.strip_suffix(".kd")) else { continue };
-        for property in Property::ALL {
+        for property in Key::ALL {
             let Some(value) = entry(kernel, property.0) else { continue };
             if let Some(new) = number(value).and_then(|old| new_value(name, property, old)) {
                 *value = new.into();
@@ -160,7 +160,7 @@ fn revise_yaml(text: &str, new_value: NewValue<'_>) -> Vec<u8> {
         if key == "SymbolName" {
             kernel = value.trim_matches(['\'', '"']).trim_end_matches("@kd");
         }
-        let property = Property::ALL.into_iter().find(|property| property.1 == key);
+        let property = Key::ALL.into_iter().find(|property| property.1 == key);
         match property.and_then(|property| new_value(kernel, property, yaml_number(value)?)) {
             Some(new) => contents.push_str(&line.replacen(value, &new.to_string(), 1)),
             None => contents.push_str(line),

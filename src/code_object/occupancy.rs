@@ -1,6 +1,6 @@
 //! How many waves of a kernel fit on a SIMD, counted as LLVM 22 does.
 
-use wavemend_decoder::{Family, WaveSize};
+use wavemend_decoder::{Family, Property, WaveSize};
 
 use super::KernelDescriptor;
 
@@ -32,18 +32,14 @@ pub(super) fn lanes(descriptor: &KernelDescriptor) -> u32 {
     if descriptor.wave_size() == WaveSize::Wave32 { 32 } else { 64 }
 }
 
-/// Whether the processor pairs compute units of two SIMDs each.
-fn has_paired_units(descriptor: &KernelDescriptor) -> bool {
-    (Family::Gfx101..Family::Gfx125).contains(&descriptor.processor().family())
-}
-
 /// How many compute units the waves of one workgroup are spread over.
 fn compute_units(descriptor: &KernelDescriptor) -> u32 {
-    if has_paired_units(descriptor) && descriptor.spans_two_compute_units() { 2 } else { 1 }
+    if descriptor.spans_two_compute_units() { 2 } else { 1 }
 }
 
 fn simds(descriptor: &KernelDescriptor) -> u32 {
-    compute_units(descriptor) * if has_paired_units(descriptor) { 2 } else { 4 }
+    let per_unit = if descriptor.processor().has(Property::WorkgroupProcessors) { 2 } else { 4 };
+    compute_units(descriptor) * per_unit
 }
 
 fn waves_by_vgprs(descriptor: &KernelDescriptor) -> u32 {
@@ -56,9 +52,10 @@ fn waves_by_sgprs(descriptor: &KernelDescriptor, sgprs: Option<u32>) -> Option<u
     let allocated = u32::from(descriptor.allocated_sgprs()?);
     let sgprs = sgprs?.clamp(allocated - 7, allocated);
     // The most SGPRs with which 10 waves fit, then 9, and so on.
-    let limits: &[u32] = match descriptor.processor().family() {
-        Family::Gfx6 | Family::Gfx7 => &[48, 56, 64, 72, 80],
-        _ => &[80, 88, 100],
+    let limits: &[u32] = if descriptor.processor().has(Property::SmallSgprFile) {
+        &[48, 56, 64, 72, 80]
+    } else {
+        &[80, 88, 100]
     };
     Some(10 - limits.partition_point(|&limit| limit < sgprs) as u32)
 }

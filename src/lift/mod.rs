@@ -10,7 +10,7 @@ mod wave_size;
 use std::sync::OnceLock;
 
 use rustc_hash::FxHashSet;
-use wavemend_decoder::{Class, Family, Operation};
+use wavemend_decoder::{Class, Operation, Property};
 
 use crate::analysis::modes;
 use crate::code_object::CodeObject;
@@ -101,7 +101,7 @@ impl<'a> Program<'a> {
     }
 
     fn needs_control_flow(&self, extent: &Extent<'_>, code: &Code) -> bool {
-        let has_banks = code.isa.processor().family() == Family::Gfx125;
+        let has_banks = code.isa.processor().has(Property::VgprBanks);
         code.operations.has_any(&READING_PC)
             || code.operations.has_any(&[Operation::SetVgprMsb])
             || has_banks && code.classes.intersects(Class::SETREG)

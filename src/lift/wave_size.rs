@@ -1,7 +1,7 @@
 //! Finds each function's wave size. Only a kernel records its own.
 
 use rayon::prelude::*;
-use wavemend_decoder::{Access, Class, Family, Operation, Registers, Role, WaveSize};
+use wavemend_decoder::{Access, Class, Operation, Property, Registers, Role, WaveSize};
 
 use super::extents;
 use crate::ir::{Extent, Function, Inst, Program};
@@ -36,7 +36,8 @@ impl FromIterator<WaveSize> for Sizes {
 /// Sets the size of each function that is no kernel. Where nothing decides, it is wave32 and
 /// marked as assumed.
 pub(super) fn assign(program: &mut Program<'_>) {
-    if !(Family::Gfx101..Family::Gfx125).contains(&program.object.target().processor.family()) {
+    let processor = program.object.target().processor;
+    if !(processor.has(Property::Wave32) && processor.has(Property::Wave64)) {
         return;
     }
     let kernels = program.extents.iter().filter(|it| it.is_kernel());

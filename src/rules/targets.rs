@@ -4,9 +4,9 @@ use std::fmt;
 
 use wavemend_decoder::{Family, Processor};
 
-/// One bit for each family, oldest first, but gfx1250 and gfx1251 have one each.
+/// One bit for each of [`NAMES`]: the families, oldest first, with gfx1250 and gfx1251 apart.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub(crate) struct Targets(u16);
+pub(crate) struct Targets(u32);
 
 const NAMES: [&str; 15] = [
     "gfx6", "gfx7", "gfx8", "gfx900", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx10.1", "gfx10.3",
@@ -36,7 +36,9 @@ pub(crate) const EVERY: Targets = GFX6.to(GFX125);
 
 impl Targets {
     const fn family(family: Family) -> Self {
-        Self(1 << family as u8)
+        // gfx1251 has the bit after its family's, so every later family is one bit higher.
+        let is_after_gfx1251 = family as u8 > Family::Gfx125 as u8;
+        Self(1 << (family as u8 + is_after_gfx1251 as u8))
     }
 
     /// Code for a generic target must satisfy every member.
@@ -50,7 +52,7 @@ impl Targets {
 
     /// From the first of `self` to the last of `last`.
     pub(crate) const fn to(self, last: Self) -> Self {
-        Self(u16::MAX << self.0.trailing_zeros() & u16::MAX >> last.0.leading_zeros())
+        Self(u32::MAX << self.0.trailing_zeros() & u32::MAX >> last.0.leading_zeros())
     }
 
     pub(crate) const fn and(self, more: Self) -> Self {
@@ -83,6 +85,18 @@ mod tests {
     #[test]
     fn runs_are_shortened() {
         assert_eq!(GFX8.to(GFX101).and(GFX125).to_string(), "gfx8 to gfx10.1, gfx1250, gfx1251");
+    }
+
+    #[test]
+    fn every_processor_has_a_named_bit_that_no_other_family_shares() {
+        assert_eq!(EVERY.0.count_ones() as usize, NAMES.len());
+        let processors = || Processor::all().flat_map(Processor::members);
+        for one in processors() {
+            assert!(EVERY.meets(Targets::of(one)), "{one} is missing from EVERY");
+            for other in processors().filter(|other| other.family() != one.family()) {
+                assert!(!Targets::of(one).meets(Targets::of(other)), "{one} and {other}");
+            }
+        }
     }
 
     #[test]

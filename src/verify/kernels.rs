@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use wavemend_decoder::{Family, Registers};
+use wavemend_decoder::{Processor, Property, Registers};
 
 use super::code::Expected;
 use super::image::{Image, Symbol, V2_HEADER_SIZE, number};
@@ -79,9 +79,9 @@ pub(super) fn check(places: &Places<'_, '_>, kernel: &Kernel<'_>) -> Result<()> 
     let (Some(old), Some(new)) = (bytes(0), bytes(1)) else {
         return Err(VerifyError(format!("the descriptor of {name} is incomplete")));
     };
-    let family = files.isa.processor().family();
+    let processor = files.isa.processor();
     let mut fields =
-        Fields { old, new, excused: vec![0; kernel.size], family, is_v2: kernel.size > 64 };
+        Fields { old, new, excused: vec![0; kernel.size], processor, is_v2: kernel.size > 64 };
     fields.excused[ENTRY..][..8].fill(0xff);
 
     if fields.is_unified() && fields.read(PROPERTIES, 16, 7)[0] != 0 {
@@ -90,8 +90,8 @@ pub(super) fn check(places: &Places<'_, '_>, kernel: &Kernel<'_>) -> Result<()> 
         let is_right = !is_in_kernel || places.leads_as_expected(Expected::Target(old), new);
         ensure!(is_right, "the preload entry of {name} has moved");
     }
-    if family >= Family::Gfx110 && !fields.is_v2 {
-        let width = if family >= Family::Gfx120 { 8 } else { 6 };
+    if processor.has(Property::InstructionPrefetch) && !fields.is_v2 {
+        let width = if processor.has(Property::LongInstructionPrefetch) { 8 } else { 6 };
         let [old_lines, new_lines] = fields.excuse(RESOURCES_3, 4, width);
         let region = places.spans.binary_search_by_key(&old_entry, |it| it[0].addresses.start);
         let is_right = region.is_ok_and(|region| {
@@ -150,13 +150,13 @@ struct Fields<'f> {
     new: &'f [u8],
     /// The bits that may differ.
     excused: Vec<u8>,
-    family: Family,
+    processor: Processor,
     is_v2: bool,
 }
 
 impl Fields<'_> {
     fn is_unified(&self) -> bool {
-        !self.is_v2 && (Family::Gfx90a..=Family::Gfx950).contains(&self.family)
+        !self.is_v2 && self.processor.has(Property::UnifiedVgprs)
     }
 
     fn read(&self, word: usize, shift: u32, width: u32) -> [u64; 2] {
@@ -176,11 +176,14 @@ impl Fields<'_> {
     /// Counts may only rise.
     fn has_registers(&mut self, wanted: RegisterCounts, named: [RegisterCounts; 2]) -> bool {
         let [vgprs, agprs, sgprs] = [wanted.vgprs, wanted.agprs, wanted.sgprs].map(u64::from);
-        let is_wave32 = self.family >= Family::Gfx101 && self.read(PROPERTIES, 10, 1)[1] == 1;
-        let block = match self.family {
-            Family::Gfx125 => 16,
-            _ if is_wave32 || self.is_unified() => 8,
-            _ => 4,
+        let is_wave32 =
+            self.processor.has(Property::Wave32) && self.read(PROPERTIES, 10, 1)[1] == 1;
+        let block = if self.processor.has(Property::VgprBanks) {
+            16
+        } else if is_wave32 || self.is_unified() {
+            8
+        } else {
+            4
         };
         // Each count as (word, shift, width), its unit, and how many it must cover.
         let mut counts = vec![((RESOURCES_1, 0, 6), block, vgprs.max(agprs))];
@@ -193,7 +196,7 @@ impl Fields<'_> {
             counts.push(((RESOURCES_3, 0, 6), 4, if were_mixed && !is_moved { 0 } else { vgprs }));
             counts.extend((agprs > 0).then_some(((RESOURCES_1, 0, 6), block, offset + agprs)));
         }
-        if self.family < Family::Gfx101 {
+        if self.processor.has(Property::AllocatedSgprs) {
             counts.push(((RESOURCES_1, 6, 4), 8, sgprs));
         }
         if self.is_v2 {

@@ -1,6 +1,6 @@
 //! Which operations a counter counts, and which of them finish in order.
 
-use wavemend_decoder::{Class, Counter, Family, Field, Processor};
+use wavemend_decoder::{Class, Counter, Field, Processor, Property};
 
 use crate::ir::{Function, Inst};
 
@@ -43,7 +43,6 @@ pub(crate) enum WaitEvent {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct WaitEvents {
     pub processor: Processor,
-    pub family: Family,
     /// Whether samples and ray intersections keep their order with loads.
     is_memory_ordered: bool,
 }
@@ -51,15 +50,18 @@ pub(crate) struct WaitEvents {
 impl WaitEvents {
     pub(crate) fn of(function: &Function) -> Self {
         let processor = function.isa.processor();
-        let family = processor.family();
-        let is_unordered = family >= Family::Gfx101
-            && function.descriptor().is_some_and(|kernel| !kernel.is_memory_ordered());
-        Self { processor, family, is_memory_ordered: !is_unordered }
+        let is_unordered = function.descriptor().is_some_and(|kernel| !kernel.is_memory_ordered());
+        Self { processor, is_memory_ordered: !is_unordered }
+    }
+
+    #[inline(always)]
+    pub(crate) fn has(self, property: Property) -> bool {
+        self.processor.has(property)
     }
 
     pub(crate) fn counter(self, event: WaitEvent) -> Counter {
         use WaitEvent::*;
-        let is_split = self.family >= Family::Gfx120;
+        let is_split = self.has(Property::ExtendedWaitCounts);
         match event {
             Sample if is_split => Counter::Sample,
             Bvh if is_split => Counter::Bvh,
@@ -81,7 +83,7 @@ impl WaitEvents {
     pub(crate) fn order(self, event: WaitEvent) -> Option<WaitEvent> {
         match event {
             WaitEvent::Scalar | WaitEvent::ScalarTranslation => None,
-            WaitEvent::FlatLds => (self.family >= Family::Gfx101).then_some(WaitEvent::Lds),
+            WaitEvent::FlatLds => self.has(Property::FlatCountsInOrder).then_some(WaitEvent::Lds),
             _ => Some(event),
         }
     }
@@ -99,14 +101,16 @@ impl WaitEvents {
 
     /// Whether the instruction's access is sure to keep its place in line.
     pub(crate) fn keeps_its_place(self, inst: &Inst) -> bool {
-        let may_finish_early = inst.is(Class::FLAT) && self.family < Family::Gfx101;
+        let may_finish_early = inst.is(Class::FLAT) && !self.has(Property::FlatCountsInOrder);
         !(may_finish_early || inst.mode.may_skip && !inst.is(Class::SALU | Class::SMEM))
     }
 
     fn access(self, inst: &Inst, counter: Counter) -> Option<WaitEvent> {
         Some(match counter {
             // Whether these raise the counter is not documented.
-            Counter::Vm if inst.is(Class::INVALIDATE) && self.family < Family::Gfx120 => {
+            Counter::Vm
+                if inst.is(Class::INVALIDATE) && !self.has(Property::CountedCacheControl) =>
+            {
                 return None;
             }
             Counter::Vm if inst.is(Class::SAMPLER) && !self.is_memory_ordered => WaitEvent::Sample,
@@ -132,7 +136,7 @@ impl WaitEvents {
     }
 
     fn translation(self, inst: &Inst) -> Option<WaitEvent> {
-        let is_translated = self.family == Family::Gfx125
+        let is_translated = self.has(Property::TranslationCounter)
             && inst.is(Class::LOAD | Class::STORE)
             && !inst.is(Class::TENSOR | Class::PREFETCH);
         match is_translated {

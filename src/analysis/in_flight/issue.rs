@@ -1,6 +1,8 @@
 //! What an instruction puts in flight.
 
-use wavemend_decoder::{Access, Class, Counter, Family, Field, Half, Operation, Registers, Role};
+use wavemend_decoder::{
+    Access, Class, Counter, Field, Half, Operation, Processor, Property, Registers, Role,
+};
 
 use super::events::{WaitEvent, WaitEvents};
 use super::state::{
@@ -12,17 +14,15 @@ use crate::ir::{Function, Inst, InstId, RegFilter};
 const SCOPE_DEVICE: u32 = 2;
 pub(crate) const SCOPE_SYSTEM: u32 = 3;
 
-/// Where a sample may be carried out as a plain load, and so overtake another sample.
-const POINT_SAMPLE_ACCELERATION: [&str; 3] = ["gfx1150", "gfx1151", "gfx1152"];
+/// The samples that may be carried out as plain loads.
 const POINT_SAMPLES: [&str; 3] = ["image_sample", "image_sample_l", "image_sample_lz"];
 
 pub(crate) fn load_type(inst: &Inst, events: WaitEvents) -> LoadType {
     if inst.is(Class::FLAT) {
         LoadType::Flat
     } else if inst.is(Class::SAMPLER) {
-        let mut members = events.processor.members();
-        let may_turn_plain = POINT_SAMPLES.contains(&inst.instruction.mnemonic())
-            && members.any(|member| POINT_SAMPLE_ACCELERATION.contains(&member.name()));
+        let may_turn_plain = events.has(Property::PointSampleAcceleration)
+            && POINT_SAMPLES.contains(&inst.instruction.mnemonic());
         if may_turn_plain { LoadType::PointSample } else { LoadType::Sampler }
     } else if inst.is(Class::BVH) {
         LoadType::Bvh
@@ -72,30 +72,36 @@ fn stands_for_its_event(event: WaitEvent, inst: &Inst) -> bool {
 
 /// Whether an access or a cache operation reaches past the workgroup's caches. `None` on gfx90a
 /// and before, where the encoding does not say.
-pub(crate) fn has_wide_scope(inst: &Inst, family: Family) -> Option<bool> {
-    let (field, agent) =
-        if family >= Family::Gfx120 { (Field::Scope, SCOPE_DEVICE) } else { (Field::Scc, 1) };
-    (family > Family::Gfx90a).then(|| inst.instruction.field(field) >= Some(agent))
+pub(crate) fn has_wide_scope(inst: &Inst, processor: Processor) -> Option<bool> {
+    let (field, agent) = if processor.has(Property::ScopeField) {
+        (Field::Scope, SCOPE_DEVICE)
+    } else {
+        (Field::Scc, 1)
+    };
+    (!processor.has(Property::ImplicitScope)).then(|| inst.instruction.field(field) >= Some(agent))
 }
 
 /// Whether a write-back has a cache to write. On gfx12.0 the whole device shares it.
-fn writes_back(inst: &Inst, family: Family) -> bool {
-    match family {
-        Family::Gfx120 => inst.instruction.field(Field::Scope) == Some(SCOPE_SYSTEM),
-        _ => has_wide_scope(inst, family) != Some(false),
+fn writes_back(inst: &Inst, processor: Processor) -> bool {
+    if processor.has(Property::DeviceWideL2) {
+        inst.instruction.field(Field::Scope) == Some(SCOPE_SYSTEM)
+    } else {
+        has_wide_scope(inst, processor) != Some(false)
     }
 }
 
 /// The kinds of operation that some instructions must wait for, whatever else is in flight.
-fn awaited_kind(inst: &Inst, family: Family) -> Option<Dependency> {
+fn awaited_kind(inst: &Inst, processor: Processor) -> Option<Dependency> {
     if inst.is(Class::WRITEBACK) {
-        writes_back(inst, family).then_some(Dependency::Writeback)
-    } else if inst.is(Class::LOAD) && inst.is(Class::VMEM) && family < Family::Gfx120 {
+        writes_back(inst, processor).then_some(Dependency::Writeback)
+    } else if inst.is(Class::LOAD) && inst.is(Class::VMEM) && !processor.has(Property::ScopeField) {
         // With `slc` too, a load only streams its data past the caches.
         let has = |field| inst.instruction.field(field) == Some(1);
         (inst.is(Class::ATOMIC) || has(Field::Glc) && !has(Field::Slc))
             .then_some(Dependency::CoherentLoad)
-    } else if family < Family::Gfx110 || !inst.counters.contains(Counter::Store) {
+    } else if !processor.has(Property::DeallocVgprsMessage)
+        || !inst.counters.contains(Counter::Store)
+    {
         None
     } else if inst.is(Class::SCRATCH) {
         Some(Dependency::ScratchStore)
@@ -107,11 +113,11 @@ fn awaited_kind(inst: &Inst, family: Family) -> Option<Dependency> {
 fn uncertainty(
     event: WaitEvent,
     inst: &Inst,
-    family: Family,
+    processor: Processor,
     flat: Uncertainty,
 ) -> Option<Uncertainty> {
     match event {
-        WaitEvent::FlatLds if family < Family::Gfx9 => Some(flat),
+        WaitEvent::FlatLds if !processor.has(Property::GlobalInstructions) => Some(flat),
         WaitEvent::VectorTranslation if inst.is(Class::ASYNC) => Some(Uncertainty::Unenforced),
         _ => None,
     }
@@ -124,7 +130,7 @@ pub(super) fn return_from_call(
     index: InstId,
     events: WaitEvents,
 ) {
-    if events.family >= Family::Gfx110 && function.classes.contains(Class::MESSAGE) {
+    if events.has(Property::DeallocVgprsMessage) && function.classes.contains(Class::MESSAGE) {
         let key = PendingKey {
             registers: NO_REGISTERS,
             half: Half::Whole,
@@ -157,7 +163,7 @@ pub(crate) fn issue(
     held: &mut RegFilter,
 ) {
     let inst = &function[index];
-    let other_dependencies = [memory.dependency, awaited_kind(inst, events.family)];
+    let other_dependencies = [memory.dependency, awaited_kind(inst, events.processor)];
     let flat = if memory.uses_lds_aperture { Uncertainty::Aperture } else { Uncertainty::Flat };
     // The LDS half of a flat access may be done before the other has even been translated.
     let own_event = events.joined_by(inst).find(|&event| event != WaitEvent::FlatLds);
@@ -183,7 +189,7 @@ pub(crate) fn issue(
             dependency: Dependency::Latest,
             event,
             load_type: if is_access { load_type(inst, events) } else { LoadType::Plain },
-            uncertainty: uncertainty(event, inst, events.family, flat),
+            uncertainty: uncertainty(event, inst, events.processor, flat),
             owner: own_event.filter(|&own| own != event && !is_access),
         };
         if stands_for_its_event(event, inst) {

@@ -8,7 +8,7 @@ mod state;
 mod translation;
 mod valu_order;
 
-use wavemend_decoder::{Counter, Family, Operation, Registers, Wait};
+use wavemend_decoder::{Counter, Operation, Property, Registers, Wait};
 
 pub(crate) use self::events::{Retirement, WaitEvent, WaitEvents};
 pub(crate) use self::issue::{MemoryAccess, SCOPE_SYSTEM, has_wide_scope, issue, load_type};
@@ -120,7 +120,7 @@ pub(crate) fn retire_before(
         state.wait(wait, events);
         retire_implied(state, wait, events);
     }
-    if events.family == Family::Gfx125 {
+    if events.has(Property::TranslationCounter) {
         translation::drain_before(state, function, inst, events);
     }
     if inst.operation == Operation::BarrierWait {
@@ -135,7 +135,7 @@ pub(crate) fn retire_before(
 
 /// Retires what a wait implies for the counters that it does not name.
 pub(crate) fn retire_implied(state: &mut PendingSet, wait: &Wait, events: WaitEvents) {
-    if events.family == Family::Gfx125 {
+    if events.has(Property::TranslationCounter) {
         translation::drain_implied(state, wait);
     }
 }

@@ -7,7 +7,7 @@
 
 use std::cmp::Reverse;
 
-use wavemend_decoder::{Counter, Counters, Family, Half, Registers, Wait};
+use wavemend_decoder::{Counter, Counters, Half, Property, Registers, Wait};
 
 use super::events::{WaitEvent, WaitEvents};
 use crate::analysis::dataflow::Lattice;
@@ -238,12 +238,12 @@ impl PendingSet {
 
     pub(crate) fn wait(&mut self, wait: &Wait, events: WaitEvents) {
         self.inherited = without_drained(self.inherited, wait);
-        if (Family::Gfx9..Family::Gfx101).contains(&events.family) {
+        if events.has(Property::GlobalInstructions) && !events.has(Property::FlatCountsInOrder) {
             self.distrust_counts_beside_flat(wait, events);
         }
         let mut has_new_uncertainty = false;
         // On gfx7 and gfx8 the LDS half is uncertain from the start, and the other half never.
-        if events.family >= Family::Gfx9 {
+        if events.has(Property::GlobalInstructions) {
             for position in 0..self.entries.len() {
                 let entry = self.entries[position];
                 let limit = wait.limit(events.counter(entry.key.event));
@@ -275,7 +275,7 @@ impl PendingSet {
         self.mark_reported(wait, u8::MAX, events);
         // While one half of a flat access is open, the code's own wait for the other still counts.
         let is_flat = |entry: &Pending| entry.key.load_type == LoadType::Flat;
-        let keeps_flats = events.family >= Family::Gfx9
+        let keeps_flats = events.has(Property::GlobalInstructions)
             && self.entries.iter().any(|it| is_flat(it) && !it.is_retired_by(wait, events));
         self.entries.retain(|it| keeps_flats && is_flat(it) || !it.is_retired_by(wait, events));
     }
@@ -354,7 +354,7 @@ impl PendingSet {
         let order = events.order(entry.key.event);
         let has_unordered_flat = |other: &Pending| {
             other.key.load_type == LoadType::Flat
-                && events.family < Family::Gfx101
+                && !events.has(Property::FlatCountsInOrder)
                 && matches!(counter, Counter::Vm | Counter::Lgkm)
         };
         let is_mixed = self.entries.iter().any(|other| {

@@ -1,6 +1,6 @@
 //! What orders VALUs of different kinds in expert mode, where each kind has its own queue.
 
-use wavemend_decoder::{Access, Class, Counter, Family, Half, Registers, Role};
+use wavemend_decoder::{Access, Class, Counter, Half, Property, Registers, Role};
 
 use super::events::{WaitEvent, WaitEvents};
 use super::state::{Dependency, Pending, PendingKey, PendingSet, Uncertainty};
@@ -18,7 +18,7 @@ pub(crate) fn follow_earlier(
     events: WaitEvents,
 ) {
     let is_wide = || function.registers(inst, Role::Dst).is_some_and(|it| it.count() >= WIDE);
-    if events.family == Family::Gfx125 && event == WaitEvent::Matrix && is_wide() {
+    if events.has(Property::OrderedWideWmma) && event == WaitEvent::Matrix && is_wide() {
         count_behind_all(state, inst, events);
     }
     if !inst.may_be_relative() {

@@ -2,7 +2,7 @@
 //!
 //! Hand-written kernels give each wave its own work with a chain of such tests.
 
-use wavemend_decoder::{Class, Family, Operation, Registers, Role};
+use wavemend_decoder::{Class, Operation, Property, Registers, Role};
 
 use crate::ir::{BlockId, Exit, Function, InstId, InstRange};
 
@@ -75,7 +75,10 @@ impl WaveNumber {
                     && source(masker, Role::Src1) == work_item
             }
             unmasked => {
-                Some(unmasked) == work_item && function.isa.processor().family() < Family::Gfx90a
+                let processor = function.isa.processor();
+                Some(unmasked) == work_item
+                    && !processor.has(Property::PackedWorkItemIds)
+                    && !processor.has(Property::Wave32)
             }
         };
         let writers = function.insts.iter().filter(|it| function.overwrites(it, register));

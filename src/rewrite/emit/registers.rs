@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use rayon::prelude::*;
-use wavemend_decoder::Family;
+use wavemend_decoder::Property;
 
 use super::accumulators::{self, NamedVectors, Split};
 use super::addresses::AddressMap;
@@ -12,7 +12,7 @@ use super::plan::EditedFunction;
 use super::{RewriteError, descriptors};
 use crate::analysis::usage::Usages;
 use crate::code_object::elf::write_number;
-use crate::code_object::metadata::Property;
+use crate::code_object::metadata::Key;
 use crate::code_object::{
     BitField, CodeObject, Kernel, KernelDescriptor, RegisterCounts, largest_workgroup, metadata,
 };
@@ -24,7 +24,7 @@ use crate::verify::Map;
 pub(super) struct Raised {
     descriptor: KernelDescriptor,
     fields: Vec<(BitField, u32)>,
-    properties: [(Property, u32); 3],
+    properties: [(Key, u32); 3],
 }
 
 /// By the kernel's name. A linked object may have several local kernels of one name.
@@ -67,14 +67,10 @@ pub(super) fn plan<'e>(
 /// `xnack_mask` can take above those.
 fn limits(descriptor: &KernelDescriptor) -> (RegisterCounts, u32) {
     let processor = descriptor.processor();
-    let (vgprs, agprs, reserved) = match processor.family() {
-        Family::Gfx6 => (256, 0, 2),
-        Family::Gfx7 => (256, 0, 4),
-        Family::Gfx8 | Family::Gfx9 => (256, 0, 6),
-        family if family < Family::Gfx101 => (256, 256, 6),
-        Family::Gfx125 => (1024, 0, 2),
-        _ => (256, 0, 2),
-    };
+    let vgprs = if processor.has(Property::VgprBanks) { 1024 } else { 256 };
+    let agprs = if processor.has(Property::Agprs) { 256 } else { 0 };
+    let pair = |property| if processor.has(property) { 2 } else { 0 };
+    let reserved = 2 + pair(Property::FlatScratchSgprs) + pair(Property::XnackMaskSgprs);
     let sgprs =
         processor.fixed_sgprs().map_or(processor.numbered_sgprs(), |all| all - reserved as u16);
     (RegisterCounts::new(vgprs, agprs, sgprs), reserved)
@@ -118,7 +114,7 @@ fn raise(
         return Err(format!("{vgprs} vector registers do not fit in its descriptor"));
     }
 
-    let properties = [(Property::VGPRS, vgprs), (Property::AGPRS, agprs), (Property::SGPRS, sgprs)];
+    let properties = [(Key::VGPRS, vgprs), (Key::AGPRS, agprs), (Key::SGPRS, sgprs)];
     let raised = Raised { descriptor, fields, properties };
     let bytes = object.elf().read(descriptor.address(), descriptor.size()).unwrap_or_default();
     let mut bytes = bytes.to_vec();

@@ -1,7 +1,7 @@
 //! Blunt changes that show whether a wrong answer comes from a missing wait or a hazard.
 
 use rustc_hash::FxHashMap;
-use wavemend_decoder::{Class, Counter, Counters, Family, Wait};
+use wavemend_decoder::{Class, Counter, Counters, Property, Wait};
 
 use crate::ir::{self, Function};
 use crate::rewrite::edits::Edits;
@@ -27,7 +27,7 @@ impl std::ops::AddAssign for Forced {
 pub(crate) fn force_waits(function: &Function) -> Edits {
     let (isa, insts) = (function.isa, &function.insts);
     // Up to gfx11 one instruction holds these three.
-    let shared = match isa.processor().family() < Family::Gfx120 {
+    let shared = match !isa.processor().has(Property::ExtendedWaitCounts) {
         true => Counters::of(&[Counter::Vm, Counter::Exp, Counter::Lgkm]),
         false => Counters::EMPTY,
     };

@@ -1,6 +1,8 @@
 //! Which rule an instruction breaks by using a register that an operation in flight holds.
 
-use wavemend_decoder::{Access, Class, Counter, Family, Half, Operation, Registers, Role};
+use wavemend_decoder::{
+    Access, Class, Counter, Half, Operation, Processor, Property, Registers, Role,
+};
 
 use crate::analysis::in_flight::{
     Dependency, LoadType, Pending, Uncertainty, WaitEvent, WaitEvents, load_type,
@@ -17,11 +19,11 @@ const NARROW_STORES: [(&str, Half); 3] =
 pub(super) type Verdict = Option<(&'static Rule, Severity)>;
 
 /// The highest severity of a violation against `entry`.
-pub(super) fn max_severity(entry: &Pending, family: Family) -> Severity {
+pub(super) fn max_severity(entry: &Pending, processor: Processor) -> Severity {
     match entry.key.uncertainty {
         None => Error,
         // Without `global_*` instructions, nearly every flat access is to global memory.
-        Some(Uncertainty::Flat) if family < Family::Gfx9 => Note,
+        Some(Uncertainty::Flat) if !processor.has(Property::GlobalInstructions) => Note,
         Some(Uncertainty::Flat | Uncertainty::Aperture | Uncertainty::Skipped) => Warning,
         Some(Uncertainty::Unenforced | Uncertainty::FullCounter) => Note,
     }
@@ -29,11 +31,11 @@ pub(super) fn max_severity(entry: &Pending, family: Family) -> Severity {
 
 /// Whether `access` uses only the half of a VGPR that `entry` does not hold. Before gfx11 every
 /// compiler takes a store to read the whole register.
-fn is_other_half(entry: &Pending, inst: &Inst, access: &Access, family: Family) -> bool {
+fn is_other_half(entry: &Pending, inst: &Inst, access: &Access, processor: Processor) -> bool {
     if entry.key.half == Half::Whole {
         return false;
     }
-    let is_stored = access.role == Role::Data && family >= Family::Gfx110;
+    let is_stored = access.role == Role::Data && processor.has(Property::True16);
     let stored = NARROW_STORES
         .iter()
         .find(|(name, _)| is_stored && inst.instruction.mnemonic().contains(name));
@@ -63,14 +65,14 @@ pub(super) fn if_uncertain(
 ) -> (&'static Rule, Severity) {
     let is_flat = matches!(entry.key.uncertainty, Some(Uncertainty::Flat | Uncertainty::Aperture));
     let rule = if is_flat { FLAT_BOTH_COUNTERS } else { rule };
-    (rule, severity.min(max_severity(entry, events.family)))
+    (rule, severity.min(max_severity(entry, events.processor)))
 }
 
 fn against_result(entry: &Pending, inst: &Inst, access: &Access, events: WaitEvents) -> Verdict {
     if entry.key.registers == Registers::SCC {
         return Some((BARRIER_SCC, Error));
     }
-    let is_other_half = is_other_half(entry, inst, access, events.family);
+    let is_other_half = is_other_half(entry, inst, access, events.processor);
     if inst.is(Class::VALU) && is_other_half {
         return Some((D16_PARTIAL_WRITE, Error));
     }
@@ -89,7 +91,7 @@ fn against_result(entry: &Pending, inst: &Inst, access: &Access, events: WaitEve
         }
         // On gfx7 and gfx8 the second is nearly always global, and then in order too.
         let is_untyped = matches!(entry.key.load_type, LoadType::Plain | LoadType::Flat);
-        if is_untyped && inst.is(Class::FLAT) && events.family < Family::Gfx9 {
+        if is_untyped && inst.is(Class::FLAT) && !events.has(Property::GlobalInstructions) {
             return Some((FLAT_BOTH_COUNTERS, Note));
         }
         // ACO exempts the two halves, and so does LLVM with true16.
@@ -107,7 +109,7 @@ fn against_result(entry: &Pending, inst: &Inst, access: &Access, events: WaitEve
 fn writes_in_order(first: LoadType, second: LoadType, events: WaitEvents) -> bool {
     use LoadType::*;
     match (first, second) {
-        _ if events.family >= Family::Gfx120 => false,
+        _ if !events.has(Property::VmemWritesVgprsInOrder) => false,
         // The LDS half of a flat load is an entry of its own.
         (Plain | Flat, Plain) | (Sampler, Sampler) | (Bvh, Bvh) => true,
         _ => false,
@@ -132,7 +134,7 @@ fn against_source(entry: &Pending, inst: &Inst) -> Verdict {
 fn against_valu(entry: &Pending, inst: &Inst, access: &Access, events: WaitEvents) -> Verdict {
     match entry.key.dependency {
         _ if inst.is(Class::VALU) || !inst.mode.is_expert => None,
-        _ if !access.is_write && is_other_half(entry, inst, access, events.family) => None,
+        _ if !access.is_write && is_other_half(entry, inst, access, events.processor) => None,
         Dependency::Destination => Some((EXPERT_VALU_RESULT, Error)),
         // LLVM began to wait for this after release 22.
         _ => access.is_write.then_some((EXPERT_VALU_RESULT, Warning)),

@@ -1,6 +1,6 @@
 //! Instructions that need some counters at zero, whatever registers they use.
 
-use wavemend_decoder::{Class, Counter, Counters, Family, Field, Operation, Processor};
+use wavemend_decoder::{Class, Counter, Counters, Field, Operation, Processor, Property};
 
 use crate::analysis::in_flight::{
     Dependency, Pending, SCOPE_SYSTEM, WaitEvent, WaitEvents, has_wide_scope,
@@ -15,7 +15,7 @@ pub(super) struct Drain {
     pub severity: Severity,
     /// The instruction has one of these, or leaves the function if there are none.
     pub classes: Class,
-    applies: fn(&Inst, Exit, Family) -> bool,
+    applies: fn(&Inst, Exit, Processor) -> bool,
     counters: Counters,
     /// The one queue that matters, if the counters' other queues do not.
     only: Option<WaitEvent>,
@@ -54,25 +54,25 @@ impl Drain {
     }
 
     /// The exit is `Local` but for a block's last instruction.
-    pub(super) fn is_before(&self, inst: &Inst, exit: Exit, family: Family) -> bool {
-        (self.classes.is_empty() || inst.is(self.classes)) && (self.applies)(inst, exit, family)
+    pub(super) fn is_before(&self, inst: &Inst, exit: Exit, processor: Processor) -> bool {
+        (self.classes.is_empty() || inst.is(self.classes)) && (self.applies)(inst, exit, processor)
     }
 }
 
 const MESSAGE_GS_DONE: u16 = 3;
 const MESSAGE_DEALLOC_VGPRS: u16 = 3;
 
-fn is_dealloc(inst: &Inst, _: Exit, _: Family) -> bool {
+fn is_dealloc(inst: &Inst, _: Exit, _: Processor) -> bool {
     inst.is(Class::SOPP) && inst.instruction.immediate() == Some(MESSAGE_DEALLOC_VGPRS)
 }
 
-fn is_first_level(inst: &Inst, _: Exit, _: Family) -> bool {
+fn is_first_level(inst: &Inst, _: Exit, _: Processor) -> bool {
     inst.operation != Operation::InvalidateL2
 }
 
 /// Whether a store is one that can release, or `None` if its encoding does not say.
-fn releases(inst: &Inst, family: Family) -> Option<bool> {
-    if inst.is(Class::ATOMIC) { Some(true) } else { has_wide_scope(inst, family) }
+fn releases(inst: &Inst, processor: Processor) -> Option<bool> {
+    if inst.is(Class::ATOMIC) { Some(true) } else { has_wide_scope(inst, processor) }
 }
 
 /// Whether another workgroup could see a store.
@@ -85,7 +85,7 @@ const fn drain(
     severity: Severity,
     counters: Counters,
     classes: Class,
-    applies: fn(&Inst, Exit, Family) -> bool,
+    applies: fn(&Inst, Exit, Processor) -> bool,
 ) -> Drain {
     Drain { rule, severity, classes, applies, counters, only: None, dependency: Dependency::Latest }
 }
@@ -98,11 +98,11 @@ pub(super) static DRAINS: &[Drain] = {
     &[
         // These come first, so that they and not a general rule name a write-back's violation.
         drain(WRITEBACK_WAIT, Error, WRITES, Class::STORE,
-            |inst, _, family| is_shared(inst) && releases(inst, family) == Some(true)).awaiting(Dependency::Writeback),
+            |inst, _, processor| is_shared(inst) && releases(inst, processor) == Some(true)).awaiting(Dependency::Writeback),
         drain(WRITEBACK_WAIT, Warning, WRITES, Class::STORE,
-            |inst, _, family| is_shared(inst) && releases(inst, family).is_none()).awaiting(Dependency::Writeback),
+            |inst, _, processor| is_shared(inst) && releases(inst, processor).is_none()).awaiting(Dependency::Writeback),
         drain(WRITEBACK_WAIT, Note, WRITES, Class::STORE,
-            |inst, _, family| is_shared(inst) && releases(inst, family) == Some(false)).awaiting(Dependency::Writeback),
+            |inst, _, processor| is_shared(inst) && releases(inst, processor) == Some(false)).awaiting(Dependency::Writeback),
         drain(WRITEBACK_WAIT, Error, WRITES, EXIT, |_, exit, _| exit == Exit::Return).awaiting(Dependency::Writeback),
         // A callee starts with a wait for vmcnt, but with none for storecnt.
         drain(WRITEBACK_WAIT, Warning, Counters::of(&[Store]), EXIT,
@@ -119,8 +119,8 @@ pub(super) static DRAINS: &[Drain] = {
             .awaiting(Dependency::CoherentLoad),
         // The memory model needs only the acquire's own load. LLVM waits for all, and calls that a leftover.
         drain(INVALIDATE_AFTER_LOADS, Note, Counters::of(&[Vm]), Class::INVALIDATE, is_first_level),
-        drain(INVALIDATE_AFTER_LOADS, Error, Counters::of(&[Vm]), Class::MESSAGE, |inst, _, family| {
-            family < Family::Gfx110 && inst.instruction.immediate().is_some_and(|id| id & 0xf == MESSAGE_GS_DONE)
+        drain(INVALIDATE_AFTER_LOADS, Error, Counters::of(&[Vm]), Class::MESSAGE, |inst, _, processor| {
+            processor.has(Property::GsDoneMessage) && inst.instruction.immediate().is_some_and(|id| id & 0xf == MESSAGE_GS_DONE)
         }),
         drain(GDS_ORDERED, Error, Counters::of(&[Lgkm]), Class::GWS, |_, _, _| true).only(WaitEvent::Gds),
         // An atomic store needs no drain, and looks the same.

@@ -3,7 +3,7 @@
 //! Provably disjoint is silent, evidence of overlap is a warning, and the rest is a note.
 
 use rustc_hash::FxHashMap;
-use wavemend_decoder::{Class, Family, Registers, Role, WaveSize};
+use wavemend_decoder::{Class, Property, Registers, Role, WaveSize};
 
 use super::{Need, conflicts};
 use crate::analysis::in_flight::{Dependency, MemoryAccess, Pending, PendingSet, WaitEvents};
@@ -74,8 +74,8 @@ const CALLEE_QUEUE_POINTER: u16 = 6;
 fn aperture_loads(function: &Function, evaluator: &mut Evaluator<'_>) -> Vec<InstId> {
     let queue =
         function.descriptor().map_or(Some(CALLEE_QUEUE_POINTER), |kernel| kernel.queue_pointer());
-    let is_needed =
-        function.isa.processor().family() < Family::Gfx9 && function.classes.contains(Class::FLAT);
+    let is_needed = !function.isa.processor().has(Property::ApertureRegisters)
+        && function.classes.contains(Class::FLAT);
     let Some(queue) = queue.filter(|_| is_needed) else { return Vec::new() };
     let loads_it = |&(index, inst): &(InstId, &Inst)| {
         SCALAR_LOAD.includes(inst.class)
@@ -184,8 +184,7 @@ impl<'a> Memory<'a> {
     fn need(&mut self, entry: &Pending, producer: InstId, consumer: InstId) -> Option<Need> {
         let [first, second] = [producer, consumer].map(|index| self.function[index].class);
         let row = self.rows.iter().find(|row| row.1.includes(first) && row.2.includes(second))?;
-        let (rule, most) =
-            (row.0, conflicts::max_severity(entry, self.function.isa.processor().family()));
+        let (rule, most) = (row.0, conflicts::max_severity(entry, self.function.isa.processor()));
         let severity = self.overlap(producer, consumer)?.min(most);
         let entry = Pending { producer, ..*entry };
         Some(Need { rule, severity, entry, registers: None })
@@ -252,7 +251,7 @@ impl<'a> Memory<'a> {
         if inst.is(Class::LDS_DMA) {
             let isa = self.function.isa;
             let lanes = if isa.wave_size() == WaveSize::Wave32 { 32 } else { 64 };
-            let widest = if isa.processor().family() == Family::Gfx950 { 16 } else { 4 };
+            let widest = if isa.processor().has(Property::WideLdsDma) { 16 } else { 4 };
             start = start.plus(self.evaluator.register(index, Registers::M0))?;
             return Some(Span { start, least_bytes: 4 * lanes, most_bytes: widest * lanes });
         }

@@ -7,7 +7,7 @@ mod vccz;
 
 use std::cmp::Reverse;
 
-use wavemend_decoder::{Access, Class, Counters, Family, Operation, Registers, Role, Wait};
+use wavemend_decoder::{Access, Class, Counters, Operation, Property, Registers, Role, Wait};
 
 pub(crate) use self::drains::{ACROSS_CALLS, across_calls};
 use self::drains::{DRAINS, Drain};
@@ -33,7 +33,7 @@ pub(super) fn check(function: &Function, query: &Query<'_>) -> Vec<Violation> {
         function,
         query,
         events,
-        watches_vccz: events.family < Family::Gfx101
+        watches_vccz: !events.has(Property::PartialVccWritesUpdateVccz)
             && function.operations.has_any(&vccz::BRANCHES),
         flat_scratch: events.processor.flat_scratch().map(|registers| {
             let mut read = Access::default();
@@ -136,7 +136,7 @@ impl Checker<'_> {
         in_flight::leave_block(state, self.function, block, self.events);
         if self.query.level > Severity::Note {
             let matters = |entry: &Pending| {
-                conflicts::max_severity(entry, self.events.family) >= self.query.level
+                conflicts::max_severity(entry, self.events.processor) >= self.query.level
             };
             state
                 .entries
@@ -226,7 +226,8 @@ impl Checker<'_> {
     }
 
     fn check_drains(&mut self, inst: &Inst, exit: Exit, state: &PendingSet) {
-        for drain in self.drains.iter().filter(|it| it.is_before(inst, exit, self.events.family)) {
+        for drain in self.drains.iter().filter(|it| it.is_before(inst, exit, self.events.processor))
+        {
             for entry in state.entries.iter().filter(|entry| drain.awaits(entry, self.events)) {
                 let (rule, severity) =
                     conflicts::if_uncertain(drain.rule, drain.severity, entry, self.events);

@@ -1,6 +1,6 @@
 //! Whether VCCZ agrees with VCC, up to gfx9.
 
-use wavemend_decoder::{Class, Counter, Family, Operation, Registers, Wait};
+use wavemend_decoder::{Class, Counter, Operation, Property, Registers, Wait};
 
 use crate::analysis::in_flight::{PendingSet, StaleVccz, WaitEvent, WaitEvents};
 use crate::ir::{Function, InstId};
@@ -10,7 +10,7 @@ use crate::rules::{Query, Remedy, Severity, Violation};
 pub(super) const BRANCHES: [Operation; 2] = [Operation::BranchVccz, Operation::BranchVccnz];
 
 fn loads_spoil_it(events: WaitEvents) -> bool {
-    events.family <= Family::Gfx7
+    events.has(Property::ReadVcczBug)
 }
 
 /// Instruction `index` may write VCC.

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use wavemend_decoder::{
-    Class, Counter, Family, Field, Instruction, Operation, Registers, Role, Wait,
+    Class, Counter, Field, Instruction, Operation, Property, Registers, Role, Wait,
 };
 
 use crate::ir::hardware_register::{Bits, MODE, RegisterWrite, VGPR_BANKS};
@@ -35,8 +35,8 @@ impl Context<'_> {
         self.function.below(self.index).iter().filter(|inst| !inst.is_removed())
     }
 
-    fn family(&self) -> Family {
-        self.function.isa.processor().family()
+    fn has(&self, property: Property) -> bool {
+        self.function.isa.processor().has(property)
     }
 
     fn vgprs(&self, role: Role) -> Option<Registers> {
@@ -72,11 +72,11 @@ static ROWS: &[NeighbourRule] = &[
         (!is_awaited).then(|| at.append(Wait::NONE.with(Counter::Lgkm, 0)))
     }),
     (SHIFT64_LAST_VGPR, Error, Class::SHIFT64, |at| {
-        amount_in_last_vgpr(at).filter(|_| at.family() == Family::Gfx90a)
+        amount_in_last_vgpr(at).filter(|_| at.has(Property::Shift64HighRegBug))
     }),
     // LLVM 22 exempts gfx942 and gfx950, and LLVM 23 does not.
     (SHIFT64_LAST_VGPR, Warning, Class::SHIFT64, |at| {
-        amount_in_last_vgpr(at).filter(|_| at.family() != Family::Gfx90a)
+        amount_in_last_vgpr(at).filter(|_| !at.has(Property::Shift64HighRegBug))
     }),
     // The kernel that calls it may or may not allocate more.
     (SHIFT64_LAST_VGPR, Warning, Class::SHIFT64, |at| {

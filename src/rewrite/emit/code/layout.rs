@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use wavemend_decoder::{Family, Isa, Operation};
+use wavemend_decoder::{Isa, Operation, Property};
 
 use super::constant;
 use super::islands::{self, Additions};
@@ -226,7 +226,7 @@ impl<'a> Layout<'a> {
     /// A nop after the branch makes its offset one more. A branch that was already bad is a
     /// finding, and not for layout to touch.
     fn avoid_bad_offset(&mut self) -> bool {
-        if self.isa.processor().family() != Family::Gfx101 {
+        if !self.isa.processor().has(Property::Offset3fBug) {
             return false;
         }
         let (mut additions, bad) = (Additions::new(), Some(BAD_BRANCH_OFFSET.into()));

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use wavemend_decoder::{Family, Isa, Operation};
+use wavemend_decoder::{Isa, Operation, Property};
 
 use super::item::Stretch;
 use crate::code_object::elf::{KERNEL_ALIGNMENT, read_number};
@@ -96,7 +96,7 @@ impl<'a> Gap<'a> {
         } else {
             Next::Callee
         };
-        let line = if processor.family() >= Family::Gfx110 { 128 } else { 64 };
+        let line = if processor.has(Property::LongInstructionCacheLines) { 128 } else { 64 };
         let mut gap =
             Self { section, guard: old.start..old.start, padding: old.clone(), line, next };
 

@@ -1,6 +1,6 @@
 //! The most that each counter can be, and whether it may count something that must be waited for.
 
-use wavemend_decoder::{Class, Counter, Counters, Family, Field, Operation, Wait};
+use wavemend_decoder::{Class, Counter, Counters, Field, Operation, Processor, Property, Wait};
 
 use crate::analysis::dataflow;
 use crate::analysis::dataflow::Lattice;
@@ -34,14 +34,14 @@ impl Bounds {
         }
     }
 
-    fn advance(&mut self, inst: &Inst, family: Family) {
+    fn advance(&mut self, inst: &Inst, processor: Processor) {
         for (counter, limit) in inst.wait.unwrap_or_default().limits() {
             self.most[counter as usize] = self.most[counter as usize].min(limit);
             if limit == 0 {
                 self.sensitive = self.sensitive.iter().filter(|&it| it != counter).collect();
             }
         }
-        for counter in raised(inst, family).iter() {
+        for counter in raised(inst, processor).iter() {
             // A scalar load of more than a dword counts twice.
             let most = &mut self.most[counter as usize];
             *most = UNBOUNDED.min(*most + if inst.is(Class::SMEM) { 2 } else { 1 });
@@ -53,13 +53,16 @@ impl Bounds {
 }
 
 /// Where it is not documented whether an instruction raises a counter, it is taken to.
-fn raised(inst: &Inst, family: Family) -> Counters {
+fn raised(inst: &Inst, processor: Processor) -> Counters {
     let mut counters = inst.counters;
-    if inst.is(Class::INVALIDATE | Class::WRITEBACK) && family < Family::Gfx120 {
+    if inst.is(Class::INVALIDATE | Class::WRITEBACK)
+        && !processor.has(Property::CountedCacheControl)
+    {
         counters = counters.with(Counter::Vm).with(Counter::Store);
     }
     if inst.is(Class::SMEM) {
-        counters = counters.with(if family < Family::Gfx120 { Counter::Lgkm } else { Counter::Km });
+        let is_split = processor.has(Property::ExtendedWaitCounts);
+        counters = counters.with(if is_split { Counter::Km } else { Counter::Lgkm });
     }
     if inst.is(Class::SMEM | Class::VMEM) { counters.with(Counter::X) } else { counters }
 }
@@ -93,7 +96,7 @@ pub(super) fn at_waits(
     function: &Function,
     is_trusted: &impl Fn(Option<u64>) -> bool,
 ) -> Vec<(InstId, Bounds)> {
-    let family = function.isa.processor().family();
+    let processor = function.isa.processor();
     let unknown = Bounds::unknown_but(Counters::EMPTY);
     let entry = if function.descriptor().is_some() { Bounds::default() } else { unknown };
     dataflow::collect(&function.cfg, &entry, |block, bounds, found| {
@@ -102,7 +105,7 @@ pub(super) fn at_waits(
             if inst.is(Class::WAIT) {
                 found.push((index, *bounds));
             }
-            bounds.advance(inst, family);
+            bounds.advance(inst, processor);
             // A trap handler may leave anything behind.
             if inst.operation == Operation::Trap {
                 *bounds = unknown;

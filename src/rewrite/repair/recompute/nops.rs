@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use wavemend_decoder::{Class, Family};
+use wavemend_decoder::{Class, Property};
 
 use super::Recompute;
 use super::trial::Proposal;
@@ -35,7 +35,7 @@ fn is_clause_break(function: &Function, index: InstId) -> bool {
 
 /// On gfx10.1 a nop after a branch keeps its offset from being 0x3f. Layout would put it back.
 fn may_shift_a_branch(function: &Function, index: InstId) -> bool {
-    function.isa.processor().family() == Family::Gfx101
+    function.isa.processor().has(Property::Offset3fBug)
         && previous(function, index).is_some_and(|inst| inst.is(Class::BRANCH))
 }
 
