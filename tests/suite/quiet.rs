@@ -1,15 +1,24 @@
-//! Untouched compiler output must be fully analysed, and raise few alarms.
+//! Untouched code must be fully analysed, and raise exactly the findings counted in `quiet.txt`.
+//!
+//! `WAVEMEND_BLESS=1` refreshes the lines of the samples that a run audits, and keeps the others.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Mutex;
+use std::{env, fs};
 
 use wavemend::container::{ContainerError, Input, Selection, visit};
 use wavemend::{Audit, AuditOptions, CodeObject, Severity, audit};
 
 use crate::support::llvm::{FAMILIES, assemble};
-use crate::support::{is_full_campaign, libclc, repository, vendor};
+use crate::support::snippets::assert_none;
+use crate::support::{is_full_campaign, libclc, random, repository, vendor};
 
+/// Each line is the name of a sample, what is counted, and the count.
+const STORED: &str = "tests/suite/quiet.txt";
 const HAND_WRITTEN: &str = "amd-aiter";
+/// Packages over the limits of `assert_quiet`, for the causes in docs/shipped-faults.md.
+const LOUD: [&str; 3] = [HAND_WRITTEN, "jax-rocm10-pjrt", "petit-kernel"];
 /// LLVM 22 and earlier omit this wait, as `compiler_faults` shows, so it is counted apart.
 const OMITTED_BY_LLVM: &str = "writeback-wait";
 
@@ -30,10 +39,11 @@ impl Totals {
         }
     }
 
-    fn of(path: PathBuf) -> Self {
+    fn of(paths: impl IntoIterator<Item = PathBuf>) -> Self {
+        let inputs: Vec<_> = paths.into_iter().map(|path| Input::open(path).unwrap()).collect();
         let mut totals = Self::default();
         let tallies = visit(
-            &[Input::open(path).unwrap()],
+            &inputs,
             &Selection::default(),
             |member| (member.location.to_string(), audit_of(member.bytes.unwrap())),
             |(name, audit)| {
@@ -41,7 +51,9 @@ impl Totals {
                 Ok::<(), ContainerError>(())
             },
         );
-        assert_eq!(tallies.unwrap().remove(0).unwrap().unreadable, 0);
+        for tally in tallies.unwrap() {
+            assert_eq!(tally.unwrap().unreadable, 0);
+        }
         totals
     }
 
@@ -50,28 +62,34 @@ impl Totals {
         self.findings.iter().filter(|(key, _)| counts(key)).map(|(_, count)| count).sum()
     }
 
+    /// Prints a row of the table in docs/evidence.md.
     fn print(&self, name: &str) {
-        let rules = self
-            .findings
-            .iter()
-            .rev()
-            .map(|((severity, rule), count)| format!("{count} {rule} ({severity})"));
         let (errors, warnings) = (self.count(Severity::Error), self.count(Severity::Warning));
-        let rules = rules.collect::<Vec<_>>().join(", ");
-        println!(
-            "| {name} | {} | {} | {errors} | {warnings} | {rules} |",
-            self.objects, self.instructions
-        );
+        let omitted = self.findings.iter().filter(|(key, _)| key.1 == OMITTED_BY_LLVM);
+        let omitted: usize = omitted.map(|(_, count)| count).sum();
+        let Self { objects, instructions, .. } = self;
+        println!("| {name} | {objects} | {instructions} | {errors} | {warnings} | {omitted} |");
     }
 
-    /// At most 10 errors and 200 warnings a million instructions. A small sample is allowed as
-    /// many as a million instructions are.
+    /// At most 10 errors and 200 warnings a million instructions, whatever is blessed. A small
+    /// sample is allowed as many as a million instructions are.
     fn assert_quiet(&self, name: &str) {
-        self.print(name);
         assert!(self.instructions > 0);
         let allowed = |rate: usize| rate * self.instructions.max(1_000_000) / 1_000_000;
         assert!(self.count(Severity::Error) <= allowed(10), "{name}");
         assert!(self.count(Severity::Warning) <= allowed(200), "{name}");
+    }
+
+    fn finding_lines(&self, name: &str) -> Vec<String> {
+        let line = |((severity, rule), count)| format!("{name} {severity} {rule} {count}");
+        self.findings.iter().map(|(&key, count)| line((key, count))).collect()
+    }
+
+    fn lines(&self, name: &str) -> Vec<String> {
+        let mut lines = self.finding_lines(name);
+        lines.push(format!("{name} objects {}", self.objects));
+        lines.push(format!("{name} instructions {}", self.instructions));
+        lines
     }
 }
 
@@ -79,26 +97,73 @@ fn audit_of(bytes: &[u8]) -> Audit {
     audit(&CodeObject::parse(bytes).unwrap(), &AuditOptions::default())
 }
 
+/// How the lines of one sample differ from the stored ones.
+fn differences(name: &str, lines: Vec<String>) -> Vec<String> {
+    static FILE: Mutex<()> = Mutex::new(());
+    let _one_at_a_time = FILE.lock();
+    let text = fs::read_to_string(repository(STORED)).unwrap();
+    let (stored, mut others): (Vec<_>, Vec<_>) =
+        text.lines().map(String::from).partition(|line| line.split(' ').next() == Some(name));
+    if env::var_os("WAVEMEND_BLESS").is_some() {
+        others.extend(lines);
+        others.sort();
+        fs::write(repository(STORED), others.join("\n") + "\n").unwrap();
+        return Vec::new();
+    }
+    let gone = stored.iter().filter(|it| !lines.contains(it)).map(|it| format!("- {it}"));
+    let new = lines.iter().filter(|it| !stored.contains(it)).map(|it| format!("+ {it}"));
+    let mut changes: Vec<_> = gone.chain(new).collect();
+    changes.sort_by(|a, b| a[1..].cmp(&b[1..]));
+    if !changes.is_empty() {
+        changes.insert(0, format!("{STORED} differs; if that is meant, run with WAVEMEND_BLESS=1"));
+    }
+    changes
+}
+
 #[test]
 #[ignore = "needs vendor packages"]
-fn shipped_code_is_analysed_and_compiled_code_is_quiet() {
-    for name in vendor::names() {
-        let totals = Totals::of(vendor::package(name));
-        if name == HAND_WRITTEN {
-            totals.print(name);
-            assert_eq!(totals.objects, 2613);
-        } else {
+fn shipped_code_is_analysed_and_has_the_stored_findings() {
+    let names = if is_full_campaign() { vendor::fetched() } else { vendor::names().collect() };
+    let mut changes = Vec::new();
+    for name in names {
+        let totals = Totals::of([vendor::package(name)]);
+        totals.print(name);
+        changes.extend(differences(name, totals.lines(name)));
+        if !LOUD.contains(&name) {
             totals.assert_quiet(name);
         }
     }
+    assert_none(&changes);
     if is_full_campaign() {
-        Totals::of(repository(".cache/triton")).assert_quiet("Triton");
+        let totals = Totals::of([repository(".cache/triton")]);
+        totals.print("Triton");
+        totals.assert_quiet("Triton");
     }
+}
+
+#[test]
+#[ignore = "needs vendor packages"]
+fn a_slice_of_hand_written_code_has_the_stored_findings() {
+    let entries = walkdir::WalkDir::new(vendor::package(HAND_WRITTEN)).sort_by_file_name();
+    let paths = entries.into_iter().map(|entry| entry.unwrap().into_path());
+    let mut objects: Vec<_> = paths.filter(|it| it.extension() == Some("co".as_ref())).collect();
+    random(1).shuffle(&mut objects);
+    objects.truncate(100);
+    let name = format!("{HAND_WRITTEN}/slice");
+    assert_none(&differences(&name, Totals::of(objects).lines(&name)));
+}
+
+#[test]
+fn every_package_that_can_be_fetched_has_stored_counts() {
+    let (text, fetched) = (fs::read_to_string(repository(STORED)).unwrap(), vendor::fetched());
+    let counted = text.lines().filter_map(|line| Some(line.split_once(" objects ")?.0));
+    assert_eq!(counted.filter(|name| !name.contains('/')).collect::<Vec<_>>(), fetched);
 }
 
 #[test]
 #[ignore = "needs LLVM 22 and libclc"]
 fn libclc_is_quiet_on_every_family() {
+    let mut changes = Vec::new();
     for level in ["-O2", "-O0"] {
         let mut totals = Totals::default();
         for target in
@@ -106,6 +171,13 @@ fn libclc_is_quiet_on_every_family() {
         {
             totals.add(target, audit_of(&assemble(target, &libclc::assembly(target, level))));
         }
+        totals.print(&format!("libclc {level}"));
         totals.assert_quiet(&format!("libclc {level}"));
+        if !is_full_campaign() {
+            // The number of instructions may change with each release of LLVM 22.
+            let name = format!("libclc/slice{level}");
+            changes.extend(differences(&name, totals.finding_lines(&name)));
+        }
     }
+    assert_none(&changes);
 }

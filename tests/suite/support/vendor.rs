@@ -14,6 +14,16 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     SMALL.into_iter().chain(LARGE.into_iter().filter(|_| is_full_campaign()))
 }
 
+/// Every package that `scripts/fetch-vendor` has a version for, in alphabetical order.
+pub(crate) fn fetched() -> Vec<&'static str> {
+    let words = include_str!("../../../scripts/fetch-vendor").split([' ', '\n', '(']);
+    let is_version = |it: &str| it.trim_start_matches('=').starts_with(char::is_numeric);
+    let pins = words.filter_map(|word| word.split_once('=')).filter(|it| is_version(it.1));
+    let mut names: Vec<_> = pins.map(|(name, _)| name).collect();
+    names.sort();
+    names
+}
+
 /// The folder of a package.
 #[track_caller]
 pub(crate) fn package(name: &str) -> PathBuf {
