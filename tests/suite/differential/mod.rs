@@ -11,9 +11,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use wavemend::Severity;
 
 use crate::boundaries::{Expected, Side, cases_by_target};
-use crate::model::{Function, Generator, targets};
+use crate::model::{Complaints, Function, Generator, targets};
 use crate::support::mutants::{self, Change};
-use crate::support::snippets::{self, Snippet, assert_none};
+use crate::support::snippets::{self, Snippet};
 use crate::support::{is_full_campaign, random};
 
 const PADDING: [&str; 3] = ["s_wait", "s_nop", "v_nop"];
@@ -48,20 +48,27 @@ struct Tally {
     programs: usize,
     mutants: usize,
     differences: BTreeMap<&'static str, usize>,
-    complaints: Vec<(usize, String)>,
+    complaints: Complaints,
 }
 
 impl Tally {
     fn differ(&mut self, listed: Option<&'static str>, what: String, function: &Function) {
         match listed {
             Some(difference) => *self.differences.entry(difference).or_default() += 1,
-            None => {
-                self.complaints.push((function.steps.len(), format!("{what}: {}", function.text())))
-            }
+            None => self.complaints.add(function, format!("{what}: {}", function.text())),
         }
     }
 
     fn compare(&mut self, target: &str, bare: &[Snippet], options: &str) {
+        self.compare_batch(target, bare, options);
+        self.complaints.shrink(bare, |bare| {
+            let mut alone = Self::default();
+            alone.compare_batch(target, bare, options);
+            alone.complaints
+        });
+    }
+
+    fn compare_batch(&mut self, target: &str, bare: &[Snippet], options: &str) {
         let count = bare.len();
         let kernels = &Function::all(&snippets::build(target, bare))[..count];
         let object = snippets::build(target, &machine_ir::complete(target, kernels, options));
@@ -92,7 +99,7 @@ impl Tally {
                 choices.iter().enumerate().filter_map(|(at, it)| Some((at, it.get(round)?)))
             {
                 self.mutants += 1;
-                if after[at].len() == before[at].len() {
+                if after[at].len() <= before[at].len() {
                     let new = mutation.replacement.map_or("nothing".into(), |it| it.to_string());
                     let what = format!("{target}: {new} passes at {:x}", mutation.address);
                     self.differ(
@@ -105,13 +112,12 @@ impl Tally {
         }
     }
 
-    fn finish(mut self) {
+    fn finish(self) {
         println!(
             "{} programs, {} mutants, differences: {:#?}",
             self.programs, self.mutants, self.differences
         );
-        self.complaints.sort();
-        assert_none(&self.complaints.into_iter().map(|it| it.1).collect::<Vec<_>>());
+        self.complaints.assert_none();
         assert!(self.differences.values().sum::<usize>() * 4 < self.mutants, "too much is excused");
     }
 }

@@ -1,31 +1,62 @@
 //! The audit and the model agree on random programs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use wavemend::{Finding, Severity};
+use fastrand::Rng;
+use wavemend::{AuditOptions, CodeObject, Finding, NameFilter, Rule, Severity};
 
-use super::{Breach, Function, Generator, Grade, breaches, errors, targets};
+use super::{Breach, Complaints, Function, Generator, Grade, breaches, errors, targets};
 use crate::boundaries::{Expected, cases_by_target};
-use crate::support::snippets::{self, assert_none};
+use crate::support::snippets::{self, Snippet, assert_none};
 use crate::support::{is_full_campaign, mutants, random};
 
-/// A fault hides later ones that its repair would cure, so the audit may list fewer than the model.
-fn disagreement(breaches: &[Breach], errors: &[Finding], everything: &[Finding]) -> Option<String> {
-    let backs =
-        |finding: &Finding, it: &Breach| it.address == finding.address && it.grade != Grade::Strict;
-    if let Some(it) = errors.iter().find(|&error| !breaches.iter().any(|it| backs(error, it))) {
-        return Some(format!("{} only the audit has an error, at {:x}", it.rule.id(), it.address));
+/// What flat-both-counters is reported as when neither half of the access has been waited for. A
+/// function that has both forms may be given only this one.
+const AWAITS_FLAT: [&str; 4] = ["load-raw", "load-waw", "return-wait", "barrier-drain"];
+
+/// What the audit says of one function.
+struct Verdict<'a> {
+    object: &'a CodeObject<'a>,
+    function: &'a str,
+    errors: &'a [Finding],
+    everything: &'a [Finding],
+}
+
+impl Verdict<'_> {
+    /// A fault hides later ones that its repair would cure, so a rule that is not among the findings
+    /// is tried again alone.
+    fn reports(&self, rule: &str, level: Severity) -> bool {
+        let found = if level == Severity::Error { self.errors } else { self.everything };
+        let is_it = |id| id == rule || rule == "flat-both-counters" && AWAITS_FLAT.contains(&id);
+        if found.is_empty() || found.iter().any(|it| is_it(it.rule.id())) {
+            return !found.is_empty();
+        }
+        let mut options = AuditOptions::default();
+        (options.level, options.functions) = (level, NameFilter::new([self.function]));
+        options.allowed = Rule::all().iter().copied().filter(|it| it.id() != rule).collect();
+        !wavemend::audit(self.object, &options).findings.is_empty()
     }
-    let is_missed = |it: &&Breach| match it.grade {
-        Grade::Certain => errors.is_empty(),
-        Grade::Strict => everything.is_empty(),
-        Grade::Moot => false,
-    };
-    let missed = breaches.iter().find(is_missed)?;
-    Some(format!(
-        "{} only the model has a {:?} breach, at {:x}",
-        missed.rule, missed.grade, missed.address
-    ))
+
+    fn disagreement(&self, breaches: &[Breach]) -> Option<String> {
+        for error in self.errors {
+            let (rule, address) = (error.rule.id(), error.address);
+            let here = breaches.iter().filter(|it| it.address == address);
+            if !here.clone().any(|it| it.rule == rule && it.grade != Grade::Strict) {
+                let others: Vec<_> = here.map(|it| (it.rule, it.grade)).collect();
+                return Some(format!(
+                    "{rule} is an error at {address:x}, where the model has {others:?}"
+                ));
+            }
+        }
+        let owed: BTreeSet<_> = breaches.iter().map(|it| (it.rule, it.grade)).collect();
+        let (rule, grade) = owed.into_iter().find(|&(rule, grade)| match grade {
+            Grade::Certain => !self.reports(rule, Severity::Error),
+            Grade::Strict => !self.reports(rule, Severity::Note),
+            Grade::Moot => false,
+        })?;
+        let found: Vec<_> = self.everything.iter().map(|it| it.rule.id()).collect();
+        Some(format!("{rule} is a {grade:?} breach for the model, and the audit has {found:?}"))
+    }
 }
 
 #[derive(Default)]
@@ -33,69 +64,116 @@ struct Tally {
     programs: usize,
     faulty: usize,
     errors: BTreeMap<&'static str, usize>,
-    /// With the length of each program, so that the shortest come first.
-    complaints: Vec<(usize, String)>,
+    complaints: Complaints,
 }
 
 impl Tally {
     fn complain(&mut self, target: &str, function: &Function, what: &str) {
-        self.complaints
-            .push((function.steps.len(), format!("{what} on {target}: {}", function.text())));
+        self.complaints.add(function, format!("{what} on {target}: {}", function.text()));
     }
 
-    fn compare(&mut self, target: &str, object: &[u8], count: usize) {
-        let audit = |level| snippets::findings_of_each(object, count, level);
+    fn compare(&mut self, target: &str, bytes: &[u8], count: usize) {
+        let object = &CodeObject::parse(bytes).unwrap();
+        let audit = |level| snippets::findings_of_each(bytes, count, level);
         let (errors, mut everything) = (audit(Severity::Error), audit(Severity::Note));
-        for (at, function) in Function::all(object).iter().take(count).enumerate() {
+        for (at, function) in Function::all(bytes)[..count].iter().enumerate() {
             everything[at].retain(|it| it.rule.id() != "entry-vmem");
+            let (errors, everything) = (&errors[at], &everything[at]);
             self.programs += 1;
-            self.faulty += usize::from(!errors[at].is_empty());
-            errors[at].iter().for_each(|it| *self.errors.entry(it.rule.id()).or_default() += 1);
-            if let Some(what) = disagreement(&breaches(function), &errors[at], &everything[at]) {
+            self.faulty += usize::from(!errors.is_empty());
+            errors.iter().for_each(|it| *self.errors.entry(it.rule.id()).or_default() += 1);
+            let verdict = Verdict { object, function: &function.name, errors, everything };
+            if let Some(what) = verdict.disagreement(&breaches(function)) {
                 self.complain(target, function, &what);
             }
         }
     }
-}
 
-/// Each program is compared as it is, after `fix`, and then with one wait or nop spoiled at a time,
-/// where no other fault can hide a miss.
-#[test]
-#[ignore = "needs LLVM 22"]
-fn the_audit_agrees_with_the_model_on_random_programs() {
-    let (count, rounds) = if is_full_campaign() { (600, 4) } else { (120, 2) };
-    let (mut tally, mut random) = (Tally::default(), random(4));
-    for target in targets() {
-        let object = snippets::build(target, &Generator::new(target, 1).programs(count, 20));
-        tally.compare(target, &object, count);
+    /// Each program is compared as it is, after `fix`, and then with up to `rounds` of its waits and
+    /// nops spoiled one at a time, where no other fault can hide a miss.
+    fn check(&mut self, target: &str, programs: &[Snippet], rounds: usize, random: &mut Rng) {
+        let (object, count) = (snippets::build(target, programs), programs.len());
+        self.compare(target, &object, count);
         let repaired = snippets::repair(&object, Severity::Error).bytes;
         let functions = Function::all(&repaired);
         for function in &functions {
             if let Some(it) = errors(function).first() {
-                tally.complain(
-                    target,
-                    function,
-                    &format!("{} is left by fix, at {:x}", it.rule, it.address),
-                );
+                let what = format!("{} is left by fix, at {:x}", it.rule, it.address);
+                self.complain(target, function, &what);
             }
         }
-        tally.compare(target, &repaired, count);
-        let choices: Vec<_> =
-            functions.iter().map(|it| mutants::mutations(it, &mut random)).collect();
-        for round in 0..rounds {
+        self.compare(target, &repaired, count);
+        let choices: Vec<_> = functions.iter().map(|it| mutants::mutations(it, random)).collect();
+        for round in 0..rounds.min(choices.iter().map(Vec::len).max().unwrap()) {
             let (mutated, _) =
                 mutants::mutate(&repaired, choices.iter().filter_map(|it| it.get(round)));
-            tally.compare(target, &mutated, count);
+            self.compare(target, &mutated, count);
         }
     }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn the_audit_agrees_with_the_model_on_random_programs() {
+    let (count, rounds) = if is_full_campaign() { (600, 4) } else { (120, 2) };
+    let (mut tally, mut choices) = (Tally::default(), random(4));
+    for target in targets() {
+        let programs = Generator::new(target, 1).programs(count, 20);
+        tally.check(target, &programs, rounds, &mut choices);
+        tally.complaints.shrink(&programs, |programs| {
+            let mut alone = Tally::default();
+            alone.check(target, programs, usize::MAX, &mut random(4));
+            alone.complaints
+        });
+    }
     println!("{} comparisons, {} with errors: {:?}", tally.programs, tally.faulty, tally.errors);
-    tally.complaints.sort();
-    assert_none(&tally.complaints.into_iter().map(|it| it.1).collect::<Vec<_>>());
+    tally.complaints.assert_none();
     assert!(
         tally.faulty * 4 > tally.programs && tally.errors.len() > 35,
         "the programs are too tame"
     );
 }
+
+/// The rules of the tables that the model leaves out.
+const NOT_MODELLED: &[&str] = &[
+    "async-barrier-arrive",
+    "async-lds-use",
+    "barrier-scc",
+    "branch-offset-3f",
+    "d16-partial-write",
+    "dpp-vopd",
+    "entry-vmem",
+    "exec-nsa",
+    "export-priority",
+    "gds-ordered",
+    "getreg-idle",
+    "interp-readlane",
+    "lds-dma-use",
+    "lds-dma-war",
+    "ldsdir-valu",
+    "ldsdir-vmem",
+    "nsa-buffer",
+    "nsa-clause",
+    "perm-pk16-follower",
+    "pk-fma-high-half",
+    "scalar-store-flush",
+    "scalar-store-load",
+    "scratch-base-forward",
+    "setprio-getreg",
+    "setreg-mode-vnops",
+    "setreg-msb-clobber",
+    "setreg-msb-drop",
+    "setreg-rfe",
+    "setreg-vskip",
+    "shift64-last-vgpr",
+    "smem-load-vmem-store",
+    "system-store-drain",
+    "tensor-depth",
+    "valu-vccz-execz",
+    "vcc-alias",
+    "writelane-nsa",
+    "xcnt-drain",
+];
 
 /// The model is only evidence if it is right where the answer is known.
 #[test]
@@ -130,4 +208,9 @@ fn the_model_agrees_with_the_tables_of_boundaries() {
         }
     }
     assert_none(&complaints);
+
+    // Without this list, a rule that the model forgot would only be skipped.
+    let rules: BTreeSet<_> = verdicts.iter().map(|(_, case)| case.rule.id()).collect();
+    let unknown = rules.into_iter().filter(|id| !is_known(Rule::find(id).unwrap()));
+    assert_eq!(unknown.collect::<Vec<_>>(), NOT_MODELLED);
 }

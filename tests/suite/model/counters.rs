@@ -177,18 +177,25 @@ fn completion(function: &Function, producer: &Step, breaches: &mut Breaches) {
     let family = producer.family;
     follow(function, producer, queues::completion(producer), (), |step, queues, ()| {
         // Which half of a flat access is real cannot be seen.
-        let grade =
-            if queues.iter().all(Queue::is_pending) { Grade::Certain } else { Grade::Strict };
+        let is_half_done = !queues.iter().all(Queue::is_pending);
         let is_on = |wanted: fn(Counter) -> bool| {
             queues.iter().any(|it| it.is_pending() && wanted(it.counter()))
         };
-        let mut report = |rule, most: Grade| breaches.add(rule, step, grade.min(most));
-        if producer.writes_any(step.sources(), Registers::ALL)
+        let mut report = |rule, grade: Grade| match is_half_done {
+            true => breaches.add("flat-both-counters", step, grade.min(Grade::Strict)),
+            false => breaches.add(rule, step, grade),
+        };
+        // A VALU reads the part of its destination that it keeps. A load does so only when it writes.
+        let kept = step.inputs(&[Role::Kept]).filter(|_| step.is(Class::VALU));
+        if producer.writes_any(step.sources().chain(kept), Registers::ALL)
             && !stores_only_the_other_half(producer, step)
         {
             report("load-raw", Grade::Certain);
-        } else if producer.writes_any(step.results(), Registers::ALL) {
-            overwrite(producer, step, queues).into_iter().for_each(|it| report("load-waw", it));
+        } else if producer.writes_any(step.results(), Registers::ALL)
+            && let Some(grade) = overwrite(producer, step, queues)
+        {
+            let may_be_global = grade == Grade::Strict && step.is(Class::FLAT);
+            report(if may_be_global { "flat-both-counters" } else { "load-waw" }, grade);
         }
         if step.is_return && is_on(|it| !crosses_calls(it)) && !producer.is(Class::INVALIDATE) {
             report("return-wait", Grade::Certain);

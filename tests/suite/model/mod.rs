@@ -15,6 +15,7 @@ mod queues;
 mod recompute;
 mod retirement;
 mod sequences;
+mod shrinking;
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -23,6 +24,7 @@ use wavemend_decoder::Counter;
 pub(crate) use self::code::{Function, Step};
 pub(crate) use self::counters::stores_only_the_other_half;
 pub(crate) use self::programs::{Generator, targets};
+pub(crate) use self::shrinking::Complaints;
 
 /// What the audit owes for a breach.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]

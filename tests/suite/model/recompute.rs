@@ -1,13 +1,16 @@
 //! Recomputing keeps every rule, and all that could be observed.
 
+use std::collections::BTreeSet;
+
 use wavemend::{CodeObject, FixOptions, Saved, Severity};
 
 use super::retirement::retires_as_much;
-use super::{Function, Generator, Grade, breaches, targets};
+use super::{Complaints, Function, Generator, Grade, breaches, targets};
 use crate::mutation::corpus;
 use crate::support::llvm::{self, FAMILIES};
-use crate::support::snippets::{self, assert_none};
-use crate::support::{campaign_slice, is_full_campaign, libclc, mutants, random};
+use crate::support::mutants::{self, Change};
+use crate::support::snippets::{self, Snippet};
+use crate::support::{campaign_slice, is_full_campaign, libclc, random};
 
 fn recompute(object: &[u8]) -> (Vec<u8>, Saved) {
     let mut options = FixOptions::default();
@@ -22,7 +25,7 @@ struct Tally {
     functions: usize,
     saved_waits: u64,
     saved_states: u64,
-    complaints: Vec<(usize, String)>,
+    complaints: Complaints,
 }
 
 impl Tally {
@@ -31,7 +34,17 @@ impl Tally {
         let (recomputed, saved) = recompute(&sound);
         self.saved_waits += saved.waits;
         self.saved_states += saved.idle_states;
-        for (old, new) in Function::all(&sound).iter().zip(Function::all(&recomputed)) {
+        let again = recompute(&recomputed).0;
+        let (before, after) = (Function::all(&sound), Function::all(&recomputed));
+        assert_eq!(before.len(), after.len(), "{name}");
+        if again != recomputed {
+            let mut pairs = after.iter().zip(Function::all(&again));
+            let changed = pairs.find(|(once, twice)| !once.instructions().eq(twice.instructions()));
+            let function = changed.map_or(&after[0], |(once, _)| once);
+            let what = format!("{name}: a second run changes more: {}", function.name);
+            self.complaints.add(function, what);
+        }
+        for (old, new) in before.iter().zip(after) {
             self.functions += 1;
             if old.instructions().eq(new.instructions()) {
                 continue;
@@ -51,21 +64,17 @@ impl Tally {
                 } else {
                     old.name.clone()
                 };
-                self.complaints.push((old.steps.len(), format!("{name}: {what}: {code}")));
+                self.complaints.add(old, format!("{name}: {what}: {code}"));
             }
-        }
-        if recompute(&recomputed).0 != recomputed {
-            self.complaints.push((0, format!("{name}: a second run changes more")));
         }
     }
 
-    fn finish(mut self) {
+    fn finish(self) {
         println!(
             "{} functions, {} waits and {} idle states saved",
             self.functions, self.saved_waits, self.saved_states
         );
-        self.complaints.sort();
-        assert_none(&self.complaints.into_iter().map(|it| it.1).collect::<Vec<_>>());
+        self.complaints.assert_none();
         assert!(self.saved_waits > 0);
     }
 }
@@ -78,6 +87,11 @@ fn random_programs_retire_as_much_at_every_observer() {
         let programs =
             Generator::new(target, 3).programs(if is_full_campaign() { 600 } else { 80 }, 20);
         tally.check(target, &snippets::build(target, &programs));
+        tally.complaints.shrink(&programs, |programs| {
+            let mut alone = Tally::default();
+            alone.check(target, &snippets::build(target, programs));
+            alone.complaints
+        });
     }
     tally.finish();
 }
@@ -102,12 +116,19 @@ fn real_code_retires_as_much_at_every_observer() {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn a_lost_fence_is_noticed() {
-    let code = "global_store_dword v0, v1, s[0:1]; s_cbranch_scc1 0; s_waitcnt vmcnt(0); ds_write_b32 v0, v1";
-    let object = snippets::build("gfx900", [&snippets::Snippet::new(code.split("; "), false)]);
+    let code = "global_store_dword v0, v1, s[0:1]; s_cbranch_scc1 .L0; .L0:; s_waitcnt vmcnt(0); \
+                ds_write_b32 v0, v1";
+    let object = snippets::build("gfx900", [&Snippet::new(code.split("; "), false)]);
     let old = &Function::all(&object)[0];
-    for mutation in mutants::mutations(old, &mut random(0)) {
+    assert_eq!(retires_as_much(old, old), Ok(()));
+    let mutations = mutants::mutations(old, &mut random(0));
+    let changes: BTreeSet<_> = mutations.iter().map(|it| it.change).collect();
+    assert_eq!(changes, [Change::RemovedWait, Change::WeakenedWait].into());
+    for mutation in mutations {
         let new = &Function::all(&mutants::mutate(&object, [&mutation]).0)[0];
         assert_eq!(breaches(new), []);
-        assert!(retires_as_much(old, new).is_err() && retires_as_much(new, old).is_ok());
+        let lost = retires_as_much(old, new).unwrap_err();
+        assert!(lost.contains("still in flight") && lost.contains("ds_write_b32"), "{lost}");
+        assert_eq!(retires_as_much(new, old), Ok(()));
     }
 }
