@@ -144,5 +144,10 @@ fn shipped_compiler_output_passes_its_own_manifest() {
         for flag in ["--write", "--check"] {
             scratch.wavemend_with(["sizes", folder.to_str().unwrap(), flag, "sizes.toml"]).exits(0);
         }
+        // An empty manifest would pass too.
+        assert!(
+            String::from_utf8(scratch.read("sizes.toml")).unwrap().contains("size = "),
+            "{name}"
+        );
     }
 }

@@ -98,7 +98,9 @@ fn overwritten_waits_are_found_at_their_consumers_and_repaired() {
             let repaired = snippets::repair(&spoiled, Severity::Error).bytes;
             assert_eq!(snippets::findings(&repaired, Severity::Error), []);
             assert_eq!(verdicts(&repaired), accepted);
-            for (old, new) in functions.iter().zip(Function::all(&repaired)) {
+            let restored = Function::all(&repaired);
+            assert_eq!(restored.len(), functions.len());
+            for (old, new) in functions.iter().zip(restored) {
                 assert_eq!(essence(old), essence(&new), "{}", old.name);
                 if faults.iter().any(|it| it.0 == new.name) {
                     assert_eq!(model::errors(&new), [], "{}", new.name);

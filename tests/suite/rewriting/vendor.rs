@@ -34,7 +34,7 @@ fn force_nops(bytes: &[u8]) -> Result<bool, Box<dyn std::error::Error>> {
 #[test]
 #[ignore = "needs the vendor packages"]
 fn every_object_is_rewritten_and_verified() {
-    let mut refusals = Vec::new();
+    let (mut refusals, mut rewritten) = (Vec::new(), 0);
     for package in vendor::names() {
         let results = members(package, |member| {
             let bytes = member.bytes.unwrap();
@@ -53,8 +53,10 @@ fn every_object_is_rewritten_and_verified() {
         );
         assert!(changed > 0 || results.is_empty(), "{package}: {refused:#?}");
         refusals.extend(refused);
+        rewritten += changed;
     }
     assert!(refusals.is_empty(), "{refusals:#?}");
+    assert!(rewritten > 0, "no object was chosen");
 }
 
 #[test]
@@ -66,7 +68,9 @@ fn a_v2_kernel_grows_by_exactly_one_wait() {
     let is_v2 = |bytes: &&Vec<u8>| CodeObject::parse(bytes).unwrap().version() == 2;
     assert_eq!(objects.iter().filter(is_v2).count(), 3);
     for old in objects.iter().filter(is_v2) {
-        for kernel in CodeObject::parse(old).unwrap().kernels() {
+        let kernels = CodeObject::parse(old).unwrap().kernels();
+        assert!(!kernels.is_empty());
+        for kernel in kernels {
             let mut edits = Edits::default();
             edits.insert_before(
                 kernel.address + 256,
