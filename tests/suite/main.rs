@@ -28,4 +28,5 @@ mod repairs;
 mod rewriting;
 mod rule_pages;
 mod sizes;
+mod stored;
 mod support;
