@@ -1,7 +1,7 @@
 //! The `wavemend` command.
 
-/// A rewrite fills and frees tens of megabytes in each stage. The system's allocator hands them back
-/// to the kernel every time, and the page faults were a fifth of the run.
+/// A rewrite allocates and frees tens of megabytes in each stage. The system allocator returns them
+/// to the kernel every time, and the resulting page faults take a fifth of the run.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

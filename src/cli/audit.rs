@@ -8,7 +8,8 @@ use clap::Args;
 use wavemend_decoder::Target;
 
 use super::inputs::{self, Inputs};
-use super::options::{Allow, Filter, GateFormat, load, load_or_default, severity_parser};
+use super::options::{Allow, Filter, GateFormat, severity_parser};
+use super::user_file::{load, load_or_default};
 use super::{Status, Terminal, output};
 use crate::audit::{AuditOptions, Baseline, Unanalysed};
 use crate::cli::report::audit::AuditReport;
@@ -107,7 +108,7 @@ impl Audit {
         output::save_text(path, version, &recorded.to_string())?;
         if self.format == GateFormat::Text {
             let findings = counted(recorded.total(), "finding");
-            writeln!(terminal, "Wrote {}, which accepts {findings}", output::name_of(path))?;
+            writeln!(terminal, "Wrote {}, which accepts {findings}", output::printable_path(path))?;
         }
         Ok(if self.baseline.is_some() { status } else { Status::Clean })
     }

@@ -17,7 +17,7 @@ use crate::rules::Severity;
 use crate::text::{SCHEMA, to_json};
 
 /// The text of a larger object is not held in memory while it waits for its turn.
-const LARGEST_PRINTED_AHEAD: usize = 512 << 10;
+const MAX_BYTES_PRINTED_AHEAD: usize = 512 << 10;
 
 /// Print code as a listing that `patch --asm` reads back
 #[derive(Args)]
@@ -76,7 +76,7 @@ impl Disasm {
             functions: functions.clone(),
         };
         let prepare = |member: &Member<'_>, object: &CodeObject<'_>| {
-            if object.code_size() > LARGEST_PRINTED_AHEAD
+            if object.code_size() > MAX_BYTES_PRINTED_AHEAD
                 && functions.is_unrestricted()
                 && let Some(bytes) = member.shared_bytes()
             {
@@ -90,7 +90,7 @@ impl Disasm {
             Prepared::Printed(pieces)
         };
 
-        let mut frame = Frame { is_json: self.format == DisasmFormat::Json, objects: 0 };
+        let mut envelope = JsonEnvelope { is_json: self.format == DisasmFormat::Json, objects: 0 };
         let (mut has_matched, mut has_unopened) = (false, false);
         let inputs = Inputs::new(&self.paths, &self.filter.objects);
         let visited = inputs.visit_members(terminal, prepare, |terminal, location, prepared| {
@@ -99,7 +99,7 @@ impl Disasm {
                 return Ok(());
             }
             has_matched = true;
-            frame.open_object(terminal, &location)?;
+            envelope.open_object(terminal, &location)?;
             if self.format == DisasmFormat::Text && self.paths.len() > 1 {
                 writeln!(terminal, "// {}\n", location.with_target())?;
             }
@@ -115,16 +115,16 @@ impl Disasm {
                 }
                 Err(reason) => {
                     has_unopened = true;
-                    terminal.complain(
+                    terminal.print_message(
                         Severity::Warning,
                         format_args!("{}: {reason}", location.with_target()),
                     );
-                    return Ok(frame.close_object(terminal, Some(reason))?);
+                    return Ok(envelope.close_object(terminal, Some(reason))?);
                 }
             }
-            Ok(frame.close_object(terminal, None)?)
+            Ok(envelope.close_object(terminal, None)?)
         })?;
-        frame.close(terminal)?;
+        envelope.close(terminal)?;
         if !visited.is_complete {
             return Ok(Status::Error);
         }
@@ -133,13 +133,13 @@ impl Disasm {
     }
 }
 
-/// What stands around the functions of each object. Only JSON has anything there.
-struct Frame {
+/// Writes the JSON that encloses the functions of each object. For other formats it does nothing.
+struct JsonEnvelope {
     is_json: bool,
     objects: usize,
 }
 
-impl Frame {
+impl JsonEnvelope {
     fn open_object(&mut self, out: &mut Terminal, location: &Location) -> io::Result<()> {
         if !self.is_json {
             return Ok(());

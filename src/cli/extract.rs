@@ -18,7 +18,7 @@ use crate::container::{self, Batch, Input, Location, Member};
 use crate::rules::Severity;
 
 /// Leaves room for a number and an extension within the 255 bytes that file systems allow.
-const LONGEST_STEM: usize = 200;
+const MAX_STEM_LENGTH: usize = 200;
 
 /// Write each code object to a file of its own
 #[derive(Args)]
@@ -72,11 +72,11 @@ impl Extract {
                     let path = self.output.join(names.unique(&location.relative_name()));
                     protected.check(&path, "an extracted object")?;
                     batch.add(&path, bytes, None)?;
-                    (Some(output::name_of(&path)), None)
+                    (Some(output::printable_path(&path)), None)
                 }
                 Err(reason) => {
                     ensure!(location.member.is_some(), "{location}: {reason}");
-                    terminal.complain(Severity::Warning, format_args!("{location}: {reason}"));
+                    terminal.print_message(Severity::Warning, format_args!("{location}: {reason}"));
                     (None, Some(inputs::unopened(reason)))
                 }
             };
@@ -126,7 +126,8 @@ impl FileNames {
             Some((stem, extension @ ("co" | "hsaco"))) => (stem, extension),
             _ => (&*plain, "co"),
         };
-        let stem = stem[stem.len().saturating_sub(LONGEST_STEM)..].trim_start_matches(['.', '-']);
+        let stem =
+            stem[stem.len().saturating_sub(MAX_STEM_LENGTH)..].trim_start_matches(['.', '-']);
         let mut name = format!("{stem}.{extension}");
         if !self.taken.insert(name.to_ascii_lowercase()) {
             // No stem has a tilde, and the count only rises.
@@ -147,6 +148,6 @@ mod tests {
         assert_eq!(names.unique("lib.so!0#hip--gfx90a:xnack-"), "lib.so_0_hip--gfx90a_xnack-.co");
         assert_eq!(names.unique("../../a.hsaco"), "_.._a.hsaco");
         assert_eq!(names.unique("../../A.hsaco"), "_.._A~3.hsaco");
-        assert_eq!(names.unique(&"é".repeat(900)).len(), LONGEST_STEM + 3);
+        assert_eq!(names.unique(&"é".repeat(900)).len(), MAX_STEM_LENGTH + 3);
     }
 }

@@ -29,10 +29,10 @@ pub(super) struct Fix {
     level: Option<Severity>,
     #[command(flatten)]
     allow: Allow,
-    /// Also remove what is provably not needed. Alone: waits and false clause breaks
+    /// Also remove what is provably not needed. With no value: waits and false clause breaks
     #[arg(long, value_name = "WHAT", num_args = 0.., require_equals = true, value_delimiter = ',')]
     recompute: Option<Vec<Removable>>,
-    /// Let --recompute take it that no wait is a fence, a volatile access or cross-wave traffic
+    /// Let --recompute assume that no wait is a fence, a volatile access or cross-wave traffic
     #[arg(long, requires = "recompute")]
     assume_no_fences: bool,
     /// Only wait for every memory operation at once, to see whether a bug is a missing wait

@@ -80,7 +80,7 @@ impl<'a> Inputs<'a> {
                 Err(error) => errors.push(error.to_string()),
             }
         }
-        errors.iter().for_each(|error| terminal.complain(Severity::Error, error));
+        errors.iter().for_each(|error| terminal.print_message(Severity::Error, error));
         if errors.is_empty() {
             self.filter.require_match(self.paths, total)?;
         }
@@ -123,7 +123,7 @@ pub(super) fn unopened(reason: String) -> Unanalysed {
     Unanalysed { function: None, address: None, reason, member: None }
 }
 
-/// Code without a symbol has a name too, but it takes longer to find.
+/// Tries the symbols first, since finding the functions that have none is slow.
 pub(super) fn has_function(object: &CodeObject<'_>, functions: &NameFilter) -> bool {
     functions.is_unrestricted()
         || object.function_symbols().iter().any(|symbol| functions.matches(&symbol.name))

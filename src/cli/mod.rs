@@ -18,6 +18,7 @@ mod report;
 mod sizes;
 mod status;
 mod terminal;
+mod user_file;
 mod verify;
 
 use std::io::Write;
@@ -28,6 +29,7 @@ use clap::{Parser, Subcommand};
 
 use self::status::Status;
 use self::terminal::Terminal;
+use self::user_file::FileError;
 use crate::rules::Severity;
 
 /// What a shell reports for a process that SIGPIPE ended. The work is unfinished, so it is not 0.
@@ -101,23 +103,18 @@ impl Cli {
     }
 }
 
-/// glibc gives freed memory back to the system at once, until it has seen a large block freed
-/// (`M_MMAP_THRESHOLD` in mallopt(3)). Faulting it in again would take a tenth of a run. The block
-/// is never touched, and so costs nothing.
-fn keep_freed_memory() {
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
-}
-
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
-    keep_freed_memory();
     let mut terminal = Terminal::new();
     match cli.run(&mut terminal) {
         Ok(status) => status.into(),
         Err(_) if terminal.is_closed() => CLOSED_PIPE.into(),
         Err(error) => {
-            terminal.complain(Severity::Error, format_args!("{error:#}"));
+            terminal.print_message(Severity::Error, format_args!("{error:#}"));
+            if let Some(excerpt) = error.downcast_ref().and_then(FileError::excerpt) {
+                terminal.show_excerpt(excerpt);
+            }
             Status::Error.into()
         }
     }

@@ -1,15 +1,13 @@
 //! Options that several commands share.
 
-use std::path::Path;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use wavemend_decoder::Target;
 
 use crate::container::Selection;
 use crate::rules::{Rule, Severity};
-use crate::text::{self, FormatError, NameFilter};
+use crate::text::NameFilter;
 
 /// Which code objects to work on.
 #[derive(Args, Default)]
@@ -90,24 +88,4 @@ pub(super) enum GateFormat {
     Text,
     Json,
     Sarif,
-}
-
-/// Reads and parses a file that an option names. An error names the file.
-pub(super) fn load<T>(
-    path: &Path,
-    parse: impl FnOnce(&str) -> Result<T, FormatError>,
-) -> Result<T> {
-    let name = || path.display().to_string();
-    parse(&text::read_text(path).with_context(name)?).with_context(name)
-}
-
-/// Like [`load`], for a file that is about to be updated and may not exist yet.
-pub(super) fn load_or_default<T: Default>(
-    path: &Path,
-    parse: impl FnOnce(&str) -> Result<T, FormatError>,
-) -> Result<T> {
-    if !path.is_file() {
-        return Ok(T::default());
-    }
-    load(path, |text| if text.trim().is_empty() { Ok(T::default()) } else { parse(text) })
 }

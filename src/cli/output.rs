@@ -97,7 +97,7 @@ impl Output {
     }
 
     /// Refuses an output or a map that would replace `source`, which the command reads.
-    pub(super) fn keep_off(&self, source: &Path) -> Result<()> {
+    pub(super) fn protect_input(&self, source: &Path) -> Result<()> {
         let source = Protected::new(source);
         self.output.iter().try_for_each(|path| source.check(path, "--output"))?;
         self.map.iter().try_for_each(|path| source.check(path, "--map"))
@@ -115,7 +115,7 @@ impl Output {
             ensure!(
                 !self.output.as_ref().is_some_and(|it| overwrite::is_in_copy(map, input, it)),
                 "{}: --map needs a file of its own, and this is part of the output",
-                name_of(map)
+                printable_path(map)
             );
         }
         match self.output.iter().chain(&self.map).find(|path| is_standard_output(path)) {
@@ -204,7 +204,7 @@ pub(super) fn save_text(path: &Path, read: Option<FileVersion>, text: &str) -> R
     Ok(batch.commit()?)
 }
 
-/// A path as it may stand in a report.
-pub(super) fn name_of(path: &Path) -> String {
+/// A path with control characters escaped, for a report.
+pub(super) fn printable_path(path: &Path) -> String {
     printable(&path.to_string_lossy()).into_owned()
 }

@@ -1,4 +1,4 @@
-//! Keeps a command's outputs off its inputs.
+//! Stops a command from overwriting its own inputs.
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use walkdir::WalkDir;
 
-use super::output::name_of;
+use super::output::printable_path;
 use crate::container::FileId;
 
 /// An input, with every file under it, by whatever name.
@@ -31,8 +31,8 @@ impl<'a> Protected<'a> {
         ensure!(
             !is_input,
             "{}: {what} needs a path of its own, and would overwrite the input {}",
-            name_of(output),
-            name_of(self.input)
+            printable_path(output),
+            printable_path(self.input)
         );
         Ok(())
     }
@@ -43,7 +43,7 @@ impl<'a> Protected<'a> {
     }
 }
 
-/// Whether two paths spell one directory entry. A link and its target are two.
+/// Whether two paths name the same directory entry. A link and its target are different entries.
 pub(super) fn is_same_name(a: &Path, b: &Path) -> bool {
     entry(a).is_some_and(|a| Some(a) == entry(b))
 }

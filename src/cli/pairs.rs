@@ -14,10 +14,10 @@ use crate::asm::diff::matching::Matching;
 use crate::code_object::CodeObject;
 use crate::container::{self, Input, Location, Member};
 
-/// What became of one code object.
+/// The result of comparing one code object with its counterpart.
 pub(super) enum Paired<T> {
     Identical,
-    /// Their bytes differ, and this is what the command made of the two.
+    /// Their bytes differ, and this is the result of the command's comparison.
     Compared(T),
     OnlyOld,
     OnlyNew,
@@ -25,8 +25,8 @@ pub(super) enum Paired<T> {
     Unopened(String),
 }
 
-/// A code object that has been met, without its bytes.
-struct Seen {
+/// What is needed to pair a code object up, so that its bytes need not be kept.
+struct ObjectSummary {
     location: Location,
     hash: Result<u128, String>,
     /// The hashes of its functions' names, sorted.
@@ -67,7 +67,7 @@ pub(super) fn compare_builds<T: Send>(
 /// whatever it is called. A pair is left out unless one of the two `is_wanted`. Only the old objects
 /// that differ are held in memory.
 fn compare_by<T: Send>(
-    join: fn(&mut Matching, &[Vec<Seen>; 2]),
+    join: fn(&mut Matching, &[Vec<ObjectSummary>; 2]),
     terminal: &mut Terminal,
     [old, new]: [&PathBuf; 2],
     filter: &ObjectFilter,
@@ -105,7 +105,7 @@ fn compare_by<T: Send>(
         compared.extend(results.into_iter().flatten());
     }
 
-    let judge = |[old, new]: [Option<&Seen>; 2]| {
+    let judge = |[old, new]: [Option<&ObjectSummary>; 2]| {
         let location = new.or(old)?.location.clone();
         let paired = match (old.map(|it| &it.hash), new.map(|it| &it.hash)) {
             (None, _) => Paired::OnlyNew,
@@ -125,7 +125,7 @@ fn key(location: &Location) -> Key {
     (location.member.clone(), location.target)
 }
 
-/// The key without what depends on the order of the link: the numbers of bundles and of namesakes.
+/// The key without what depends on the order of the link: bundle numbers and `~2` suffixes.
 fn unnumbered_key(location: &Location) -> Key {
     let is_number = |text: &str| text.parse::<usize>().is_ok();
     let unnumbered = |member: &String| {
@@ -138,13 +138,13 @@ fn unnumbered_key(location: &Location) -> Key {
     (location.member.as_ref().map(unnumbered), location.target)
 }
 
-fn join_by_member(matching: &mut Matching, seen: &[Vec<Seen>; 2]) {
+fn join_by_member(matching: &mut Matching, seen: &[Vec<ObjectSummary>; 2]) {
     matching.join_equal(|side, at| key(&seen[side][at].location));
 }
 
-/// Among the objects of one file and target: equal bytes, then equal names of functions, then the
-/// largest share of names, and last the member.
-fn join_by_contents(matching: &mut Matching, seen: &[Vec<Seen>; 2]) {
+/// Pairs the objects of one file and target: first those with equal bytes, then those with the same
+/// function names, then those that share most names, and last by member name.
+fn join_by_contents(matching: &mut Matching, seen: &[Vec<ObjectSummary>; 2]) {
     let groups = seen
         .each_ref()
         .map(|side| -> Vec<Key> { side.iter().map(|it| unnumbered_key(&it.location)).collect() });
@@ -179,7 +179,7 @@ impl Side<'_> {
         &self,
         terminal: &mut Terminal,
         is_wanted: &(impl Fn(&CodeObject<'_>) -> bool + Sync),
-    ) -> Result<Vec<Seen>> {
+    ) -> Result<Vec<ObjectSummary>> {
         let seen = self.visit(terminal, |location, member| {
             let object = inputs::open(member);
             let is_wanted = object.as_ref().map_or(true, is_wanted);
@@ -188,9 +188,9 @@ impl Side<'_> {
             names.sort_unstable();
             names.dedup();
             let hash = object.map(|it| xxh3_128(it.bytes()));
-            Seen { location: location.clone(), hash, names, is_wanted }
+            ObjectSummary { location: location.clone(), hash, names, is_wanted }
         })?;
-        if let [Seen { location, hash: Err(reason), .. }] = &seen[..]
+        if let [ObjectSummary { location, hash: Err(reason), .. }] = &seen[..]
             && location.member.is_none()
         {
             bail!("{location}: {reason}");

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{ArgGroup, Args};
 
-use super::options::{Allow, Filter, load, severity_parser};
+use super::options::{Allow, Filter, severity_parser};
 use super::output::Output;
+use super::user_file::UserFile;
 use super::{Status, Terminal};
-use crate::asm::patch::Matches;
+use crate::asm::patch::{self, Matches};
 use crate::rewrite::{FixOptions, apply_and_repair};
 use crate::rules::Severity;
 
@@ -50,15 +51,13 @@ pub(super) struct Patch {
 
 impl Patch {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
-        let (file, patch) = match (&self.script, &self.asm) {
-            (Some(script), _) => (script, load(script, crate::asm::patch::Patch::from_script)?),
-            (None, Some(listing)) => {
-                (listing, load(listing, crate::asm::patch::Patch::from_listing)?)
-            }
-            (None, None) => unreachable!("clap requires one of the two"),
+        let path = self.script.as_ref().or(self.asm.as_ref()).expect("clap requires one of them");
+        let file = UserFile::read(path)?;
+        let patch = match self.script {
+            Some(_) => file.parse(patch::Patch::from_script)?,
+            None => file.parse(patch::Patch::from_listing)?,
         };
-        self.output.keep_off(file)?;
-        let name = || file.display().to_string();
+        self.output.protect_input(path)?;
         let selection = self.filter.selection();
         let mut options = FixOptions { allowed: self.allow.rules, ..FixOptions::default() };
         if let Some(level) = self.level {
@@ -70,12 +69,12 @@ impl Patch {
             self.output.stage(terminal, &self.path, &self.filter.objects, |location, object| {
                 let found =
                     patch.edits_of_member(object, location.member.as_deref(), &selection.functions);
-                let (edits, matches) = found.with_context(name)?;
+                let (edits, matches) = found.map_err(|it| file.error(it))?;
                 all_matches.lock().unwrap_or_else(PoisonError::into_inner).merge(matches);
                 Ok(apply_and_repair(object, &edits, &options)?)
             })?;
         let matches = all_matches.into_inner().unwrap_or_else(PoisonError::into_inner);
-        patch.confirm(&matches, &selection).with_context(name)?;
+        patch.confirm(&matches, &selection).map_err(|it| file.error(it))?;
         pending.finish(terminal, self.level.unwrap_or(Severity::Error))
     }
 }

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::inputs::{self, Inputs};
-use super::options::{Filter, GateFormat, load, load_or_default};
+use super::options::{Filter, GateFormat};
+use super::user_file::{load, load_or_default};
 use super::{Status, Terminal, output};
 use crate::cli::report::counted;
 use crate::cli::report::sizes::{Order, SizeReport};
@@ -81,8 +82,10 @@ impl Sizes {
         }
         let has_failed = report.count(Severity::Error) > 0;
         if has_failed && written.is_some() {
-            terminal
-                .complain(Severity::Warning, "--check will fail until these errors are resolved");
+            terminal.print_message(
+                Severity::Warning,
+                "--check will fail until these errors are resolved",
+            );
         }
         Ok(Status::of(has_failed && written.is_none(), !report.unopened.is_empty()))
     }
@@ -124,7 +127,7 @@ fn record(
     report: &mut SizeReport,
     selection: &Selection,
 ) -> Result<String> {
-    let name = output::name_of(path);
+    let name = output::printable_path(path);
     let update = old.update(&report.objects, selection).context(name.clone())?;
     ensure!(
         report.unopened.is_empty() || update.removed == 0,
@@ -147,7 +150,7 @@ fn check(
 ) -> usize {
     let check = manifest.check(&report.objects, selection);
     for (object, problems) in report.objects.iter_mut().zip(check.by_object) {
-        // The manifest vouches for the extent that was measured in its place.
+        // A symbol of size 0 was measured from its code, and the manifest checks that size instead.
         object.problems.retain(|problem| problem.kind != ProblemKind::ZeroSize);
         object.problems.extend(problems);
     }

@@ -7,18 +7,21 @@ use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use crate::cli::report::excerpt::Excerpt;
 use crate::cli::report::style::Palette;
 use crate::container::{Input, Member};
 use crate::rules::Severity;
 use crate::text::printable;
 
-/// Work that is over sooner shows no progress bar.
-const PATIENCE: Duration = Duration::from_millis(500);
+/// Work that finishes sooner shows no progress bar.
+const PROGRESS_DELAY: Duration = Duration::from_millis(500);
 const STEPS_PER_INPUT: u64 = 1000;
 
-/// Standard output, buffered. Writing to it makes way on a terminal that shows progress.
+/// Standard output, buffered. The progress bar is hidden while it is written to.
 pub(super) struct Terminal {
     out: BufWriter<Screen>,
     /// For standard output.
@@ -34,13 +37,10 @@ struct Screen {
 impl Terminal {
     pub(super) fn new() -> Self {
         let screen = Screen { stdout: io::stdout(), progress: None, is_closed: false };
-        Self {
-            palette: palette_for(&screen.stdout),
-            out: BufWriter::with_capacity(1 << 16, screen),
-        }
+        Self { palette: palette_for(io::stdout()), out: BufWriter::with_capacity(1 << 16, screen) }
     }
 
-    /// Whether the reader of our output has gone.
+    /// Whether stdout is a pipe that its reader has closed.
     pub(super) fn is_closed(&self) -> bool {
         self.out.get_ref().is_closed
     }
@@ -49,13 +49,13 @@ impl Terminal {
     pub(super) fn start_progress(&mut self, inputs: &[Input]) -> Progress {
         let bar = ProgressBar::hidden();
         bar.set_length(inputs.len() as u64 * STEPS_PER_INPUT);
-        if is_capable(&io::stderr()) {
+        if can_show_progress() {
             let template = "{elapsed:>3} [{bar:24}] {percent:>3}% {wide_msg}";
             let style = ProgressStyle::with_template(template).expect("the template is valid");
             bar.set_style(style.progress_chars("=> "));
             let weak = bar.downgrade();
             std::thread::spawn(move || {
-                std::thread::sleep(PATIENCE);
+                std::thread::sleep(PROGRESS_DELAY);
                 if let Some(bar) = weak.upgrade().filter(|bar| !bar.is_finished()) {
                     bar.set_draw_target(ProgressDrawTarget::stderr());
                     bar.enable_steady_tick(Duration::from_millis(120));
@@ -68,12 +68,19 @@ impl Terminal {
     }
 
     /// One line on stderr.
-    pub(super) fn complain(&mut self, severity: Severity, message: impl fmt::Display) {
+    pub(super) fn print_message(&mut self, severity: Severity, message: impl fmt::Display) {
         // Keeps the two streams in order. A failure shows again at the last flush.
         _ = self.flush();
-        let label = palette_for(&io::stderr()).severity(severity, severity);
+        let label = palette_for(io::stderr()).severity(severity, severity);
         let line = format!("{label}: {}\n", printable(&message.to_string()));
         self.out.get_ref().without_progress(|| _ = io::stderr().write_all(line.as_bytes()));
+    }
+
+    /// Shown on a terminal only, so that a program that reads stderr gets one line for each error.
+    pub(super) fn show_excerpt(&mut self, excerpt: &Excerpt) {
+        if io::stderr().is_terminal() {
+            _ = writeln!(io::stderr(), "{}", excerpt.render(palette_for(io::stderr())));
+        }
     }
 }
 
@@ -139,12 +146,12 @@ impl Write for Terminal {
     }
 }
 
-fn is_capable(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb")
+fn can_show_progress() -> bool {
+    io::stderr().is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
-fn palette_for(stream: &impl IsTerminal) -> Palette {
-    Palette {
-        has_colour: is_capable(stream) && env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()),
-    }
+/// anstream decides, but the output does not pass through it: it would scan every byte of a large
+/// listing for escapes to strip.
+fn palette_for(stream: impl RawStream) -> Palette {
+    Palette { has_colour: AutoStream::auto(stream).current_choice() == ColorChoice::AlwaysAnsi }
 }

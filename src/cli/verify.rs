@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::Args;
 
-use super::options::{self, Format, ObjectFilter};
+use super::options::{Format, ObjectFilter};
 use super::output::MapFile;
 use super::pairs::{self, Paired};
+use super::user_file::load;
 use super::{Status, Terminal, inputs};
 use crate::cli::report::verify::{self as report, Summary, Verdict};
 use crate::code_object::CodeObject;
@@ -43,7 +44,7 @@ pub(super) struct Verify {
 impl Verify {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
         let file: Option<MapFile> =
-            self.map.as_deref().map(|path| options::load(path, text::from_json)).transpose()?;
+            self.map.as_deref().map(|path| load(path, text::from_json)).transpose()?;
         let maps: HashMap<_, _> =
             file.iter().flat_map(|it| &it.objects).map(|it| (&it.member, &it.map)).collect();
 

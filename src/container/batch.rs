@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::error::{Cause, ContainerError, at};
 use super::lock::Lock;
-use super::output::{OPEN_FILES, Output, directory_of};
+use super::output::{MAX_OPEN_FILES, Output, directory_of};
 use super::partial;
 use super::version::{FileId, FileVersion};
 
@@ -47,7 +47,7 @@ impl Batch {
         let home = self.new_directory.as_deref().map(nearest);
         let like = fs::metadata(path).ok();
         let mut output = at(path, Output::file(path, home, bytes.into(), like.as_ref()))?;
-        if self.outputs.len() >= OPEN_FILES {
+        if self.outputs.len() >= MAX_OPEN_FILES {
             output = at(path, output.closed())?;
         }
         self.outputs.push(output.replacing(replaces));
@@ -68,7 +68,7 @@ impl Batch {
             at(&directory, fs::create_dir_all(&directory))?;
         }
         while !files.is_empty() {
-            let group: Vec<_> = files.drain(..files.len().min(OPEN_FILES)).collect();
+            let group: Vec<_> = files.drain(..files.len().min(MAX_OPEN_FILES)).collect();
             let _locks = lock(&group)?;
             group.iter().try_for_each(Output::require_unchanged)?;
             group.into_iter().try_for_each(Output::commit)?;
@@ -77,7 +77,7 @@ impl Batch {
     }
 }
 
-/// The directory entry that an output takes, whichever path leads to it.
+/// Identifies an output's directory entry, whichever path leads to it.
 fn entry_of(output: &Output) -> impl Ord + std::hash::Hash + use<> {
     let path = &output.destination;
     (FileId::of(directory_of(path)), path.file_name().map(ToOwned::to_owned))
@@ -91,9 +91,9 @@ fn require_distinct(outputs: &[Output]) -> Result<(), ContainerError> {
     }
 }
 
-/// Every run takes its locks in the same order, so that none waits for another in a circle.
+/// Every run takes its locks in the same order, so that runs cannot deadlock.
 fn lock(outputs: &[Output]) -> Result<Vec<Lock>, ContainerError> {
-    let mut contested: Vec<_> = outputs.iter().filter(|it| it.may_be_contested()).collect();
-    contested.sort_by_cached_key(|output| entry_of(output));
-    contested.iter().map(|it| at(&it.path, Lock::acquire(&it.destination))).collect()
+    let mut to_lock: Vec<_> = outputs.iter().filter(|it| it.needs_lock()).collect();
+    to_lock.sort_by_cached_key(|output| entry_of(output));
+    to_lock.iter().map(|it| at(&it.path, Lock::acquire(&it.destination))).collect()
 }

@@ -6,9 +6,10 @@ use flate2::bufread::{DeflateDecoder, DeflateEncoder, ZlibDecoder, ZlibEncoder};
 use lzma_rust2::{XzOptions, XzReader, XzWriter};
 use md5::{Digest, Md5};
 
-use super::buffer::{Buffer, Spool};
+use super::buffer::Buffer;
 use super::error::Cause;
 use super::limits;
+use super::spool::Spool;
 
 #[derive(Copy, Clone, Debug, PartialEq, Eq)]
 pub(super) enum Method {
@@ -55,7 +56,7 @@ pub(super) struct Compressed {
 }
 
 impl Compressed {
-    /// Memory grows with the bytes that really come out, never with the claimed size.
+    /// Memory grows with the bytes that are actually decompressed, never with the claimed size.
     pub(super) fn expand(self, stored: &[u8]) -> Result<Buffer, Cause> {
         let mut expanded = Spool::expecting(self.size)?;
         self.expand_into(stored, &mut expanded)?;
@@ -93,16 +94,16 @@ impl Compressed {
 /// How hard to compress.
 #[derive(Copy, Clone, PartialEq)]
 pub(super) enum Effort {
-    Usual,
+    Default,
     /// Many times slower, for a result that has to fit.
-    Utmost,
+    Best,
 }
 
 impl Method {
     pub(super) fn compress(self, bytes: &[u8], effort: Effort) -> io::Result<Vec<u8>> {
         let (flate_level, zstd_level) = match effort {
-            Effort::Usual => (flate2::Compression::default(), zstd::DEFAULT_COMPRESSION_LEVEL),
-            Effort::Utmost => (flate2::Compression::best(), 19),
+            Effort::Default => (flate2::Compression::default(), zstd::DEFAULT_COMPRESSION_LEVEL),
+            Effort::Best => (flate2::Compression::best(), 19),
         };
         let mut stored = Vec::new();
         match self {
@@ -135,11 +136,11 @@ impl Method {
             Self::Zlib => Box::new(ZlibDecoder::new(stored)),
             Self::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(stored)?;
-                decoder.window_log_max(limits::WINDOW_LOG)?;
+                decoder.window_log_max(limits::MAX_WINDOW_LOG)?;
                 Box::new(decoder)
             }
             Self::Xz => {
-                let kibibytes = 1 << (limits::WINDOW_LOG - 10);
+                let kibibytes = 1 << (limits::MAX_WINDOW_LOG - 10);
                 Box::new(XzReader::new_mem_limit(stored, false, kibibytes))
             }
         })

@@ -1,7 +1,7 @@
 //! Lists a directory tree so that each file is read once, however many links lead to it.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry as Slot;
+use std::collections::hash_map::Entry;
 use std::fs::{self, Metadata};
 use std::io;
 use std::ops::Range;
@@ -13,15 +13,15 @@ use super::error::Cause;
 use super::limits;
 use super::version::FileId;
 
-/// How the names of unfinished outputs start. A killed run can leave one behind, and it is never
-/// input.
+/// The name prefix of unfinished outputs. A killed run can leave one behind, so listings skip them.
 pub(super) const STAGING_PREFIX: &str = ".wavemend-partial-";
 
-pub(super) struct Entry {
+/// A file, link or directory in the tree.
+pub(super) struct TreeEntry {
     /// Relative to the directory that was listed.
     pub(super) path: PathBuf,
     pub(super) kind: EntryKind,
-    /// Where it would lie if the files were joined, for showing progress.
+    /// Its byte range if all the files were concatenated. Only the progress bar uses it.
     pub(super) bytes: Range<u64>,
 }
 
@@ -29,7 +29,7 @@ pub(super) struct Entry {
 pub(super) enum EntryKind {
     Directory,
     File,
-    /// A further name of the file at this index of the listing.
+    /// Another name of the file at this index of the listing.
     HardLink(usize),
     /// A symbolic link to a file that has no other name in the tree.
     LinkToOutside,
@@ -41,7 +41,7 @@ pub(super) enum EntryKind {
 }
 
 /// Everything under `root`, parents first and sorted by name.
-pub(super) fn list(root: &Path) -> Result<Vec<Entry>, Cause> {
+pub(super) fn list(root: &Path) -> Result<Vec<TreeEntry>, Cause> {
     let walk = WalkDir::new(root).min_depth(1).sort_by_file_name().into_iter();
     let is_staging = |name: &[u8]| name.starts_with(STAGING_PREFIX.as_bytes());
     let mut entries = Vec::new();
@@ -67,9 +67,9 @@ pub(super) fn list(root: &Path) -> Result<Vec<Entry>, Cause> {
             Ok(_) => EntryKind::Special,
             Err(error) => EntryKind::Unreadable(error.into()),
         };
-        let start = entries.last().map_or(0, |last: &Entry| last.bytes.end);
+        let start = entries.last().map_or(0, |last: &TreeEntry| last.bytes.end);
         let bytes = start..start.saturating_add(if kind == EntryKind::File { size } else { 0 });
-        entries.push(Entry {
+        entries.push(TreeEntry {
             path: path.strip_prefix(root).unwrap_or(&path).to_owned(),
             kind,
             bytes,
@@ -81,7 +81,7 @@ pub(super) fn list(root: &Path) -> Result<Vec<Entry>, Cause> {
         if entry.kind == EntryKind::Link
             && let Ok(target) = fs::metadata(&path)
             && target.is_file()
-            && let Slot::Vacant(slot) = first_names.entry(FileId::new(&path, &target))
+            && let Entry::Vacant(slot) = first_names.entry(FileId::new(&path, &target))
         {
             slot.insert(index);
             entry.kind = EntryKind::LinkToOutside;

@@ -9,7 +9,7 @@ use std::os::windows::fs::symlink_file as symlink;
 use std::path::{Path, PathBuf};
 
 use super::buffer::Buffer;
-use super::directory::{Entry, EntryKind};
+use super::directory::{EntryKind, TreeEntry};
 use super::error::{ContainerError, at};
 use super::output::{self, Output};
 use super::partial::{self, Partial};
@@ -25,7 +25,7 @@ impl<'a> DirectoryCopy<'a> {
     pub(super) fn start(
         source: &'a Path,
         path: &Path,
-        entries: &[Entry],
+        entries: &[TreeEntry],
     ) -> Result<Self, ContainerError> {
         match fs::read_dir(path).map(|mut existing| existing.next().is_none()) {
             Ok(false) => return at(path, Err(io::Error::from(io::ErrorKind::DirectoryNotEmpty))),
@@ -44,7 +44,7 @@ impl<'a> DirectoryCopy<'a> {
 
     pub(super) fn add_file(
         &self,
-        entry: &Entry,
+        entry: &TreeEntry,
         new: Option<Buffer>,
     ) -> Result<(), ContainerError> {
         let source = self.source.join(&entry.path);
@@ -74,9 +74,9 @@ impl<'a> DirectoryCopy<'a> {
     }
 
     /// Adds the links, and then the modes of directories, which may forbid writing.
-    pub(super) fn finish(self, entries: &[Entry]) -> Result<Output, ContainerError> {
+    pub(super) fn finish(self, entries: &[TreeEntry]) -> Result<Output, ContainerError> {
         let _guard = partial::uninterrupted();
-        let root = Entry { path: PathBuf::new(), kind: EntryKind::Directory, bytes: 0..0 };
+        let root = TreeEntry { path: PathBuf::new(), kind: EntryKind::Directory, bytes: 0..0 };
         for entry in entries.iter().rev().chain([&root]) {
             let (source, copy) =
                 (self.source.join(&entry.path), self.staging.path().join(&entry.path));

@@ -41,7 +41,7 @@ pub enum Cause {
     Io {
         /// The category of the failure.
         kind: io::ErrorKind,
-        /// The system's words.
+        /// The system's message.
         message: String,
     },
     /// The file has no bytes.
@@ -58,7 +58,7 @@ pub enum Cause {
     Damaged {
         /// The structure that was being read.
         what: &'static str,
-        /// The contradiction.
+        /// What is wrong with it.
         detail: String,
     },
     /// The format is known, but holds no machine code or is a variant that cannot be read.

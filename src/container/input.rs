@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::buffer::{Buffer, Spool};
+use super::buffer::Buffer;
 use super::error::{Cause, ContainerError};
 use super::limits;
+use super::spool::Spool;
 
 /// A file or directory to look for code objects in.
 ///
@@ -80,7 +81,7 @@ pub(super) fn load(path: &Path) -> Result<Buffer, Cause> {
 
 fn read_to_end(file: File) -> Result<Buffer, Cause> {
     let mut spool = Spool::new();
-    let size = io::copy(&mut file.take(limits::PIPED_INPUT + 1), &mut spool)?;
-    limits::check_size("the input", size, limits::PIPED_INPUT)?;
+    let size = io::copy(&mut file.take(limits::MAX_PIPED_INPUT + 1), &mut spool)?;
+    limits::check_size("the input", size, limits::MAX_PIPED_INPUT)?;
     Ok(spool.finish()?)
 }

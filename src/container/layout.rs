@@ -3,8 +3,8 @@
 use std::io::{self, Read, Write};
 use std::ops::Range;
 
-use super::buffer::Spool;
 use super::fields::leading_zeros;
+use super::spool::Spool;
 
 /// A part's old place, and its new stored bytes if it changed.
 pub(super) type Slot<'a> = (Range<usize>, Option<&'a [u8]>);
@@ -39,12 +39,12 @@ impl<'a> Layout<'a> {
     pub(super) fn plan(
         region: &'a [u8],
         slots: impl IntoIterator<Item = Slot<'a>>,
-        largest_alignment: usize,
+        max_alignment: usize,
         shrink: Shrink,
     ) -> Self {
         let mut slots: Vec<_> = slots.into_iter().filter(|(range, _)| !range.is_empty()).collect();
         slots.sort_by_key(|(range, _)| range.start);
-        let starts = slots.iter().fold(largest_alignment, |bits, (range, _)| bits | range.start);
+        let starts = slots.iter().fold(max_alignment, |bits, (range, _)| bits | range.start);
         let alignment = 1 << starts.trailing_zeros();
         let head = &region[..slots.first().map_or(region.len(), |(range, _)| range.start)];
         let mut layout = Self { head, placements: Vec::new(), size: head.len() };

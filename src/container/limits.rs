@@ -5,33 +5,33 @@ use super::error::Cause;
 const MIB: u64 = 1 << 20;
 
 /// Containers inside containers.
-const NESTING: u8 = 16;
+const MAX_NESTING: u8 = 16;
 /// Members of one container.
-const MEMBERS: u64 = 1_000_000;
+const MAX_MEMBERS: u64 = 1_000_000;
 /// The expanded size of one compressed member.
-const EXPANDED_MEMBER: u64 = 8192 * MIB;
+const MAX_EXPANDED_MEMBER: u64 = 8192 * MIB;
 /// A file may expand, all levels together, to this multiple of its size plus `FREE_EXPANSION`.
 const EXPANSION_RATIO: u64 = 2048;
 const FREE_EXPANSION: u64 = 512 * MIB;
 
-/// Damaged finds after which the search of one file stops.
-pub(super) const DAMAGED_FINDS: usize = 64;
+/// The search of one file stops after this many damaged bundles or code objects.
+pub(super) const MAX_DAMAGED_MATCHES: usize = 64;
 /// Bytes read from a pipe.
-pub(super) const PIPED_INPUT: u64 = EXPANDED_MEMBER;
+pub(super) const MAX_PIPED_INPUT: u64 = MAX_EXPANDED_MEMBER;
 /// The table of contents of a kpack archive, and the RECORD of a wheel.
-pub(super) const TABLE_OF_CONTENTS: u64 = 32 * MIB;
+pub(super) const MAX_TABLE_OF_CONTENTS: u64 = 32 * MIB;
 /// The window of a zstd or xz stream, as a power of two.
-pub(super) const WINDOW_LOG: u32 = 30;
+pub(super) const MAX_WINDOW_LOG: u32 = 30;
 
 pub(super) fn check_member_count(count: u64) -> Result<usize, Cause> {
     match count {
-        0..=MEMBERS => Ok(count as usize),
-        _ => Err(Cause::PastLimit(format!("{count} members, more than {MEMBERS}"))),
+        0..=MAX_MEMBERS => Ok(count as usize),
+        _ => Err(Cause::PastLimit(format!("{count} members, more than {MAX_MEMBERS}"))),
     }
 }
 
 pub(super) fn check_table_size(size: u64) -> Result<(), Cause> {
-    check_size("the table of contents", size, TABLE_OF_CONTENTS)
+    check_size("the table of contents", size, MAX_TABLE_OF_CONTENTS)
 }
 
 pub(super) fn check_size(what: &str, size: u64, limit: u64) -> Result<(), Cause> {
@@ -41,26 +41,26 @@ pub(super) fn check_size(what: &str, size: u64, limit: u64) -> Result<(), Cause>
     Ok(())
 }
 
-/// What a node and everything inside it may still use.
+/// The nesting depth and decompressed bytes that a node and everything inside it may still use.
 ///
 /// It is shared out from parent to child, not drawn from a common pool, so that refusals do not
 /// depend on the order in which threads get to members.
 #[derive(Copy, Clone, Debug)]
-pub(super) struct Allowance {
+pub(super) struct Budget {
     nesting: u8,
     expansion: u64,
 }
 
-impl Allowance {
+impl Budget {
     pub(super) fn for_file(size: usize) -> Self {
         let expansion =
             (size as u64).saturating_mul(EXPANSION_RATIO).saturating_add(FREE_EXPANSION);
-        Self { nesting: NESTING, expansion }
+        Self { nesting: MAX_NESTING, expansion }
     }
 
     /// What is left for the members of a container.
     pub(super) fn after_entering(self) -> Result<Self, Cause> {
-        let too_deep = || Cause::PastLimit(format!("containers nest more than {NESTING} deep"));
+        let too_deep = || Cause::PastLimit(format!("containers nest more than {MAX_NESTING} deep"));
         Ok(Self { nesting: self.nesting.checked_sub(1).ok_or_else(too_deep)?, ..self })
     }
 
@@ -72,7 +72,7 @@ impl Allowance {
 
     /// What is left once a member has been expanded to `size` bytes.
     pub(super) fn after_expanding(self, size: u64) -> Result<Self, Cause> {
-        check_size("expanded, it", size, EXPANDED_MEMBER.min(self.expansion))?;
+        check_size("expanded, it", size, MAX_EXPANDED_MEMBER.min(self.expansion))?;
         Ok(Self { expansion: self.expansion - size, ..self })
     }
 }

@@ -10,8 +10,8 @@ use super::directory::STAGING_PREFIX;
 use super::output::directory_of;
 use super::version::FileId;
 
-/// The lock is on a hidden file beside the one that it guards. That one may not exist yet, may be
-/// read-only, and may be locked by whoever started this run.
+/// Locks a hidden file beside the output, because the output itself may not exist yet, may be
+/// read-only, or may be locked by whoever started this run.
 pub(super) struct Lock {
     path: PathBuf,
     _file: File,

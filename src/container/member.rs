@@ -27,13 +27,13 @@ impl Member<'_> {
     }
 }
 
-/// What was met in one input.
+/// How many code objects and other files one input had.
 #[derive(Copy, Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Tally {
-    /// Code objects that were handed over.
+    /// Code objects that were passed to the caller.
     pub objects: usize,
-    /// Members that were handed over with a [`Cause`] in place of their bytes.
+    /// Members that were passed with a [`Cause`] in place of their bytes.
     pub unreadable: usize,
     /// Members and unopened containers that the selection left out.
     pub filtered_out: usize,

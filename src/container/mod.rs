@@ -37,6 +37,7 @@ mod partial;
 mod rebuild;
 mod rewrite;
 mod selection;
+mod spool;
 mod version;
 mod visit;
 

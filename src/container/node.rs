@@ -5,11 +5,11 @@ use std::path::{MAIN_SEPARATOR, Path};
 use std::sync::Arc;
 
 use super::buffer::Buffer;
-use super::directory::{Entry, EntryKind};
+use super::directory::{EntryKind, TreeEntry};
 use super::error::{Cause, ContainerError};
 use super::formats::{self, Identity};
 use super::input::{self, Input, InputKind};
-use super::limits::Allowance;
+use super::limits::Budget;
 use super::location::Location;
 use super::member::{Member, Tally};
 use super::part::{Format, Part, Role};
@@ -49,7 +49,7 @@ pub(super) enum Source {
 pub(super) enum Opened {
     Leaf(Leaf),
     Container(Arc<Container>),
-    /// Nothing to hand over, but perhaps something to count.
+    /// No selected code. The tally says whether it was filtered out or skipped.
     Nothing(Tally),
 }
 
@@ -64,7 +64,7 @@ pub(super) struct Container {
     pub(super) format: Format,
     pub(super) bytes: Buffer,
     pub(super) parts: Vec<Part>,
-    allowance: Allowance,
+    budget: Budget,
     span: Span,
 }
 
@@ -79,7 +79,7 @@ impl Node {
     }
 
     /// The node of a directory's entry, if it is one to read.
-    pub(super) fn of_entry(root: &Path, entries: &[Entry], index: usize) -> Option<Self> {
+    pub(super) fn of_entry(root: &Path, entries: &[TreeEntry], index: usize) -> Option<Self> {
         let entry = &entries[index];
         let source = match &entry.kind {
             EntryKind::File | EntryKind::LinkToOutside => Source::Disk,
@@ -113,11 +113,11 @@ impl Node {
             return filtered_out;
         }
         let is_input = matches!(self, Self::File { .. }) && location.member.is_none();
-        let opened = self.read().and_then(|(bytes, allowance)| {
+        let opened = self.read().and_then(|(bytes, budget)| {
             if is_input && bytes.is_empty() {
                 return Err(Cause::Empty);
             }
-            open_bytes(&location, role, span, bytes, allowance)
+            open_bytes(&location, role, span, bytes, budget)
         });
         let leaf = match opened {
             Ok(Opened::Leaf(leaf)) => leaf,
@@ -140,15 +140,15 @@ impl Node {
         }
     }
 
-    pub(super) fn read(&self) -> Result<(Buffer, Allowance), Cause> {
+    pub(super) fn read(&self) -> Result<(Buffer, Budget), Cause> {
         let bytes = match self {
             Self::Part { container, index } => return container.read_part(*index),
             Self::File { source: Source::Unreadable(cause), .. } => return Err(cause.clone()),
             Self::File { source: Source::Memory(bytes), .. } => bytes.clone(),
             Self::File { source: Source::Disk, location, .. } => input::load(&location.file)?,
         };
-        let allowance = Allowance::for_file(bytes.len());
-        Ok((bytes, allowance))
+        let budget = Budget::for_file(bytes.len());
+        Ok((bytes, budget))
     }
 }
 
@@ -157,7 +157,7 @@ fn open_bytes(
     role: Role,
     span: Span,
     bytes: Buffer,
-    allowance: Allowance,
+    budget: Budget,
 ) -> Result<Opened, Cause> {
     let location = location.clone();
     let format = match formats::identify(&bytes, role)? {
@@ -169,7 +169,7 @@ fn open_bytes(
         }
     };
     let parts = match formats::parts(format, &bytes) {
-        Err(_) if location.member.is_some() && formats::is_surely_without_code(format, &bytes) => {
+        Err(_) if location.member.is_some() && formats::cannot_hold_code(format, &bytes) => {
             Vec::new()
         }
         parts => parts?,
@@ -178,8 +178,8 @@ fn open_bytes(
         let skipped_files = usize::from(role == Role::File);
         return Ok(Opened::Nothing(Tally { skipped_files, ..Tally::default() }));
     }
-    let allowance = allowance.after_entering()?;
-    Ok(Opened::Container(Arc::new(Container { location, format, bytes, parts, allowance, span })))
+    let budget = budget.after_entering()?;
+    Ok(Opened::Container(Arc::new(Container { location, format, bytes, parts, budget, span })))
 }
 
 impl Container {
@@ -205,14 +205,14 @@ impl Container {
         }
     }
 
-    fn read_part(&self, index: usize) -> Result<(Buffer, Allowance), Cause> {
+    fn read_part(&self, index: usize) -> Result<(Buffer, Budget), Cause> {
         let part = &self.parts[index];
         let stored = part.range.clone()?.len();
-        let mut allowance = self.allowance.share(self.parts.len(), stored, self.bytes.len());
+        let mut budget = self.budget.share(self.parts.len(), stored, self.bytes.len());
         if let Some(compressed) = part.compressed {
-            allowance = allowance.after_expanding(compressed.size)?;
+            budget = budget.after_expanding(compressed.size)?;
         }
-        Ok((part.content(&self.bytes)?, allowance))
+        Ok((part.content(&self.bytes)?, budget))
     }
 }
 

@@ -1,4 +1,4 @@
-//! One output, which appears whole or not at all.
+//! One output, which is put in place atomically.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
@@ -9,12 +9,12 @@ use super::error::{Cause, ContainerError, at};
 use super::partial::Partial;
 use super::version::FileVersion;
 
-/// The most outputs, and the most locks, that stay open: well within the usual limit on open files.
-pub(super) const OPEN_FILES: usize = 128;
+/// How many outputs, and how many locks, may be open at once. It is well below the usual ulimit.
+pub(super) const MAX_OPEN_FILES: usize = 128;
 
 /// An output that is complete, and not yet visible. Dropping it leaves nothing.
 pub(super) struct Output {
-    /// As the user knows it.
+    /// As the user gave it, for messages.
     pub(super) path: PathBuf,
     /// With symbolic links followed.
     pub(super) destination: PathBuf,
@@ -23,10 +23,10 @@ pub(super) struct Output {
 }
 
 enum Content {
-    /// A file in this directory, which the system reclaims however the process ends.
+    /// An `O_TMPFILE` file and its directory. The system reclaims it however the process ends.
     Unnamed(File, PathBuf),
     Hidden(Partial),
-    /// Another name for this file, which has been replaced by then.
+    /// A hard link to this path, which is committed earlier.
     HardLinkTo(PathBuf),
     /// For a device or a pipe, which renaming would destroy.
     Stream(Buffer),
@@ -75,7 +75,7 @@ impl Output {
         Self::new(path, content).replacing(original.replaces.clone())
     }
 
-    /// Makes it an update of that version of its destination, and of no other.
+    /// Makes the commit fail unless the destination is still at that version.
     pub(super) fn replacing(self, replaces: Option<FileVersion>) -> Self {
         Self { replaces, ..self }
     }
@@ -92,7 +92,7 @@ impl Output {
     }
 
     /// Whether another run could be updating the destination.
-    pub(super) fn may_be_contested(&self) -> bool {
+    pub(super) fn needs_lock(&self) -> bool {
         self.replaces.is_some() || self.destination.is_file()
     }
 

@@ -37,7 +37,7 @@ pub(super) enum Format {
 pub(super) enum Role {
     /// A file, which may be anything.
     File,
-    /// AMD GPU code, so that anything else is a fault.
+    /// AMD GPU code, so any other content is damage.
     Code(Option<Target>),
     /// Something to keep in place and not to look into, such as code for another vendor.
     Foreign,
@@ -61,7 +61,7 @@ pub(super) struct Part {
     pub(super) checksum: Checksum,
     /// The offset or index of the container's own record of it.
     pub(super) record: usize,
-    /// Whether nothing says where it is, so that it can neither move nor grow.
+    /// Whether no table records its position and size, in which case it can neither move nor grow.
     pub(super) is_pinned: bool,
 }
 
@@ -109,8 +109,8 @@ impl Changed<'_> {
     }
 
     /// Rearranges the whole container.
-    pub(super) fn layout(&self, largest_alignment: usize, shrink: Shrink) -> Layout<'_> {
-        Layout::plan(self.bytes, self.slots().map(|(_, slot)| slot), largest_alignment, shrink)
+    pub(super) fn layout(&self, max_alignment: usize, shrink: Shrink) -> Layout<'_> {
+        Layout::plan(self.bytes, self.slots().map(|(_, slot)| slot), max_alignment, shrink)
     }
 
     /// The new content of a container that has one part.
@@ -118,8 +118,7 @@ impl Changed<'_> {
         self.contents[0].as_deref().expect("only changed containers are rebuilt")
     }
 
-    /// Refuses a container whose table has an entry that cannot be followed, and so cannot be kept
-    /// right.
+    /// Refuses a container whose table has a broken entry, since that entry could not be updated.
     pub(super) fn require_whole_table(&self) -> Result<(), Cause> {
         match self.parts.iter().find_map(|part| Some((&part.name, part.range.as_ref().err()?))) {
             Some((name, cause)) => {
@@ -132,7 +131,7 @@ impl Changed<'_> {
 
 /// Adds `~2`, `~3` and so on to a name that is taken. An archive may hold two files of one name, and
 /// commands pair members up by their names.
-pub(super) fn tell_names_apart(parts: &mut [Part]) {
+pub(super) fn make_names_unique(parts: &mut [Part]) {
     let mut uses: HashMap<String, usize> = HashMap::with_capacity(parts.len());
     for part in parts.iter_mut().filter(|part| !part.name.is_empty()) {
         while let Some(count) = uses.get_mut(&part.name) {

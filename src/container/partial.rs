@@ -11,11 +11,11 @@ use walkdir::WalkDir;
 use super::directory::STAGING_PREFIX;
 
 static PATHS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
-/// Held for reading by each step that must not be cut short. It is taken before `PATHS`.
+/// Held for reading by each step that a signal must not interrupt. It is taken before `PATHS`.
 static STEPS: RwLock<()> = RwLock::new(());
 
 /// Removes every unfinished output of this process, which must then end: any thread that goes on
-/// writing blocks for good. Outputs that are being put in place are finished first.
+/// writing blocks forever. Outputs that are being put in place are finished first.
 ///
 /// Call it from the thread that waits for signals, and not from a signal handler.
 pub fn discard_unfinished() {

@@ -7,19 +7,20 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
-use super::buffer::{Buffer, Spool};
+use super::buffer::Buffer;
 use super::error::{Cause, ContainerError};
 use super::formats;
 use super::member::{Member, Tally};
 use super::node::{Container, Node, Opened};
 use super::part::{Changed, Part};
 use super::selection::Selection;
+use super::spool::Spool;
 
 /// Once the changed parts of one container take this much, further large ones wait on disk.
-const CHANGES_IN_MEMORY: usize = 128 << 20;
-const SMALLEST_ON_DISK: usize = 1 << 20;
+const MAX_CHANGES_IN_MEMORY: usize = 128 << 20;
+const MIN_BYTES_ON_DISK: usize = 1 << 20;
 
-/// What was done under a node.
+/// The caller's results and the tally for all the leaves under a node.
 pub(super) struct Outcome<T> {
     pub(super) results: Vec<T>,
     pub(super) tally: Tally,
@@ -55,6 +56,7 @@ pub(super) fn rebuild<T: Send, E: Send + From<ContainerError>>(
             ));
         }
     };
+    let in_container = |cause| ContainerError::new(container.location.clone(), cause);
     let held = AtomicUsize::new(0);
     let outcomes = try_map_in_order(container.parts.len(), |index| {
         let part = &container.parts[index];
@@ -62,14 +64,11 @@ pub(super) fn rebuild<T: Send, E: Send + From<ContainerError>>(
         let child = Node::Part { container: Arc::clone(&container), index };
         let (new, outcome) = rebuild(&child, room, selection, work)?;
         if new.is_some() {
-            formats::require_known(container.format)
-                .map_err(|it| ContainerError::new(container.location.clone(), it))?;
+            formats::require_rewritable(container.format).map_err(in_container)?;
         }
-        let new = new.map(|new| set_aside(new, room, &held)).transpose();
-        Ok::<_, E>((
-            new.map_err(|cause| ContainerError::new(container.location_of(index), cause))?,
-            outcome,
-        ))
+        let new = new.map(|new| store_changed_part(new, room, &held)).transpose();
+        let new = new.map_err(|cause| ContainerError::new(container.location_of(index), cause))?;
+        Ok::<_, E>((new, outcome))
     })?;
     let mut outcome = Outcome::new();
     let mut changes = Vec::new();
@@ -80,11 +79,8 @@ pub(super) fn rebuild<T: Send, E: Send + From<ContainerError>>(
     if changes.iter().all(Option::is_none) {
         return Ok((None, outcome));
     }
-    let new = rebuild_container(&container, changes, room);
-    Ok((
-        Some(new.map_err(|cause| ContainerError::new(container.location.clone(), cause))?),
-        outcome,
-    ))
+    let new = rebuild_container(&container, changes, room).map_err(in_container)?;
+    Ok((Some(new), outcome))
 }
 
 /// Maps `0..count` in parallel. The error is that of the lowest index, whatever the number of
@@ -105,16 +101,20 @@ pub(super) fn try_map_in_order<T: Send, E: Send>(
     outcomes.into_iter().collect()
 }
 
-/// Keeps a changed part until its siblings are done.
-fn set_aside(new: Buffer, room: Option<usize>, held: &AtomicUsize) -> Result<Buffer, Cause> {
+/// Checks that a changed part fits, and keeps it in memory or on disk until its siblings are done.
+fn store_changed_part(
+    new: Buffer,
+    room: Option<usize>,
+    held: &AtomicUsize,
+) -> Result<Buffer, Cause> {
     if let Some(room) = room.filter(|&room| new.len() > room) {
         let excess = new.len() - room;
         return Err(Cause::refused(format!(
             "it would grow by {excess} bytes, and no record points to it, so it cannot move"
         )));
     }
-    if held.fetch_add(new.len(), Ordering::Relaxed) < CHANGES_IN_MEMORY
-        || new.len() < SMALLEST_ON_DISK
+    if held.fetch_add(new.len(), Ordering::Relaxed) < MAX_CHANGES_IN_MEMORY
+        || new.len() < MIN_BYTES_ON_DISK
     {
         return Ok(new);
     }

@@ -12,7 +12,7 @@ use super::error::{Cause, ContainerError, at};
 use super::input::{Input, InputKind};
 use super::member::{Member, Tally};
 use super::node::Node;
-use super::output::{OPEN_FILES, Output};
+use super::output::{MAX_OPEN_FILES, Output};
 use super::rebuild::{Outcome, rebuild, try_map_in_order};
 use super::selection::Selection;
 use super::version::FileVersion;
@@ -34,7 +34,7 @@ pub enum Destination<'a> {
 pub struct Staged<T> {
     /// What the function returned for each selected member, in the members' order.
     pub results: Vec<T>,
-    /// What was met.
+    /// How many members were processed, unreadable or left out.
     pub tally: Tally,
     batch: Batch,
 }
@@ -135,7 +135,7 @@ fn rewrite_directory<T: Send, E: Send + From<ContainerError>>(
             }
             (new, Some(copy), _) => copy.add_file(entry, new).map(|()| None)?,
             (Some(new), None, Destination::InPlace) => {
-                let must_close = staged_files.fetch_add(1, Ordering::Relaxed) >= OPEN_FILES;
+                let must_close = staged_files.fetch_add(1, Ordering::Relaxed) >= MAX_OPEN_FILES;
                 let like = at(&path, fs::metadata(&path))?;
                 let file = at(&path, Output::file(&path, None, new, Some(&like)))?;
                 let file = if must_close { at(&path, file.closed())? } else { file };

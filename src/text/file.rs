@@ -18,7 +18,7 @@ pub(crate) const SCHEMA: u32 = 1;
 pub struct FormatError {
     /// Counted from 1.
     pub line: Option<usize>,
-    /// One line.
+    /// The cause, on one line and with control characters escaped.
     pub message: String,
 }
 
@@ -69,9 +69,15 @@ pub(crate) fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, FormatErro
     T::deserialize(toml::de::Deserializer::from(table)).map_err(located)
 }
 
-/// Parses JSON, with the same care for `schema` as [`from_toml`].
+/// Parses JSON. Like [`from_toml`], it checks `schema` first.
 pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, FormatError> {
-    let located = |error: serde_json::Error| FormatError::new(error.to_string());
+    let located = |error: serde_json::Error| {
+        let (message, line, column) = (error.to_string(), error.line(), error.column());
+        match message.strip_suffix(&format!(" at line {line} column {column}")) {
+            Some(cause) => FormatError::on_line(line, format!("{cause} (column {column})")),
+            None => FormatError::new(message),
+        }
+    };
     serde_json::from_str::<Versioned>(text).map_err(located)?.check()?;
     serde_json::from_str(text).map_err(located)
 }
@@ -111,6 +117,8 @@ mod tests {
     fn errors_name_the_line() {
         let error = from_toml::<Named>("name = 'a'\n\nnmae = 'b'\n").unwrap_err();
         assert_eq!(error.to_string(), "line 3: unknown field `nmae`, expected `name`");
+        let error = from_json::<Named>("{\n\"nmae\": 1}").unwrap_err();
+        assert_eq!(error.to_string(), "line 2: unknown field `nmae`, expected `name` (column 6)");
     }
 
     #[test]

@@ -18,7 +18,8 @@ pub(crate) fn write_json(out: impl io::Write, value: &impl Serialize) -> serde_j
     value.serialize(&mut serde_json::Serializer::with_formatter(out, Escaping))
 }
 
-/// serde_json itself escapes only the control characters of ASCII's first two rows.
+/// serde_json escapes only characters below U+0020. This adds DEL, the C1 controls and the
+/// characters that change the direction of text.
 struct Escaping;
 
 impl serde_json::ser::Formatter for Escaping {

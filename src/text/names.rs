@@ -19,7 +19,8 @@ impl NameFilter {
         Self { globs: globs.into_iter().map(|glob| WildMatch::new(glob.as_ref())).collect() }
     }
 
-    /// Whether a glob matches `name` as stored, demangled, or demangled without return type and parameters.
+    /// Whether a glob matches `name` as stored, demangled, or demangled without return type and
+    /// parameters.
     pub fn matches(&self, name: &str) -> bool {
         self.matches_text(name) || demangled_forms(name).any(|form| self.matches_text(&form))
     }
@@ -58,20 +59,20 @@ pub(crate) fn demangled_forms(name: &str) -> impl Iterator<Item = String> {
     let full = cpp_demangle::DemangleOptions::new();
     let symbol = name.starts_with("_Z").then(|| Symbol::new(name).ok()).flatten();
     [full, full.no_params().no_return_type()].into_iter().filter_map(move |options| {
-        let mut text = Capped::default();
+        let mut text = CappedString::default();
         symbol.as_ref()?.structured_demangle(&mut text, &options).ok()?;
         Some(text.0)
     })
 }
 
-/// Substitutions let a short mangled name expand exponentially.
+/// A string of limited length. Substitutions let a short mangled name expand exponentially.
 #[derive(Default)]
-struct Capped(String);
+struct CappedString(String);
 
-impl std::fmt::Write for Capped {
+impl std::fmt::Write for CappedString {
     fn write_str(&mut self, text: &str) -> std::fmt::Result {
-        const LONGEST: usize = 1 << 16;
-        if self.0.len() + text.len() > LONGEST {
+        const MAX_LENGTH: usize = 1 << 16;
+        if self.0.len() + text.len() > MAX_LENGTH {
             return Err(std::fmt::Error);
         }
         self.0.push_str(text);
@@ -79,8 +80,8 @@ impl std::fmt::Write for Capped {
     }
 }
 
-/// `text` with control and direction-changing characters escaped, so that a file cannot forge lines of a report or
-/// drive the terminal.
+/// `text` with control and direction-changing characters escaped, so that a file cannot forge
+/// lines of a report or drive the terminal.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     if !text.chars().any(needs_escape) {
         return Cow::Borrowed(text);

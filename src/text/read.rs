@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-const LARGEST: u64 = 1 << 30;
+const MAX_FILE_BYTES: u64 = 1 << 30;
 
 /// Why a file could not be read as text. The caller adds the file's name.
 #[derive(Debug, thiserror::Error)]
@@ -21,41 +21,33 @@ pub enum TextFileError {
     NotText,
 }
 
-/// The text of a file, without a byte order mark and with every line ending in `\n`.
+/// Reads a script, listing, manifest or baseline as the command line does.
+///
+/// The file is UTF-8, unless a byte order mark says UTF-16. Invalid bytes become U+FFFD, and every
+/// line ending becomes `\n`.
 pub fn read_text(path: impl AsRef<Path>) -> Result<String, TextFileError> {
     let file = File::open(path)?;
-    if file.metadata()?.len() > LARGEST {
+    if file.metadata()?.len() > MAX_FILE_BYTES {
         return Err(TextFileError::TooLarge);
     }
     // A pipe has no length to check beforehand.
     let mut bytes = Vec::new();
-    if file.take(LARGEST + 1).read_to_end(&mut bytes)? as u64 > LARGEST {
+    if file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
         return Err(TextFileError::TooLarge);
     }
     decode(&bytes)
 }
 
 fn decode(bytes: &[u8]) -> Result<String, TextFileError> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        // What is no UTF-8 is most likely Latin-1, in a comment.
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => {
-            rest.utf8_chunks().fold(String::new(), |mut text, chunk| {
-                text.push_str(chunk.valid());
-                text.extend(chunk.invalid().iter().copied().map(char::from));
-                text
-            })
-        }
-    };
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     if text.contains('\0') {
         return Err(TextFileError::NotText);
     }
-    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+    Ok(if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n")
+    } else {
+        text.into_owned()
+    })
 }
 
 #[cfg(test)]
@@ -80,7 +72,7 @@ mod tests {
     }
 
     #[test]
-    fn latin_1_keeps_its_letters() {
-        assert_eq!(decode(b"# Gr\xf6\xdfe, gr\xc3\xb6\xc3\x9fer").unwrap(), "# Größe, größer");
+    fn a_stray_byte_spoils_only_itself() {
+        assert_eq!(decode(b"# caf\xe9\na = '\xc3\xa9'").unwrap(), "# caf\u{fffd}\na = 'é'");
     }
 }

@@ -274,6 +274,21 @@ fn colour_needs_a_terminal_and_consent() {
     assert!(has_colour("script -qec 'wavemend explain' log"));
     assert!(!has_colour("NO_COLOR=1 script -qec 'wavemend explain' log"));
     assert!(!has_colour("wavemend explain"));
+    assert!(has_colour("CLICOLOR_FORCE=1 wavemend explain"));
+}
+
+#[test]
+#[ignore = "needs script, from util-linux"]
+fn a_terminal_is_shown_the_faulty_line_with_control_characters_escaped() {
+    let scratch = Scratch::new();
+    scratch.write("sizes.toml", "[[symbol]]\nname = 'a\u{202e}'\n\tsiez = 4\n");
+    let command = "NO_COLOR=1 script -qec 'wavemend sizes any.co --check sizes.toml' log";
+    let shown = scratch.shell(command).exits(2).stdout.replace('\r', "");
+    assert!(shown.starts_with("error: sizes.toml: line 3: unknown field `siez`"), "{shown}");
+    assert!(
+        shown.contains("2 | name = 'a\\u{202e}'\n3 |     siez = 4\n  |     ^^^^^^^^"),
+        "{shown}"
+    );
 }
 
 #[test]

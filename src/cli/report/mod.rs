@@ -3,6 +3,7 @@
 pub(crate) mod audit;
 pub(crate) mod comparison;
 pub(crate) mod diff;
+pub(crate) mod excerpt;
 pub(crate) mod finding;
 pub(crate) mod info;
 pub(crate) mod json;
@@ -24,7 +25,7 @@ fn field(out: &mut dyn Write, palette: Palette, label: &str, value: &str) -> io:
     writeln!(out, "{:>12} {value}", palette.faint(label))
 }
 
-/// A number with its thousands set apart.
+/// A number with thousands separators.
 pub(crate) fn grouped(number: impl Into<u128>) -> String {
     let digits = number.into().to_string();
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);

@@ -19,7 +19,7 @@ use crate::rules::Severity;
 use crate::text::printable;
 use crate::verify::Map;
 
-/// What became of one code object.
+/// The result of rewriting one code object.
 pub(crate) struct Outcome {
     pub location: Location,
     pub is_changed: bool,
@@ -41,7 +41,7 @@ struct Removed {
 }
 
 impl Outcome {
-    /// Parts the report from the bytes and the map.
+    /// Splits a rewrite into its report, its bytes and its map.
     pub(crate) fn of<'a>(
         location: Location,
         old: &[u8],

@@ -1,10 +1,10 @@
 //! SARIF 2.1.0, as code scanning services read it.
 
 use std::collections::HashMap;
-use std::fmt::Write as _;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, is_separator};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -19,10 +19,14 @@ use crate::text::printable;
 const SCHEMA_URI: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
+/// Everything but the unreserved characters of RFC 3986.
+const URI_ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
 /// A log of one run.
 pub(super) struct Sarif {
     results: JsonStream,
-    /// Those that results have named so far.
+    /// The rules that the results so far refer to.
     rules: Vec<Value>,
     occurrences: HashMap<String, u64>,
 }
@@ -47,7 +51,7 @@ pub(super) struct Outcome<'a> {
     pub message: String,
     pub location: Value,
     pub related: Option<Value>,
-    /// What tells it from other results, and stays the same when code moves.
+    /// The input of its fingerprint, which stays the same when code moves.
     pub identity: String,
     pub object: Option<&'a Location>,
 }
@@ -159,18 +163,14 @@ fn uri(path: &str) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     let path = Path::new(path);
     let path = path.strip_prefix(here).or(path.strip_prefix(".")).unwrap_or(path);
-    let mut uri = String::from(match (path.is_absolute(), path.starts_with("/")) {
+    let scheme = match (path.is_absolute(), path.starts_with("/")) {
         (true, true) => "file://",
         (true, false) => "file:///",
         (false, _) => "",
-    });
-    for &byte in path.as_os_str().as_encoded_bytes() {
-        match char::from(byte) {
-            it if std::path::is_separator(it) => uri.push('/'),
-            it if it.is_ascii_alphanumeric() || "-._~".contains(it) => uri.push(it),
-            _ => _ = write!(uri, "%{byte:02X}"),
-        }
-    }
+    };
+    let parts = path.as_os_str().as_encoded_bytes().split(|&byte| is_separator(byte.into()));
+    let parts: Vec<_> = parts.map(|part| percent_encode(part, URI_ESCAPED).to_string()).collect();
+    let uri = format!("{scheme}{}", parts.join("/"));
     if uri.is_empty() { ".".to_owned() } else { uri }
 }
 

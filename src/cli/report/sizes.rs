@@ -24,7 +24,7 @@ use crate::text::printable;
 /// A manifest can only be checked against every object at once, so this report does not stream.
 #[derive(Default)]
 pub(crate) struct SizeReport {
-    /// For each of `objects`.
+    /// The location of each of `objects`.
     pub locations: Vec<Location>,
     pub objects: Vec<ObjectSizes>,
     pub unopened: Vec<(Location, Unanalysed)>,
@@ -47,7 +47,7 @@ pub(crate) enum Order {
 }
 
 /// The copies of a symbol that have one size.
-struct Row<'a> {
+struct SymbolCopies<'a> {
     symbol: &'a Symbol,
     target: Target,
     copies: usize,
@@ -106,10 +106,10 @@ impl SizeReport {
         palette: Palette,
         order: Order,
     ) -> io::Result<()> {
-        let mut rows: BTreeMap<_, Row<'_>> = BTreeMap::new();
+        let mut rows: BTreeMap<_, SymbolCopies<'_>> = BTreeMap::new();
         let mut totals: BTreeMap<Target, (usize, u64)> = BTreeMap::new();
         for (position, (target, symbol)) in self.symbols().enumerate() {
-            let row = Row { symbol, target, copies: 0, position };
+            let row = SymbolCopies { symbol, target, copies: 0, position };
             rows.entry((&symbol.name, target, symbol.size)).or_insert(row).copies += 1;
             let (count, bytes) = totals.entry(target).or_default();
             (*count, *bytes) = (*count + 1, bytes.saturating_add(symbol.size));
@@ -223,7 +223,7 @@ impl SizeReport {
                     problem.source.as_ref(),
                 )
             });
-            // A service can show a line of the manifest, but no place in a binary.
+            // Code scanning can show a line of the manifest, but no place in a binary.
             let entry = entry.filter(|_| problem.line.is_some());
             let places = if problem.source.is_some() { [code, entry] } else { [entry, code] };
             let mut places = places.into_iter().flatten();

@@ -1,4 +1,8 @@
 //! Columns that line up.
+//!
+//! Table crates pad every cell to the widest of its column, and one demangled name can be 64 KiB
+//! long. Here names go in the last column, which is not padded. The other columns hold only ASCII,
+//! so their length is their width.
 
 use std::io::{self, Write};
 
@@ -10,7 +14,6 @@ pub(super) enum Column {
     Text(&'static str),
 }
 
-/// The last column is not padded, so it is the place for long names.
 pub(super) fn write(
     out: &mut dyn Write,
     palette: Palette,

@@ -58,7 +58,7 @@ pub(super) fn rebuild(changed: &Changed<'_>) -> Result<Buffer, Cause> {
     let contents = changed.sole_content();
     let size = narrow(contents.len(), "an AKS2 file")?.to_le_bytes();
     let counts = &changed.bytes[MAGIC.len() + size.len()..HEADER_SIZE];
-    Ok([MAGIC, &size, counts, &Method::Xz.compress(contents, Effort::Usual)?].concat().into())
+    Ok([MAGIC, &size, counts, &Method::Xz.compress(contents, Effort::Default)?].concat().into())
 }
 
 /// Packs the images without gaps, since the loader checks that their sizes add up to the whole.

@@ -5,26 +5,27 @@ use std::ops::Range;
 
 use object::read::archive::{ArchiveFile, ArchiveKind};
 
-use crate::container::buffer::{Buffer, Spool};
+use crate::container::buffer::Buffer;
 use crate::container::error::Cause;
 use crate::container::fields::{Fields, range_in};
 use crate::container::limits;
 use crate::container::part::{Changed, Part, Role};
+use crate::container::spool::Spool;
 
 pub(super) const MAGIC: &[u8] = b"!<arch>\n";
 
 const HEADER_SIZE: usize = 60;
 const SIZE_FIELD: Range<usize> = 48..58;
-const LONGEST_NAME: usize = 4096;
+const MAX_NAME_LENGTH: usize = 4096;
 
 /// A part's `record` is the offset of its header.
 pub(super) fn parts(bytes: &[u8]) -> Result<Vec<Part>, Cause> {
     let damaged = |error| Cause::damaged("archive", error);
     let mut parts = Vec::new();
     for member in ArchiveFile::parse(bytes).map_err(damaged)?.members() {
-        // Members are found by following sizes, so nothing after a bad header can be.
+        // Each header gives the position of the next, so a bad one ends the list.
         let member = member.map_err(damaged).and_then(|member| match member.name().len() {
-            0..=LONGEST_NAME => Ok(member),
+            0..=MAX_NAME_LENGTH => Ok(member),
             length => Err(Cause::damaged("archive", format!("a name has {length} bytes"))),
         });
         let member = match member {

@@ -13,7 +13,7 @@ pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 /// What HIP compilers align bundles and entries to, so that loaders can map them.
 pub(super) const ALIGNMENT: usize = 4096;
 
-const LONGEST_ID: u64 = 4096;
+const MAX_ID_LENGTH: u64 = 4096;
 
 fn fields(bytes: &[u8]) -> Fields<'_> {
     Fields::at(bytes, MAGIC.len() as u64, "the offload bundle's header")
@@ -53,7 +53,7 @@ fn read(bytes: &[u8]) -> Result<(Vec<Part>, usize), Cause> {
 fn entry(bytes: &[u8], fields: &mut Fields<'_>) -> Result<Part, Cause> {
     let record = fields.position();
     let (offset, size, id_length) = (fields.u64()?, fields.u64()?, fields.u64()?);
-    if !(1..=LONGEST_ID).contains(&id_length) {
+    if !(1..=MAX_ID_LENGTH).contains(&id_length) {
         return Err(Cause::damaged("offload bundle", format!("an ID has {id_length} bytes")));
     }
     let id = String::from_utf8_lossy(fields.bytes(id_length)?);

@@ -10,7 +10,7 @@ use crate::container::buffer::Buffer;
 use crate::container::compression::{Checksum, Compressed, Effort, Method, md5_prefix};
 use crate::container::error::Cause;
 use crate::container::fields::{Fields, narrow, range_in};
-use crate::container::limits::Allowance;
+use crate::container::limits::Budget;
 use crate::container::part::{Changed, Format, Part, Role};
 
 pub(super) const MAGIC: &[u8] = b"CCOB";
@@ -21,7 +21,7 @@ const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 
 struct Header {
     version: u16,
-    /// Of the header and the stream together.
+    /// The size of the header and the stream together.
     total_size: Option<u64>,
     compressed: Compressed,
     hash: [u8; 8],
@@ -75,7 +75,7 @@ pub(super) fn length(bytes: &[u8]) -> Result<usize, Cause> {
         }
         Some(total) => Ok(range_in(bytes, 0, total, WHAT)?.end),
         None => {
-            Allowance::for_file(bytes.len()).after_expanding(header.compressed.size)?;
+            Budget::for_file(bytes.len()).after_expanding(header.compressed.size)?;
             Ok(header.size + header.compressed.stored_length(&bytes[header.size..])?)
         }
     }
@@ -95,9 +95,9 @@ pub(super) fn parts(bytes: &[u8]) -> Result<Vec<Part>, Cause> {
 pub(super) fn rebuild(changed: &Changed<'_>) -> Result<Buffer, Cause> {
     let header = Header::parse(changed.bytes)?;
     let (method, plain) = (header.compressed.method, changed.sole_content());
-    let mut stream = method.compress(plain, Effort::Usual)?;
+    let mut stream = method.compress(plain, Effort::Default)?;
     if changed.room.is_some_and(|room| header.size + stream.len() > room) {
-        stream = method.compress(plain, Effort::Utmost)?;
+        stream = method.compress(plain, Effort::Best)?;
     }
     let total_size = header.size + stream.len();
     let mut bytes = changed.bytes[..SIZES_OFFSET].to_vec();

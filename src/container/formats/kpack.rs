@@ -10,21 +10,22 @@ use std::ops::Range;
 use rmpv::Value;
 
 use super::target_in;
-use crate::container::buffer::{Buffer, Spool};
+use crate::container::buffer::Buffer;
 use crate::container::compression::{Compressed, Effort, Method};
 use crate::container::error::Cause;
 use crate::container::fields::{Fields, narrow, range_in};
 use crate::container::layout::{Layout, Shrink};
 use crate::container::limits;
 use crate::container::part::{Changed, Part, Role, reject_overlaps};
+use crate::container::spool::Spool;
 
 const MAGIC: &[u8] = b"KPAK";
 const TABLE_OFFSET_FIELD: usize = 8;
 const HEADER_SIZE: usize = 16;
 const BLOB_ALIGNMENT: usize = 64;
 const WHAT: &str = "the kpack archive";
-const DEEPEST_VALUE: usize = 32;
-const LONGEST_NAME: usize = 4096;
+const MAX_VALUE_DEPTH: usize = 32;
+const MAX_NAME_LENGTH: usize = 4096;
 
 /// Whether the magic is followed by a small version number, and not by more text.
 pub(super) fn is_kpack(bytes: &[u8]) -> bool {
@@ -60,8 +61,8 @@ impl Archive {
         }
         let (data, mut table) = bytes.split_at(range_in(bytes, table_offset, 1, WHAT)?.start);
         limits::check_table_size(table.len() as u64)?;
-        let table =
-            rmpv::decode::read_value_with_max_depth(&mut table, DEEPEST_VALUE).map_err(damaged)?;
+        let table = rmpv::decode::read_value_with_max_depth(&mut table, MAX_VALUE_DEPTH)
+            .map_err(damaged)?;
         let (is_compressed, blobs) = match table["compression_scheme"].as_str() {
             None | Some("none") => {
                 let blobs =
@@ -93,7 +94,7 @@ pub(super) fn parts(bytes: &[u8]) -> Result<Vec<Part>, Cause> {
         for (architecture, entry) in entries(architectures)? {
             let slot = described.get_mut(number(entry, "ordinal")? as usize);
             let names = binary.as_str().zip(architecture.as_str());
-            let names = names.filter(|(binary, it)| binary.len() + it.len() <= LONGEST_NAME);
+            let names = names.filter(|(binary, it)| binary.len() + it.len() <= MAX_NAME_LENGTH);
             slot.ok_or_else(|| damaged("an ordinal is out of range"))?
                 .get_or_insert((names.ok_or_else(|| damaged("a name is unreadable"))?, entry));
         }
@@ -154,7 +155,7 @@ fn write_frames(
     let mut end = start + size_of::<u32>();
     output.write_all(&data[..end])?;
     for (_, (range, new)) in changed.slots() {
-        let compressed = new.map(|new| Method::Zstd.compress(new, Effort::Usual)).transpose()?;
+        let compressed = new.map(|new| Method::Zstd.compress(new, Effort::Default)).transpose()?;
         let frame = compressed.as_deref().unwrap_or(&data[range]);
         output.write_all(&narrow(frame.len(), "a kpack frame")?.to_le_bytes())?;
         output.write_all(frame)?;

@@ -15,10 +15,11 @@ mod zip;
 
 use wavemend_decoder::Target;
 
-use super::buffer::{Buffer, Spool};
+use super::buffer::Buffer;
 use super::error::Cause;
 use super::layout::Layout;
-use super::part::{Changed, Format, Part, Role, tell_names_apart};
+use super::part::{Changed, Format, Part, Role, make_names_unique};
+use super::spool::Spool;
 
 const BITCODE_MAGICS: [&[u8]; 2] = [b"BC\xc0\xde", b"\xde\xc0\x17\x0b"];
 const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
@@ -28,8 +29,8 @@ pub(super) enum Identity {
     Container(Format),
 }
 
-/// Tells what `bytes` are from their start. Fails if their role promises machine code that they do
-/// not hold.
+/// Identifies `bytes` by their magic. Fails if the container says that they are machine code, and
+/// they are not.
 pub(super) fn identify(bytes: &[u8], role: Role) -> Result<Identity, Cause> {
     let not_machine_code = |what| Cause::Unsupported(format!("it holds {what}, not machine code"));
     Ok(Identity::Container(match role {
@@ -48,7 +49,7 @@ pub(super) fn identify(bytes: &[u8], role: Role) -> Result<Identity, Cause> {
         _ if bytes.starts_with(zip::MAGIC) => Format::Zip,
         _ if kpack::is_kpack(bytes) => Format::Kpack,
         _ if aks2::is_aks2(bytes) => Format::Aks2,
-        _ if zip::ends_in_one(bytes) => Format::Zip,
+        _ if zip::ends_with_end_record(bytes) => Format::Zip,
         _ => Format::Opaque,
     }))
 }
@@ -70,12 +71,12 @@ pub(super) fn parts(format: Format, bytes: &[u8]) -> Result<Vec<Part>, Cause> {
             aks2::content_parts(bytes, entries, directory_size)
         }
     }?;
-    tell_names_apart(&mut parts);
+    make_names_unique(&mut parts);
     Ok(parts)
 }
 
 /// Refuses a change to a file that was only searched. It may keep a checksum or a signature.
-pub(super) fn require_known(format: Format) -> Result<(), Cause> {
+pub(super) fn require_rewritable(format: Format) -> Result<(), Cause> {
     if format == Format::Opaque { Err(unknown_format()) } else { Ok(()) }
 }
 
@@ -117,14 +118,14 @@ fn write_with_records(changed: &Changed<'_>, layout: &Layout<'_>) -> Result<Spoo
     Ok(output)
 }
 
-/// Whether a container that could not be parsed can still be told to have had no GPU code.
-pub(super) fn is_surely_without_code(format: Format, bytes: &[u8]) -> bool {
+/// Whether a container that failed to parse certainly holds no GPU code.
+pub(super) fn cannot_hold_code(format: Format, bytes: &[u8]) -> bool {
     format == Format::Host && !host::shows_signs_of_code(bytes)
 }
 
 /// The role of the entry with an ID such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`.
 ///
-/// The bytes have the last word, so that a damaged ID hides no code.
+/// The content overrides the ID, so that a damaged ID cannot hide code.
 fn role_of_entry(id: &str, content: Option<&[u8]>) -> Role {
     let is_amd = ["amdgcn", "amdhsa", "amdgpu", "gfx"].iter().any(|word| id.contains(word));
     match content {

@@ -18,7 +18,7 @@ const ALIGNMENT: usize = 8;
 const SIZE_OFFSET: usize = 8;
 const HEADER_SIZE: u64 = 32;
 const MAX_STRINGS: u64 = 256;
-const LONGEST_STRING: usize = 256;
+const MAX_STRING_LENGTH: usize = 256;
 
 struct Header {
     version: u32,
@@ -101,7 +101,7 @@ fn entry_id(
 
 fn string_at(bytes: &[u8], offset: u64) -> &[u8] {
     let rest = &bytes[offset.min(bytes.len() as u64) as usize..];
-    rest[..rest.len().min(LONGEST_STRING)].split(|&byte| byte == 0).next().unwrap_or_default()
+    rest[..rest.len().min(MAX_STRING_LENGTH)].split(|&byte| byte == 0).next().unwrap_or_default()
 }
 
 /// Never shrinks, and grows by whole words, since LLVM expects each binary right after the one

@@ -7,12 +7,13 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 
 use super::{bundle, compressed_bundle, elf, offload_binary};
-use crate::container::buffer::{Buffer, Spool};
+use crate::container::buffer::Buffer;
 use crate::container::error::Cause;
 use crate::container::fields::leading_zeros;
 use crate::container::layout::Shrink;
 use crate::container::limits;
 use crate::container::part::{Changed, Format, Part, Role};
+use crate::container::spool::Spool;
 
 /// Something that is recognised by its first bytes.
 struct Signature {
@@ -54,7 +55,7 @@ static FINDERS: LazyLock<[Finder<'static>; 4]> =
     LazyLock::new(|| SIGNATURES.each_ref().map(|signature| Finder::new(signature.magic)));
 
 /// Each magic is looked for in one window after another, so that the bytes are fetched from memory
-/// once. Windows start small and double, so that a find costs no more than the distance to it.
+/// once. Windows start small and double, so that a near match is cheap to find.
 const WINDOWS: Range<usize> = 256..1 << 17;
 
 pub(super) fn starts_sequence(bytes: &[u8]) -> bool {
@@ -116,7 +117,7 @@ pub(super) fn rebuild_pinned(changed: &Changed<'_>) -> Result<Buffer, Cause> {
     Ok(output.finish()?)
 }
 
-/// The finds in one file so far.
+/// The parts found in one file so far.
 pub(super) struct Search<'a> {
     bytes: &'a [u8],
     pub(super) parts: Vec<Part>,
@@ -165,13 +166,13 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// Adds a find under the next number. A name that it already has becomes its entry ID.
+    /// Adds a part under the next number. A name that it already has becomes its entry ID.
     pub(super) fn add(&mut self, mut part: Part) -> Result<(), Cause> {
         self.damaged += usize::from(part.range.is_err());
-        if self.damaged > limits::DAMAGED_FINDS {
+        if self.damaged > limits::MAX_DAMAGED_MATCHES {
             return Err(Cause::PastLimit(format!(
                 "more than {} damaged members",
-                limits::DAMAGED_FINDS
+                limits::MAX_DAMAGED_MATCHES
             )));
         }
         let number = limits::check_member_count(self.parts.len() as u64 + 1)? - 1;

@@ -1,5 +1,5 @@
-//! Recognises compressed data among a program's own. It can hold bytes as they are, so a search may
-//! find code in it.
+//! Recognises compressed streams in a program's data. A stream can store blocks uncompressed, so
+//! the search may find code inside one, and changing that code would break the stream.
 
 use std::io::{self, Read};
 

@@ -5,12 +5,13 @@ use std::io::{Cursor, Write};
 use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::container::buffer::{Buffer, Spool};
+use crate::container::buffer::Buffer;
 use crate::container::compression::{Checksum, Compressed, Method};
 use crate::container::error::Cause;
 use crate::container::fields::range_in;
 use crate::container::limits;
 use crate::container::part::{Changed, Format, Part, Role, reject_overlaps};
+use crate::container::spool::Spool;
 
 pub(super) const MAGIC: &[u8] = b"PK\x03\x04";
 const ENTRY_MAGIC: &[u8] = b"PK\x01\x02";
@@ -49,8 +50,8 @@ fn count_entries(directory: &[u8]) -> usize {
     entries.take_while(|entry| entry.starts_with(ENTRY_MAGIC)).count()
 }
 
-/// Whether a zip file follows something else, as it does in a Python zip application.
-pub(super) fn ends_in_one(bytes: &[u8]) -> bool {
+/// Whether `bytes` end as a zip file does. Other data may come first, as in a Python zip application.
+pub(super) fn ends_with_end_record(bytes: &[u8]) -> bool {
     let tail = &bytes[bytes.len().saturating_sub(END_SIZE + usize::from(u16::MAX))..];
     let ends_the_file = |start: usize| {
         length_at(tail, start + 20).is_some_and(|comment| start + END_SIZE + comment == tail.len())
@@ -131,7 +132,7 @@ pub(super) fn rebuild(changed: &Changed<'_>) -> Result<Buffer, Cause> {
     if !changed.bytes.starts_with(MAGIC) {
         return Err(Cause::refused("the zip file follows other data; unpack it first"));
     }
-    if !ends_in_one(changed.bytes) {
+    if !ends_with_end_record(changed.bytes) {
         return Err(Cause::refused("unknown data follows the zip file, and may be a signature"));
     }
     let mut archive = open(changed.bytes)?;

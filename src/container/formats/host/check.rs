@@ -8,7 +8,7 @@ use goblin::elf::{Elf, SectionHeader, header, program_header};
 
 use crate::container::formats::search;
 
-/// Whether `new` is the program `old`, but for the content and place of the section at `changed`.
+/// Checks that `new` equals `old`, except for the content and place of the section at `changed`.
 pub(super) fn same_program(old: &[u8], new: &[u8], changed: usize) -> Result<(), String> {
     let (old, new) = (View::parse(old)?, View::parse(new)?);
     if old.elf.section_headers.len() != new.elf.section_headers.len() {

@@ -19,7 +19,7 @@ pub(super) type Segment = ProgramHeader64<LE>;
 const RECORDS: &[u8] = b".hipFatBinSegment";
 const RECORD_SIZE: usize = 24;
 /// Longer names are cut, which bounds the work that many sections of one name can cause.
-const LONGEST_NAME: usize = 256;
+const MAX_NAME_LENGTH: usize = 256;
 
 /// A file whose sections and segments all lie within its bytes.
 pub(super) struct HostFile<'a> {
@@ -60,7 +60,7 @@ impl<'a> HostFile<'a> {
 
     fn name(&self, section: &Section) -> &'a [u8] {
         let rest = self.names.get(section.sh_name(LE) as usize..).unwrap_or_default();
-        rest[..rest.len().min(LONGEST_NAME)].split(|&byte| byte == 0).next().unwrap_or_default()
+        rest[..rest.len().min(MAX_NAME_LENGTH)].split(|&byte| byte == 0).next().unwrap_or_default()
     }
 
     pub(super) fn is_relocatable(&self) -> bool {

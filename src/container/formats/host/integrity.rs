@@ -1,4 +1,4 @@
-//! Refuses a change to a host file that something in the file might vouch for.
+//! Refuses a change to a host file that may be covered by a signature or checksum in the file.
 
 use std::ops::Range;
 

@@ -14,16 +14,17 @@ use object::pod::bytes_of_slice;
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 
 use super::file::{HostFile, Patch, Section, Segment, is_loaded, patch, stored_range};
-use crate::container::buffer::{Buffer, Spool};
+use crate::container::buffer::Buffer;
 use crate::container::error::Cause;
 use crate::container::layout::{Layout, write_zeros};
+use crate::container::spool::Spool;
 
 const PAGE: usize = 4096;
 /// No loader takes larger values, and refusing them keeps all sums here from overflowing.
-const LARGEST_ALIGNMENT: u64 = 1 << 30;
-const LARGEST_ADDRESS: u64 = 1 << 60;
+const MAX_ALIGNMENT: u64 = 1 << 30;
+const MAX_ADDRESS: u64 = 1 << 60;
 
-/// A stretch of the new file.
+/// A range of bytes in the new file.
 enum Piece {
     Old(Range<usize>),
     Zeros(usize),
@@ -259,9 +260,7 @@ impl Placement {
 
 fn check_headers(file: &HostFile<'_>) -> Result<(), Cause> {
     let is_sane = |address: u64, size: u64, alignment: u64| {
-        address.max(size) < LARGEST_ADDRESS
-            && alignment <= LARGEST_ALIGNMENT
-            && alignment.count_ones() <= 1
+        address.max(size) < MAX_ADDRESS && alignment <= MAX_ALIGNMENT && alignment.count_ones() <= 1
     };
     let is_stored =
         |it: &Segment| it.p_offset(LE).saturating_add(it.p_filesz(LE)) <= file.bytes.len() as u64;

@@ -95,7 +95,7 @@ impl<'a> Update<'a> {
             .collect()
     }
 
-    /// What the addresses in a section count from, before and after.
+    /// The base of a section's addresses, before and after the change.
     fn bases(&self, index: usize) -> (u64, u64) {
         match (self.file.sections.get(index), self.new_sections.get(index)) {
             (Some(old), Some(new)) if !self.file.is_relocatable() => {
@@ -293,7 +293,7 @@ impl<'a> Update<'a> {
     }
 
     /// Host code may compute the address of a part that no record describes, so such a part has to
-    /// stay as it lies.
+    /// keep its offset and size.
     fn require_described(
         &self,
         targets: &HashSet<usize>,
