@@ -58,10 +58,10 @@ impl Versioned {
 /// Parses TOML. A newer `schema` is refused as such, before its new keys can look like mistakes.
 pub(crate) fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, FormatError> {
     let located = |error: toml::de::Error| match error.span() {
-        Some(span) => FormatError::at(text, span.start, error.message()),
+        Some(span) => FormatError::at(text, span.start, without_rust_types(error.message())),
         None => FormatError::new(error.message()),
     };
-    let table = toml::de::DeTable::parse(text).map_err(located)?;
+    let table = toml::de::DeTable::parse(text).map_err(|it| with_space_hint(located(it), text))?;
     if let Some(schema) = table.get_ref().get("schema") {
         let schema = u32::deserialize(toml::de::ValueDeserializer::from(schema.clone()));
         Versioned { schema: Some(schema.map_err(located)?) }.check()?;
@@ -72,7 +72,8 @@ pub(crate) fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, FormatErro
 /// Parses JSON. Like [`from_toml`], it checks `schema` first.
 pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, FormatError> {
     let located = |error: serde_json::Error| {
-        let (message, line, column) = (error.to_string(), error.line(), error.column());
+        let message = without_rust_types(&error.to_string());
+        let (line, column) = (error.line(), error.column());
         match message.strip_suffix(&format!(" at line {line} column {column}")) {
             Some(cause) => FormatError::on_line(line, format!("{cause} (column {column})")),
             None => FormatError::new(message),
@@ -80,6 +81,22 @@ pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, FormatErro
     };
     serde_json::from_str::<Versioned>(text).map_err(located)?.check()?;
     serde_json::from_str(text).map_err(located)
+}
+
+/// serde names the Rust type that it wanted, which means nothing to the author of the file.
+fn without_rust_types(message: &str) -> String {
+    ["expected u32", "expected u64", "expected usize"]
+        .iter()
+        .fold(message.to_owned(), |message, it| message.replace(it, "expected a whole number"))
+}
+
+/// Text copied from a web page may hold no-break spaces. TOML forbids them, and they cannot be seen.
+fn with_space_hint(mut error: FormatError, text: &str) -> FormatError {
+    let line = error.line.and_then(|line| text.lines().nth(line - 1)).unwrap_or_default();
+    if let Some(space) = line.chars().find(|it| it.is_whitespace() && !it.is_ascii()) {
+        _ = write!(error.message, "; replace the U+{:04X} on this line with a space", space as u32);
+    }
+    error
 }
 
 /// Serialises a target as its ID.
@@ -119,6 +136,15 @@ mod tests {
         assert_eq!(error.to_string(), "line 3: unknown field `nmae`, expected `name`");
         let error = from_json::<Named>("{\n\"nmae\": 1}").unwrap_err();
         assert_eq!(error.to_string(), "line 2: unknown field `nmae`, expected `name` (column 6)");
+    }
+
+    #[test]
+    fn errors_name_the_cause_in_the_users_terms() {
+        let message = |text| from_toml::<Named>(text).unwrap_err().message;
+        assert_eq!(message("schema = '1'"), "invalid type: string \"1\", expected a whole number");
+        assert!(
+            message("name =\u{a0}'a'").ends_with("replace the U+00A0 on this line with a space")
+        );
     }
 
     #[test]

@@ -50,7 +50,7 @@ fn count_entries(directory: &[u8]) -> usize {
     entries.take_while(|entry| entry.starts_with(ENTRY_MAGIC)).count()
 }
 
-/// Whether `bytes` end as a zip file does. Other data may come first, as in a Python zip application.
+/// Whether `bytes` end as a zip file does. Other data may come first, as in a `.pyz` file.
 pub(super) fn ends_with_end_record(bytes: &[u8]) -> bool {
     let tail = &bytes[bytes.len().saturating_sub(END_SIZE + usize::from(u16::MAX))..];
     let ends_the_file = |start: usize| {
