@@ -78,6 +78,18 @@ pub enum Operand {
     Other,
 }
 
+impl From<Registers> for Operand {
+    fn from(registers: Registers) -> Operand {
+        Operand::Registers(registers)
+    }
+}
+
+impl From<i64> for Operand {
+    fn from(value: i64) -> Operand {
+        Operand::Constant(value)
+    }
+}
+
 /// A raw field of the encoding.
 #[derive(Copy, Clone, PartialEq, Eq, Hash, Debug)]
 #[non_exhaustive]

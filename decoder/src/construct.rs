@@ -77,11 +77,13 @@ impl Instruction {
     }
 
     fn with_constant_code(&self, code: u16) -> Option<Instruction> {
-        (self.class().contains(Class::SALU) && self.literal().is_none()).then_some(())?;
+        if !self.class().contains(Class::SALU) || self.literal().is_some() {
+            return None;
+        }
         let place =
             self.form().places().find(|it| matches!(self.content(it), Content::Constant(_)))?;
         let mut words = self.words;
         words.set(place.field, code.into());
-        self.isa.decode_words(words)
+        self.with_words(words)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Family, Processor};
+use crate::{Family, Processor, Property};
 
 /// A count of unfinished operations that an instruction can wait on.
 #[derive(Copy, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
@@ -57,7 +57,7 @@ impl Counter {
 
     /// What the processor's assembly language calls it.
     pub fn name(self, processor: Processor) -> &'static str {
-        let split = processor.family() >= Family::Gfx120;
+        let split = processor.has(Property::ExtendedWaitCounts);
         match self {
             Counter::Vm if split => "loadcnt",
             Counter::Vm => "vmcnt",

@@ -4,7 +4,10 @@ use std::fmt;
 
 use crate::place::Content;
 use crate::table::{Extent, Place};
-use crate::{Access, Class, Counter, Counters, Family, Field, Half, Instruction, Registers, Role};
+use crate::{
+    Access, Class, Counter, Counters, Field, Half, Instruction, Processor, Property, Registers,
+    Role,
+};
 
 /// An image instruction may have 13 addresses, data that it reads and writes, two descriptors and EXEC.
 /// One more is room for `Effects::add`.
@@ -29,7 +32,7 @@ pub struct Effects {
     accesses: [Access; MAX_ACCESSES],
     count: u8,
     passes: u8,
-    family: Family,
+    processor: Processor,
     raises: Option<Counter>,
 }
 
@@ -49,7 +52,7 @@ impl Default for Access {
 }
 
 impl Instruction {
-    /// Works out its effects.
+    /// Works out its effects. VGPRs are those of its [banks](Self::vgpr_banks).
     #[inline(always)]
     pub fn effects(&self) -> Effects {
         let traits = self.row.traits();
@@ -58,7 +61,7 @@ impl Instruction {
             accesses: [UNUSED; MAX_ACCESSES],
             count: 0,
             passes: traits.passes,
-            family: self.isa.family,
+            processor: self.isa.processor(),
             raises: traits.raises,
         };
         for place in self.form().places() {
@@ -67,6 +70,9 @@ impl Instruction {
             } else if let Content::Registers(registers, half) = self.plain_content(place) {
                 effects.add(place, registers, half);
             }
+        }
+        if self.vgpr_banks != 0 {
+            effects.move_to_banks(self.vgpr_banks);
         }
         effects
     }
@@ -107,7 +113,7 @@ impl Effects {
         if let Extent::ImageAddress(address) = place.extent {
             for (part, registers) in instruction.image_address(place, address).enumerate() {
                 self.add(place, registers, Half::Whole);
-                if address.returns_ray && matches!(part, 2 | 3) {
+                if address.overwrites(part) {
                     self.push(access(registers, Role::CarryOut, true, Half::Whole));
                 }
             }
@@ -170,7 +176,7 @@ impl Effects {
 
     fn memory_counters(&self) -> Counters {
         let is = |class| self.class.intersects(class);
-        let is_split = self.family >= Family::Gfx120;
+        let is_split = self.processor.has(Property::ExtendedWaitCounts);
         let counters: &[Counter] = if is(Class::TENSOR) {
             &[Counter::Tensor]
         } else if is(Class::ASYNC) {
@@ -187,7 +193,10 @@ impl Effects {
             &[Counter::Exp]
         } else if is(Class::FLAT) {
             &[self.vector_memory_counter(), Counter::Lgkm]
-        } else if is(Class::VMEM) && is(Class::STORE) && self.family == Family::Gfx6 {
+        } else if is(Class::VMEM)
+            && is(Class::STORE)
+            && self.processor.has(Property::StoresRaiseExpcnt)
+        {
             &[Counter::Vm, Counter::Exp]
         } else if is(Class::VMEM) {
             &[self.vector_memory_counter()]
@@ -199,12 +208,18 @@ impl Effects {
 
     fn vector_memory_counter(&self) -> Counter {
         let is = |class| self.class.intersects(class);
-        match self.family {
-            family if family < Family::Gfx101 => Counter::Vm,
-            _ if is(Class::STORE | Class::WRITEBACK) && !is(Class::LOAD) => Counter::Store,
-            Family::Gfx120 if is(Class::SAMPLER) => Counter::Sample,
-            Family::Gfx120 if is(Class::BVH) => Counter::Bvh,
-            _ => Counter::Vm,
+        let is_split = self.processor.has(Property::ExtendedWaitCounts);
+        if is(Class::STORE | Class::WRITEBACK)
+            && !is(Class::LOAD)
+            && self.processor.has(Property::StoreCounter)
+        {
+            Counter::Store
+        } else if is_split && is(Class::SAMPLER) {
+            Counter::Sample
+        } else if is_split && is(Class::BVH) {
+            Counter::Bvh
+        } else {
+            Counter::Vm
         }
     }
 
@@ -215,12 +230,17 @@ impl Effects {
     }
 
     /// The effects under `s_set_vgpr_msb msb`, which supplies bits 9:8 of VGPR numbers on gfx12.5.
+    /// These banks replace the instruction's own.
     #[must_use]
     pub fn with_vgpr_banks(mut self, msb: u8) -> Effects {
+        self.move_to_banks(msb);
+        self
+    }
+
+    fn move_to_banks(&mut self, msb: u8) {
         for access in &mut self.accesses[..self.count.into()] {
             access.registers = access.registers.in_bank(access.bank, msb);
         }
-        self
     }
 }
 

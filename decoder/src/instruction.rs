@@ -1,11 +1,15 @@
 //! A decoded instruction.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use crate::table::{Form, Item, Row, Words};
 use crate::{Class, Field, Isa, Operand, Operation, Role};
 
 /// A decoded instruction: its original words, and where to find what they mean.
+///
+/// Two instructions are equal if they have the same words and [`Isa`], whatever their
+/// [VGPR banks](Self::with_vgpr_banks).
 ///
 /// ```
 /// use wavemend_decoder::{Isa, Operand, Operation, Role, WaveSize};
@@ -17,14 +21,15 @@ use crate::{Class, Field, Isa, Operand, Operation, Role};
 /// assert_eq!(add.with_literal(0x2000).unwrap().to_string(), "s_add_u32 s4, s4, 0x2000");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Copy, Clone, PartialEq, Eq, Hash)]
+#[derive(Copy, Clone, Eq)]
 pub struct Instruction {
     pub(crate) words: Words,
     pub(crate) row: Row,
     pub(crate) isa: Isa,
     /// In words, the literal included.
     pub(crate) length: u8,
-    pub(crate) literal_words: u8,
+    /// The operand of the `s_set_vgpr_msb` in force.
+    pub(crate) vgpr_banks: u8,
 }
 
 const _: () = assert!(size_of::<Instruction>() == 28);
@@ -34,6 +39,43 @@ impl Instruction {
     #[inline]
     pub fn isa(&self) -> Isa {
         self.isa
+    }
+
+    /// The operand of the `s_set_vgpr_msb` that it runs under. Decoding and assembling give 0.
+    #[inline]
+    pub fn vgpr_banks(&self) -> u8 {
+        self.vgpr_banks
+    }
+
+    /// The same instruction under `s_set_vgpr_msb msb`, which supplies bits 9:8 of VGPR numbers on
+    /// gfx12.5. Its [`effects`](Self::effects) and operands then name the registers that the hardware
+    /// uses. Its words and its text stay as they are.
+    ///
+    /// ```
+    /// use wavemend_decoder::{Isa, Registers, Role, WaveSize};
+    ///
+    /// let isa = Isa::new("gfx1250".parse()?, WaveSize::Wave32);
+    /// let copy = isa.assemble("v_mov_b32 v1, v2")?.with_vgpr_banks(0x40);
+    /// assert_eq!(copy.operand(Role::Dst), Some(Registers::vector(257, 1).into()));
+    /// assert_eq!(copy.to_string(), "v_mov_b32_e32 v1, v2");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline]
+    #[must_use]
+    pub fn with_vgpr_banks(&self, msb: u8) -> Instruction {
+        Instruction { vgpr_banks: msb, ..*self }
+    }
+
+    /// Decodes other words for the same instruction set and VGPR banks.
+    pub(crate) fn with_words(&self, words: Words) -> Option<Instruction> {
+        Some(self.isa.decode_words(words)?.with_vgpr_banks(self.vgpr_banks))
+    }
+
+    /// The length of its literal in words: 0, 1 or 2.
+    #[inline]
+    pub(crate) fn literal_words(&self) -> u8 {
+        let form = self.form();
+        self.length - form.words - form.address_words(self.words.0[0])
     }
 
     /// Its length in bytes.
@@ -70,7 +112,7 @@ impl Instruction {
     pub fn class(&self) -> Class {
         let form = self.form();
         let mut class = self.row.traits().class;
-        class.set(Class::NSA, self.length > form.words + self.literal_words);
+        class.set(Class::NSA, form.address_words(self.words.0[0]) != 0);
         if self.words.pair(0) & form.partial_mask != form.whole_value {
             class |= Class::PARTIAL_DST;
         }
@@ -87,7 +129,7 @@ impl Instruction {
     ///
     /// The immediate of a SOPK instruction is [`Role::Src0`] and a register that it reads is [`Role::Src2`],
     /// except that `s_cmpk_*` compares its register, `Src0`, with its immediate, `Src1`.
-    /// A 32-bit constant is sign-extended. VGPRs are numbered as if `s_set_vgpr_msb` had not run.
+    /// A 32-bit constant is sign-extended. VGPRs are those of its [banks](Self::vgpr_banks).
     pub fn operand(&self, role: Role) -> Option<Operand> {
         let mut places = self.form().places();
         if let Some(place) =
@@ -138,7 +180,7 @@ impl Instruction {
     /// The literal that follows the instruction, as it is stored.
     #[inline]
     pub fn literal(&self) -> Option<u64> {
-        match self.words()[usize::from(self.length - self.literal_words)..] {
+        match self.words()[usize::from(self.length - self.literal_words())..] {
             [low] => Some(low.into()),
             [low, high] => Some(u64::from(high) << 32 | u64::from(low)),
             _ => None,
@@ -149,7 +191,7 @@ impl Instruction {
     pub fn with_literal(&self, value: u64) -> Option<Instruction> {
         let mut changed = *self;
         match &mut changed.words.0
-            [usize::from(self.length - self.literal_words)..self.length.into()]
+            [usize::from(self.length - self.literal_words())..self.length.into()]
         {
             [low] => *low = value.try_into().ok()?,
             [low, high] => (*low, *high) = (value as u32, (value >> 32) as u32),
@@ -183,7 +225,7 @@ impl Instruction {
             let fits = bytes % i32::from(value.unit) == 0 && value.range().contains(&steps.into());
             let mut words = self.words;
             value.bits.set(&mut words, steps as u32);
-            self.isa.decode_words(words).filter(|changed| {
+            self.with_words(words).filter(|changed| {
                 fits && changed.length == self.length && changed.memory_offset() == Some(bytes)
             })
         };
@@ -211,6 +253,19 @@ impl Instruction {
             }
             _ => 1,
         }
+    }
+}
+
+impl PartialEq for Instruction {
+    #[inline]
+    fn eq(&self, other: &Instruction) -> bool {
+        self.words == other.words && self.isa == other.isa
+    }
+}
+
+impl Hash for Instruction {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.words, self.isa).hash(state);
     }
 }
 

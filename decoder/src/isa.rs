@@ -2,7 +2,7 @@
 
 use crate::codes::{DEMANDS, NEEDS_LITERAL, NEEDS_LITERAL64};
 use crate::table::{Row, Words};
-use crate::{Family, Instruction, Processor, Shape, WaveSize};
+use crate::{Family, Instruction, Processor, Property, Shape, WaveSize};
 
 /// The first four words, by pairs, with zeros for those that are missing.
 #[inline(always)]
@@ -48,7 +48,7 @@ impl Isa {
     /// Processors before gfx10 have wave64 alone, whatever `wave_size` says.
     pub fn new(processor: Processor, wave_size: WaveSize) -> Isa {
         let family = processor.family();
-        let wave_size = if family < Family::Gfx101 { WaveSize::Wave64 } else { wave_size };
+        let wave_size = if processor.has(Property::Wave32) { wave_size } else { WaveSize::Wave64 };
         Isa { processor, wave_size, family, index_in_family: processor.index_in_family() }
     }
 
@@ -79,25 +79,25 @@ impl Isa {
         };
         let (mut rows, usual_length) = Row::candidates(self.family, first as u32);
         // The usual length is known long before the row is, so the next instruction need not wait.
-        let (row, length, literal_words) = match rows.find(|row| row.matches(first)) {
+        let (row, length) = match rows.find(|row| row.matches(first)) {
             Some(row) if row.is_usual() && self.has(row) && self.demands(row, first) == 0 => {
-                (row, usual_length, 0)
+                (row, usual_length)
             }
             _ => self.search(bytes).ok_or(DecodeError::Unknown)?,
         };
         if usize::from(length) * 4 > bytes.len() {
             return Err(DecodeError::Truncated);
         }
-        Ok(Shape { row, isa: self, length, literal_words, low_half: first as u16 })
+        Ok(Shape { row, isa: self, length, low_half: first as u16 })
     }
 
     pub(crate) fn decode_words(self, words: Words) -> Option<Instruction> {
         self.decode(words.0.map(u32::to_le_bytes).as_flattened()).ok()
     }
 
-    /// The row of any instruction, with its length and its literal's in words.
+    /// The row of any instruction, with its length in words.
     #[inline(never)]
-    fn search(self, bytes: &[u8]) -> Option<(Row, u8, u8)> {
+    fn search(self, bytes: &[u8]) -> Option<(Row, u8)> {
         let [first, next] = first_words(bytes);
         let (rows, _) = Row::candidates(self.family, first as u32);
         rows.filter(|&row| row.matches(first) && self.has(row) && row.form().matches(next))
@@ -109,9 +109,7 @@ impl Isa {
                     NEEDS_LITERAL64 if form.takes_literal && form.literal_words != 1 => 2,
                     _ => return None,
                 };
-                let extra_words =
-                    (first as u32 >> form.extra_words.low & form.extra_words.all_ones()) as u8;
-                Some((row, form.words + extra_words + literal_words, literal_words))
+                Some((row, form.words + form.address_words(first as u32) + literal_words))
             })
     }
 

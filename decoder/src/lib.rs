@@ -4,6 +4,9 @@
 //! Its text is LLVM's, and its [`Effects`] list every register that it reads and writes. The tables are static
 //! data: nothing is set up at run time, and decoding never allocates.
 //!
+//! [`Instruction::operands`] lists the explicit operands, [`Instruction::with_operand`] changes one, and
+//! [`Isa::builder`] makes an instruction from values. [`Processor::has`] says what the hardware has.
+//!
 //! ```
 //! use wavemend_decoder::{Counter, Isa, Registers, WaveSize};
 //!
@@ -33,6 +36,7 @@ mod effects;
 mod image;
 mod instruction;
 mod isa;
+mod operands;
 mod place;
 mod print;
 mod property;
@@ -44,12 +48,13 @@ mod target;
 mod waits;
 
 pub use access::{Access, Field, Half, Operand, Role};
-pub use assemble::AssembleError;
+pub use assemble::{AssembleError, BuildError, InstructionBuilder};
 pub use class::{Class, Operation};
 pub use counter::{Counter, Counters, Wait};
 pub use effects::Effects;
 pub use instruction::Instruction;
 pub use isa::{DecodeError, Isa};
+pub use operands::ExplicitOperand;
 pub use property::Property;
 pub use registers::Registers;
 pub use shape::Shape;

@@ -2,7 +2,7 @@
 
 use crate::codes::{self, LITERAL, LITERAL64, NULL, V0, ZERO};
 use crate::table::{Constants, Extent, Place};
-use crate::{Family, Half, Instruction, Operand, Registers};
+use crate::{Half, Instruction, Operand, Property, Registers};
 
 /// What an operand names.
 #[derive(Copy, Clone)]
@@ -45,7 +45,9 @@ impl Instruction {
                 let first = code & !(scalar_alignment(count) - 1);
                 Registers::new(first, count.min(ZERO - first))
             }
-            LITERAL64 if self.isa.family >= Family::Gfx125 => return Content::Constant(code),
+            LITERAL64 if self.isa.processor().has(Property::Literal64) => {
+                return Content::Constant(code);
+            }
             // A 64-bit read of the scratch base takes in its high half.
             230 => Registers::new(code, count.min(2)),
             231..=239 | 251..=254 => Registers::new(code, 1),
@@ -106,7 +108,9 @@ impl Instruction {
     pub(crate) fn value_of(&self, place: &Place) -> Operand {
         let constants = place.constants.unwrap_or(Constants::B32);
         match self.content(place) {
-            Content::Registers(registers, _) => Operand::Registers(registers),
+            Content::Registers(registers, _) => {
+                registers.in_bank(place.bank, self.vgpr_banks).into()
+            }
             Content::Constant(LITERAL | LITERAL64) => {
                 Operand::Constant(self.extended_literal(constants, place.is_signed))
             }
@@ -120,7 +124,7 @@ impl Instruction {
     pub(crate) fn extended_literal(&self, constants: Constants, is_signed: bool) -> i64 {
         let literal = self.literal().unwrap_or(0) as i64;
         match constants {
-            _ if self.literal_words == 2 && constants.is_64_bit() => literal,
+            _ if self.literal_words() == 2 && constants.is_64_bit() => literal,
             Constants::F64 => literal << 32,
             Constants::I64 if !is_signed => literal,
             _ => (literal as i32).into(),

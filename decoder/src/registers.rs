@@ -107,7 +107,8 @@ impl Registers {
     #[inline]
     pub(crate) fn in_bank(self, field: u8, msb: u8) -> Registers {
         let bank = u16::from(msb) >> (2 * field) & 3;
-        if bank == 0 || !self.overlaps(Registers::VGPRS) {
+        let is_in_first_bank = self.first < Registers::VGPRS.first + 256;
+        if bank == 0 && is_in_first_bank || !self.overlaps(Registers::VGPRS) {
             return self;
         }
         let first = Registers::VGPRS.first + 256 * bank + self.first % 256;

@@ -24,7 +24,6 @@ pub struct Shape {
     pub(crate) isa: Isa,
     /// In words, the literal included.
     pub(crate) length: u8,
-    pub(crate) literal_words: u8,
     /// Where SOPP and SOPK have their immediate.
     pub(crate) low_half: u16,
 }
@@ -71,8 +70,8 @@ impl Shape {
     /// The whole instruction. `bytes` must start with those that the shape was read from.
     #[inline(always)]
     pub fn instruction(self, bytes: &[u8]) -> Instruction {
-        let Shape { row, isa, length, literal_words, .. } = self;
-        Instruction { words: Words::read(bytes, length), row, isa, length, literal_words }
+        let Shape { row, isa, length, .. } = self;
+        Instruction { words: Words::read(bytes, length), row, isa, length, vgpr_banks: 0 }
     }
 }
 
@@ -80,8 +79,8 @@ impl Instruction {
     /// Its opcode and length.
     #[inline]
     pub fn shape(&self) -> Shape {
-        let Instruction { row, isa, length, literal_words, words } = *self;
-        Shape { row, isa, length, literal_words, low_half: words.0[0] as u16 }
+        let Instruction { row, isa, length, words, .. } = *self;
+        Shape { row, isa, length, low_half: words.0[0] as u16 }
     }
 }
 

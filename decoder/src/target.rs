@@ -41,7 +41,8 @@ pub enum Family {
 }
 
 impl Family {
-    pub(crate) const LATEST: Family = Family::Gfx125;
+    /// The newest family that this version knows.
+    pub const LATEST: Family = Family::Gfx125;
     pub(crate) const COUNT: usize = Family::LATEST as usize + 1;
 }
 

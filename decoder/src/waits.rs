@@ -1,7 +1,7 @@
 //! Reads and writes the limits in wait instructions.
 
 use crate::table::Bits;
-use crate::{Class, Counter, Family, Instruction, Isa, Operand, Role, Wait};
+use crate::{Class, Counter, Instruction, Isa, Operand, Property, Role, Wait};
 
 /// The wait instructions that code should use, those with the most counters first.
 const BEFORE_GFX12: &[&str] = &["s_waitcnt", "s_waitcnt_vscnt", "s_waitcnt_depctr"];
@@ -57,7 +57,8 @@ impl Instruction {
             return Wait::NONE;
         }
         // From gfx12 its fields are still written, but it waits for idle whatever they hold.
-        if self.isa.family >= Family::Gfx120 && self.mnemonic() == "s_waitcnt" {
+        if self.isa.processor().has(Property::ExtendedWaitCounts) && self.mnemonic() == "s_waitcnt"
+        {
             return self.isa.compose("s_wait_idle", &[]).map_or(Wait::NONE, |idle| idle.limits());
         }
         self.wait_fields().fold(Wait::NONE, |wait, (counter, bits, no_limit)| {
@@ -101,7 +102,7 @@ impl Isa {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn waits(self, wait: Wait) -> impl Iterator<Item = Instruction> {
-        let is_split = self.family >= Family::Gfx120;
+        let is_split = self.processor().has(Property::ExtendedWaitCounts);
         let mut rest = self.binding(wait);
         if is_split { FROM_GFX12 } else { BEFORE_GFX12 }.iter().filter_map(move |mnemonic| {
             (!rest.is_empty()).then_some(())?;

@@ -116,7 +116,7 @@ pub(crate) fn resolve(function: &mut Function) {
 }
 
 fn depends_on_unknown_banks(inst: &Inst) -> bool {
-    let effects = inst.instruction.effects();
+    let effects = inst.instruction.with_vgpr_banks(0).effects();
     let moved = effects.with_vgpr_banks(inst.mode.unknown_banks);
     effects.accesses() != moved.accesses()
 }

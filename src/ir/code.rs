@@ -142,7 +142,8 @@ impl Code {
 
     /// `instruction` at the address and in the mode of `model`.
     pub(crate) fn inst_like(&mut self, model: &Inst, instruction: Instruction) -> Inst {
-        let effects = instruction.effects().with_vgpr_banks(model.mode.vgpr_banks);
+        let instruction = instruction.with_vgpr_banks(model.mode.vgpr_banks);
+        let effects = instruction.effects();
         let mut inst = Inst::new(instruction, &effects, model.address, &mut self.accesses);
         inst.mode = model.mode;
         self.classes |= inst.class;

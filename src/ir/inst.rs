@@ -13,7 +13,7 @@ use super::{Mode, RegFilter, RegGroups};
 /// registers that it uses.
 #[derive(Clone, Copy)]
 pub struct Inst {
-    /// Its encoding, text and operands.
+    /// Its encoding, text and operands, under the VGPR banks in force.
     pub instruction: Instruction,
     /// Its address.
     pub address: u64,

@@ -2,9 +2,9 @@
 
 use super::cursor::{Number, Parsed};
 use super::draft::Draft;
-use crate::Family;
 use crate::codes::{FIRST_FLOAT, FLOATS, INVERSE_TWO_PI, LITERAL, LITERAL64};
 use crate::table::Constants;
+use crate::{Family, Property};
 
 /// What the text asks for.
 #[derive(Copy, Clone, PartialEq)]
@@ -80,7 +80,7 @@ impl Draft<'_> {
         wrapper: Wrapper,
         start: usize,
     ) -> Parsed<u8> {
-        let has_long = self.isa.family >= Family::Gfx125
+        let has_long = self.isa.processor().has(Property::Literal64)
             && (self.row.form().words == 1 || wrapper == Wrapper::Lit64);
         let short = short_literal(number, constants).map(|literal| (u64::from(literal), 1));
         let long = match number {

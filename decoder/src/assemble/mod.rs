@@ -1,5 +1,6 @@
 //! Assembles text in LLVM's syntax, by trying each row that the mnemonic could mean.
 
+mod builder;
 mod constant;
 mod cursor;
 mod draft;
@@ -9,6 +10,7 @@ mod value;
 
 use crate::table::{Row, Vocabulary};
 use crate::{Class, Instruction, Isa, Processor};
+pub use builder::{BuildError, InstructionBuilder};
 use cursor::{Cursor, Fault, Parsed};
 use draft::Draft;
 

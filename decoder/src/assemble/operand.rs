@@ -5,7 +5,7 @@ use super::draft::Draft;
 use crate::codes::{self, M0, NULL, V0, ZERO};
 use crate::place::{Content, scalar_alignment};
 use crate::table::{Extent, ImageAddress, Place, Run, Words};
-use crate::{Family, Half, Instruction, Isa, Registers};
+use crate::{Half, Instruction, Isa, Property, Registers};
 
 /// An operand as the text names it.
 pub(super) struct Named<'a> {
@@ -87,7 +87,8 @@ impl Isa {
             digits => digits.parse().map_or((u32::MAX, u32::MAX), |number| (number, number)),
         };
         // A run may start in one VGPR bank and end in the next.
-        let overhang = if first == V0 && self.family >= Family::Gfx125 { 32 } else { 0 };
+        let overhang =
+            if first == V0 && self.processor().has(Property::VgprBanks) { 32 } else { 0 };
         if low > high || low >= limit.into() || high >= u32::from(limit) + overhang {
             return cursor
                 .fault_at(start, format!("{} has no {}", self.processor(), cursor.since(start)));
@@ -126,8 +127,7 @@ impl Draft<'_> {
         if let Extent::ImageAddress(address) = place.extent {
             return self.image_address(place, address);
         }
-        let may_be_off = place.enable.is_some() || place.count[0] == 0;
-        if may_be_off && self.cursor.eat("off") {
+        if place.may_be_off() && self.cursor.eat("off") {
             self.named.push(Named { place, at, text: "off", runs: vec![], half: Half::Whole });
             return Ok(());
         }

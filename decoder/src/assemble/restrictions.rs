@@ -3,7 +3,7 @@
 use super::cursor::Parsed;
 use super::draft::Draft;
 use crate::table::{Extent, Item, Place, Style};
-use crate::{Class, Family, Field, Instruction, Operand, Registers, Role, syntax};
+use crate::{Class, Family, Field, Instruction, Operand, Property, Registers, Role, syntax};
 
 impl Draft<'_> {
     pub(super) fn check_restrictions(&self, instruction: &Instruction, start: usize) -> Parsed<()> {
@@ -29,10 +29,7 @@ impl Draft<'_> {
     }
 
     fn check_alignment(&self, instruction: &Instruction) -> Parsed<()> {
-        let is_required = matches!(
-            self.isa.family,
-            Family::Gfx90a | Family::Gfx942 | Family::Gfx950 | Family::Gfx125
-        );
+        let is_required = self.isa.processor().has(Property::AlignedVgprs);
         for named in self.named.iter().filter(|named| is_required && !named.place.may_be_odd) {
             let is_run =
                 |run: &Registers| run.count() > 1 || instruction.class().contains(Class::GWS);
@@ -50,7 +47,7 @@ impl Draft<'_> {
 
 /// A vector instruction gets its SGPRs and its literal over a bus that carries one or two values.
 fn constant_bus(instruction: &Instruction) -> Option<String> {
-    let (class, family) = (instruction.class(), instruction.isa.family);
+    let class = instruction.class();
     if !class.contains(Class::VALU) || class.intersects(Class::SCALED | Class::INTERP) {
         return None;
     }
@@ -67,7 +64,8 @@ fn constant_bus(instruction: &Instruction) -> Option<String> {
     values.sort_unstable();
     values.dedup();
     let count = values.len() + usize::from(instruction.literal().is_some());
-    let limit = if family < Family::Gfx101 || class.contains(Class::SHIFT64) { 1 } else { 2 };
+    let is_wide = instruction.isa.processor().has(Property::WideConstantBus);
+    let limit = if is_wide && !class.contains(Class::SHIFT64) { 2 } else { 1 };
     (count > limit).then(|| {
         format!(
             "it reads {count} SGPRs or literals, but {} allows {limit} here",

@@ -6,7 +6,7 @@ mod value;
 
 use std::fmt;
 
-use crate::table::{Item, Place, Style};
+use crate::table::{Item, Place, Style, Value};
 use crate::{Instruction, Isa, Registers};
 use line::Line;
 
@@ -15,7 +15,7 @@ const SPACE: (&[u8; 2], usize) = (b"  ", 1);
 const COMMA: (&[u8; 2], usize) = (b", ", 2);
 
 impl Instruction {
-    /// Appends its text.
+    /// Appends its text. VGPRs are numbered as they are encoded, so that the text assembles.
     pub fn write_text(&self, out: &mut String) {
         self.write_text_with_banks(0, out);
     }
@@ -25,6 +25,25 @@ impl Instruction {
         let mut line = Line::new();
         self.write_line(msb, &mut line);
         out.push_str(line.as_str());
+    }
+
+    /// The text of one operand, or of one modifier with the space before it.
+    pub(crate) fn item_text(&self, item: &Item) -> String {
+        let mut line = Line::new();
+        match item {
+            Item::Place(index) => self.write_place(Place::at(*index), 0, &mut line),
+            Item::Value(value) if value.is_operand => return self.value_text(value),
+            Item::Value(value) => self.write_modifier(value, &mut line),
+            Item::Literal(constants, _) => self.write_fixed_literal(*constants, &mut line),
+            Item::Word(text) | Item::Second(text) => _ = line.text(text),
+        }
+        line.as_str().to_owned()
+    }
+
+    pub(crate) fn value_text(&self, value: &Value) -> String {
+        let mut line = Line::new();
+        self.write_value(value, &mut line);
+        line.as_str().to_owned()
     }
 
     fn write_line(&self, msb: u8, out: &mut Line) {

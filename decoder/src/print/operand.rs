@@ -133,7 +133,7 @@ impl Instruction {
             return;
         }
         let shown = if constants.is_16_bit() { literal & 0xffff } else { literal };
-        let wrapper = if self.literal_words == 2 {
+        let wrapper = if self.literal_words() == 2 {
             let is_short = literal >> 32 == 0 || constants == Constants::F64 && literal as u32 == 0;
             (is_short || is_inline(literal)).then_some("lit64(")
         } else {

@@ -9,7 +9,7 @@ use crate::{Family, Field, Instruction, Operation};
 impl Instruction {
     /// `s_endpgm 0` is plain `s_endpgm`.
     #[inline]
-    pub(super) fn omits_operand(&self, value: &Value) -> bool {
+    pub(crate) fn omits_operand(&self, value: &Value) -> bool {
         self.operation() == Operation::End && value.bits.get(&self.words) == 0
     }
 

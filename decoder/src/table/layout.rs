@@ -247,6 +247,13 @@ pub(crate) struct ImageAddress {
     pub(crate) returns_ray: bool,
 }
 
+impl ImageAddress {
+    /// Whether the instruction writes this element of the address list.
+    pub(crate) fn overwrites(&self, part: usize) -> bool {
+        self.returns_ray && matches!(part, 2 | 3)
+    }
+}
+
 /// An immediate operand, or a modifier.
 pub(crate) struct Value {
     /// A modifier's name; empty if its text has none.

@@ -156,6 +156,12 @@ impl Form {
         third_and_fourth_words & self.upper_mask == self.upper_value
     }
 
+    /// How many words of extra image addresses follow, given the instruction's first word.
+    #[inline]
+    pub(crate) fn address_words(&self, first_word: u32) -> u8 {
+        (first_word >> self.extra_words.low & self.extra_words.all_ones()) as u8
+    }
+
     /// The pieces of its text, in order.
     pub(crate) fn items(&self) -> impl Iterator<Item = &'static Item> + Clone + use<> {
         list(self.items).iter().map(|&index| &ITEMS[usize::from(index)])
@@ -181,6 +187,10 @@ impl Place {
     #[inline]
     pub(crate) fn at(index: u16) -> &'static Place {
         &PLACES[usize::from(index)]
+    }
+
+    pub(crate) fn may_be_off(&self) -> bool {
+        self.enable.is_some() || self.count[0] == 0
     }
 }
 

@@ -1,6 +1,7 @@
 //! Tests that need no LLVM. Those that compare with it are in `tablegen/tests`.
 
 mod assembler;
+mod builder;
 mod meanings;
 mod properties;
 mod waits;

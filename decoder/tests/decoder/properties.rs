@@ -11,7 +11,7 @@ fn rounds() -> usize {
     }
 }
 
-fn every_isa() -> impl Iterator<Item = Isa> {
+pub(crate) fn every_isa() -> impl Iterator<Item = Isa> {
     Processor::all().flat_map(|processor| {
         [WaveSize::Wave32, WaveSize::Wave64].map(|size| Isa::new(processor, size))
     })
@@ -26,7 +26,10 @@ fn random_bytes(rng: &mut Rng) -> Vec<u8> {
     bytes
 }
 
-fn random_instructions(isa: Isa, seed: u64) -> impl Iterator<Item = (Vec<u8>, Instruction)> {
+pub(crate) fn random_instructions(
+    isa: Isa,
+    seed: u64,
+) -> impl Iterator<Item = (Vec<u8>, Instruction)> {
     let mut rng = Rng::with_seed(seed);
     let all = std::iter::repeat_with(move || random_bytes(&mut rng));
     all.filter_map(move |bytes| isa.decode(&bytes).ok().map(|instruction| (bytes, instruction)))

@@ -19,6 +19,10 @@ pub struct DecodedFunction {
     /// Its processor and wave size, with which new instructions for it are assembled.
     pub isa: Isa,
     /// Each with its address, in order. Words that are no instruction are left out.
+    ///
+    /// On gfx12.5 each carries the [VGPR banks](Instruction::vgpr_banks) in force, so its effects and
+    /// operands name the registers that the hardware uses. Banks that differ between paths count as
+    /// 0; [`Code::obstacles`](crate::ir::Code::obstacles) reports those places.
     pub instructions: Vec<(u64, Instruction)>,
 }
 

@@ -325,7 +325,8 @@ fn gives_pc_to(producer: Instruction, consumer: Instruction) -> bool {
 
 /// Whether `producer` writes a register that `consumer` names as a source.
 fn feeds(producer: Instruction, consumer: Instruction) -> bool {
-    let (written, read) = (producer.effects(), consumer.effects());
+    // A new instruction has no banks yet, so compare the VGPRs as they are encoded.
+    let [written, read] = [producer, consumer].map(|it| it.with_vgpr_banks(0).effects());
     let mut sources = read.reads().filter(|read| !matches!(read.role, Role::Implicit | Role::Mask));
     sources.any(|source| written.writes().any(|write| write.registers.overlaps(source.registers)))
 }
