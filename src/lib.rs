@@ -21,7 +21,9 @@ pub use asm::diff::{DiffLine, FunctionDiff, PropertyChange, ResourceChange, diff
 pub use asm::listing::{DecodedFunction, ListingFormat, Printer, decode_functions, disassemble};
 pub use asm::patch::{Matches, Patch};
 pub use audit::{Audit, AuditOptions, Baseline, Finding, Line, Unanalysed, audit};
-pub use code_object::{CodeObject, Kernel, ObjectError, RegisterCounts, Source};
+pub use code_object::{
+    CodeObject, Kernel, KernelArgument, KernelDescriptor, ObjectError, RegisterCounts, Source,
+};
 pub use ir::Part;
 pub use rewrite::{
     Edits, FixOptions, Forced, Label, Piece, Place, Recompute, RewriteError, Rewritten, Saved,

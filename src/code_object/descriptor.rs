@@ -49,9 +49,10 @@ impl BitField {
     }
 }
 
-/// What the hardware is told about a kernel.
+/// What the hardware is told about a kernel: the contents of its `.amdhsa_kernel` block, or of its
+/// header in code object v2.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct KernelDescriptor {
+pub struct KernelDescriptor {
     address: u64,
     processor: Processor,
     is_v2: bool,
@@ -75,7 +76,8 @@ impl KernelDescriptor {
         Self { address, processor, is_v2: bytes.len() == Self::V2_SIZE, head }
     }
 
-    pub(crate) fn address(&self) -> u64 {
+    /// Where it is stored.
+    pub fn address(&self) -> u64 {
         self.address
     }
 

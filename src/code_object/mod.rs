@@ -1,7 +1,10 @@
 //! One AMDGPU ELF file: its target, symbols, kernel descriptors, metadata and source lines.
 
+mod arguments;
 pub(crate) mod debug;
 mod descriptor;
+pub(crate) mod descriptor_fields;
+pub(crate) mod document;
 pub(crate) mod elf;
 mod error;
 mod kernel;
@@ -13,13 +16,17 @@ mod source;
 mod symbols;
 mod target;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use wavemend_decoder::Target;
 
-pub(crate) use self::descriptor::{BitField, KernelDescriptor};
+pub use self::arguments::KernelArgument;
+pub(crate) use self::descriptor::BitField;
+pub use self::descriptor::KernelDescriptor;
+use self::document::Document;
 use self::elf::Elf;
 pub use self::error::ObjectError;
 pub use self::kernel::Kernel;
@@ -44,6 +51,7 @@ pub struct CodeObject<'a> {
     relocations: Vec<Relocation<'a>>,
     code_pointers: Vec<u64>,
     lines: OnceLock<LineTable>,
+    arguments: OnceLock<HashMap<String, Vec<KernelArgument>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -86,6 +94,7 @@ impl<'a> CodeObject<'a> {
             relocations,
             code_pointers: Vec::new(),
             lines: OnceLock::new(),
+            arguments: OnceLock::new(),
         };
         object.code_pointers = object.find_code_pointers();
         Ok(object)
@@ -123,6 +132,34 @@ impl<'a> CodeObject<'a> {
             Some(Kernel::new(&symbol.name, symbol.address, symbol.descriptor.as_ref()?, &metadata))
         };
         self.symbols.functions.iter().filter_map(kernel).collect()
+    }
+
+    /// The descriptor of one of its [`kernels`](Self::kernels). An [`ir::Function`](crate::ir::Function)
+    /// has its own at hand.
+    pub fn kernel_descriptor(&self, kernel: &Kernel) -> Option<KernelDescriptor> {
+        let symbols = self.function_symbols_at(kernel.address).iter();
+        symbols.filter(|symbol| *symbol.name == *kernel.name).find_map(|symbol| symbol.descriptor)
+    }
+
+    /// The arguments of the kernel with this symbol, hidden ones included. The first call reads them
+    /// for every kernel.
+    ///
+    /// `None` if the metadata does not describe the kernel, or describes several of that name that
+    /// differ.
+    ///
+    /// ```
+    /// # let bytes = include_bytes!("../../samples/tile.co");
+    /// let object = wavemend::CodeObject::parse(bytes)?;
+    /// for function in wavemend::ir::Program::new(&object).functions() {
+    ///     for argument in object.kernel_arguments(function.name()).unwrap_or_default() {
+    ///         println!("{:#x}: {} bytes, {}", argument.offset, argument.size, argument.kind);
+    ///     }
+    /// }
+    /// # Ok::<(), wavemend::ObjectError>(())
+    /// ```
+    pub fn kernel_arguments(&self, name: &str) -> Option<&[KernelArgument]> {
+        let all = self.arguments.get_or_init(|| arguments::by_kernel(&Document::read(&self.elf)));
+        all.get(name).map(Vec::as_slice)
     }
 
     /// The symbol and the descriptor of each of [`Self::kernels`].

@@ -54,7 +54,9 @@ impl Function {
         calls.map(|block| (block.insts.last(), block.exit.callee()))
     }
 
-    pub(crate) fn descriptor(&self) -> Option<KernelDescriptor> {
+    /// Its descriptor, if it is a kernel. For its arguments, give its name to
+    /// [`CodeObject::kernel_arguments`](crate::CodeObject::kernel_arguments).
+    pub fn descriptor(&self) -> Option<KernelDescriptor> {
         match self.kind {
             FunctionKind::Kernel(descriptor) => Some(descriptor),
             _ => None,

@@ -15,6 +15,7 @@ mod differential;
 mod entry_points;
 mod gate;
 mod in_flight;
+mod kernel_api;
 mod manual;
 mod model;
 mod module_structure;

@@ -14,6 +14,7 @@ use self::pairs::Pair;
 use self::resources::Declarations;
 pub use self::resources::{PropertyChange, ResourceChange};
 use crate::code_object::CodeObject;
+use crate::code_object::descriptor_fields::PREFETCH_LINES;
 use crate::ir::Program;
 use crate::text::NameFilter;
 
@@ -87,7 +88,7 @@ pub fn diff(
             declared[0].compare(&declared[1], named.name, [before.address, after.address]);
         let is_resized = function.old_size != function.new_size;
         // The prefetch follows the size of the code.
-        function.resources.retain(|it| !is_resized || it.resource != descriptor::PREFETCH_LINES);
+        function.resources.retain(|it| !is_resized || it.resource != PREFETCH_LINES);
 
         let is_same_code = match before.extent.zip(after.extent) {
             None => !is_resized,

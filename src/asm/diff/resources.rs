@@ -53,7 +53,7 @@ type Figure = (&'static str, fn(&Kernel) -> Option<u32>, &'static [&'static str]
 
 #[rustfmt::skip]
 const FIGURES: [Figure; 8] = {
-    use descriptor::*;
+    use crate::code_object::descriptor_fields::*;
     [
         ("vgprs",              |it| Some(it.vgprs),         &[VGPR_BLOCKS, ACCUM_OFFSET, V2_VGPRS, ".vgpr_count", "NumVGPRs"]),
         ("agprs",              |it| Some(it.agprs),         &[".agpr_count"]),
