@@ -12,7 +12,7 @@ use crate::rows::Row;
 /// The top nine bits of the first word pick a format, and its opcode picks a bucket of rows.
 const TOP_SHIFT: u32 = 23;
 const TOP_VALUES: u32 = 512;
-/// No mnemonic is longer, and as many spaces follow the last.
+/// The longest that a mnemonic may be. This many spaces follow the last, for fixed-size copies.
 pub(crate) const MNEMONIC_PADDING: usize = 48;
 
 #[derive(Default)]
@@ -21,12 +21,12 @@ pub(crate) struct Index<'a> {
     buckets: Vec<u16>,
     dispatch: Vec<u8>,
     by_name: Vec<u16>,
-    /// The rows whose length the top bits do not tell.
+    /// The rows whose length cannot be told from the top bits alone.
     unusual: HashSet<&'a Row>,
 }
 
 impl<'a> Index<'a> {
-    /// Adds the next family, and returns its part of the list by name.
+    /// Adds the next family, and returns its range in the list of rows sorted by mnemonic.
     pub(crate) fn add(&mut self, rows: &'a [Row]) -> [usize; 2] {
         let first_row = self.rows.elements.len();
         self.rows.forget();
@@ -36,7 +36,7 @@ impl<'a> Index<'a> {
                 ((top << TOP_SHIFT ^ row.value as u32) & row.mask as u32) >> TOP_SHIFT == 0
             };
             let mut possible: Vec<_> = rows.iter().filter(is_possible).collect();
-            // The plain form is by far the commonest, and passes on what it cannot take.
+            // Try the plain form first: it is by far the commonest, and rejects DPP and SDWA codes.
             possible.sort_by_key(|row| (row.is_extension, Reverse(row.precedence)));
             let usual_length =
                 possible.iter().filter_map(|row| row.simple_length).min().unwrap_or(0);
@@ -87,7 +87,7 @@ impl<'a> Index<'a> {
             rows.extend(
                 [
                     row.form,
-                    row.traits,
+                    row.semantics,
                     row.processors | u16::from(!self.unusual.contains(row)) << 15,
                 ]
                 .into_iter()

@@ -10,13 +10,13 @@ use crate::source::number;
 #[derive(Default)]
 pub(crate) struct Arrays {
     pub(crate) forms: Pool,
-    pub(crate) traits: Pool,
+    pub(crate) semantics: Pool,
     pub(crate) items: Pool,
-    pub(crate) places: Pool,
+    pub(crate) slots: Pool,
     pub(crate) lists: Lists<u16>,
 }
 
-/// A rule may add a type to the generated one, and then the later of the two holds.
+/// A rule may add a type to the generated one, in which case the one listed later here wins.
 const CONSTANT_TYPES: [&str; 10] =
     ["b32", "i64", "f64", "i16", "f16", "bf16", "pk-i16", "pk-f16", "pk-bf16", "splat-f16"];
 
@@ -29,11 +29,11 @@ impl Arrays {
         mask: u128,
         value: u128,
     ) -> u16 {
-        let (mut items, mut places) = (Vec::new(), Vec::new());
+        let (mut items, mut registers) = (Vec::new(), Vec::new());
         for slot in &definition.slots {
             let item = if slot.is_register() || slot.kind == "fixed" {
-                places.push(self.places.add(place(slot)));
-                format!("Item::Place({})", places[places.len() - 1])
+                registers.push(self.slots.add(register_slot(slot)));
+                format!("Item::Slot({})", registers[registers.len() - 1])
             } else {
                 item(slot)
             };
@@ -58,12 +58,12 @@ impl Arrays {
             format!("literal_words: {}", literal_words.unwrap_or(0)),
             format!("takes_literal: {}", slots().any(|slot| slot.has("lit"))),
             format!("has_immediate: {}", immediate.is_some()),
-            format!("items: {:?}, places: {:?}", self.lists.add(items), self.lists.add(places)),
+            format!("items: {:?}, slots: {:?}", self.lists.add(items), self.lists.add(registers)),
         ];
         self.forms.add(format!("Form {{ {} }}", fields.join(", ")))
     }
 
-    pub(crate) fn traits(&mut self, definition: &Definition) -> u16 {
+    pub(crate) fn semantics(&mut self, definition: &Definition) -> u16 {
         let facts = &definition.facts;
         let mut classes: Vec<_> =
             definition.classes.iter().map(|class| format!("Class::{class}.bits()")).collect();
@@ -77,8 +77,8 @@ impl Arrays {
         };
         let waits: Vec<_> =
             facts.get("waits").iter().flat_map(|fields| fields.split(',')).map(wait).collect();
-        self.traits.add(format!(
-            "Traits {{ class: Class::from_bits_retain({}), operation: Operation::{}, passes: {}, raises: {}, waits: &[{}] }}",
+        self.semantics.add(format!(
+            "Semantics {{ class: Class::from_bits_retain({}), operation: Operation::{}, passes: {}, raises: {}, waits: &[{}] }}",
             classes.join(" | "),
             facts.get("op").unwrap_or("Other"),
             facts.get("passes").unwrap_or("0"),
@@ -88,7 +88,7 @@ impl Arrays {
     }
 }
 
-/// The shifts and masks of the fields in the first two words that hold source codes.
+/// The shifts and masks of the fields in the first two words that hold operand codes.
 pub(crate) fn sources(definition: &Definition) -> [(u8, u16); 3] {
     let mut slots = definition.slots.iter().filter(|slot| is_source(slot));
     let field = |slot: &Slot| (slot.bits.positions[0], slot.bits.all_ones() as u16);
@@ -97,7 +97,7 @@ pub(crate) fn sources(definition: &Definition) -> [(u8, u16); 3] {
     sources
 }
 
-/// Whether the field holds a source code, which may ask for a literal or be reserved.
+/// Whether the field holds a operand code, which may ask for a literal or be reserved.
 fn is_source(slot: &Slot) -> bool {
     let takes_codes = slot.kind == "source" || slot.kind == "scalar" && constants(slot).is_some();
     takes_codes && slot.bits.mask() >> 64 == 0
@@ -127,7 +127,7 @@ fn constants(slot: &Slot) -> Option<String> {
 
 fn run(bits: &Bits) -> String {
     bits.positions.first().map_or("NO_BITS".to_owned(), |low| {
-        format!("Run {{ low: {low}, count: {} }}", bits.positions.len())
+        format!("BitRange {{ low: {low}, count: {} }}", bits.positions.len())
     })
 }
 
@@ -141,7 +141,7 @@ fn bits(bits: &Bits) -> String {
     )
 }
 
-fn place(slot: &Slot) -> String {
+fn register_slot(slot: &Slot) -> String {
     let is_written = slot.has("written");
     let own_role = slot.get("role").unwrap_or("Src2");
     let tied_role =
@@ -175,7 +175,7 @@ fn place(slot: &Slot) -> String {
     });
     let mut fields = vec![
         format!("field: {}, shift: {}, base: {base}", run(&slot.bits), bit("shift").unwrap_or(0)),
-        format!("count: [{narrow}, {wide}], extent: {}", extent(slot)),
+        format!("count: [{narrow}, {wide}], width: {}", width_rule(slot)),
         format!("read: {}, write: {}", variant("Role", read), variant("Role", write)),
         format!("half: Half::{}, bank: {bank}", slot.get("half").unwrap_or("Whole")),
         format!("constants: {}", variant("Constants", constants(slot).as_deref())),
@@ -194,20 +194,20 @@ fn place(slot: &Slot) -> String {
     ];
     let options = ["neg", "abs", "sext", "high", "acc", "scalar", "enable", "keeps", "opposite"];
     fields.extend(options.map(|key| format!("{key}: {:?}", bit(key))));
-    format!("Place {{ {} }}", fields.join(", "))
+    format!("Slot {{ {} }}", fields.join(", "))
 }
 
-fn extent(slot: &Slot) -> String {
+fn width_rule(slot: &Slot) -> String {
     let plus: Vec<_> =
         slot.options.iter().filter(|(key, _)| key == "plus").map(|(_, bit)| &**bit).collect();
     match (&*slot.kind, slot.get("format")) {
         ("image-data", _) if !slot.has("fixed") => {
-            format!("Extent::ImageData {{ components: {:?} }}", slot.number("components"))
+            format!("Width::ImageData {{ components: {:?} }}", slot.number("components"))
         }
         ("image-address", _) => {
             let flags = ["gradients", "g16", "level", "no-coordinates", "returns-ray"];
             format!(
-                "Extent::ImageAddress(&ImageAddress {{ more: &[{}], extras: {}, ray: &[{}], {} }})",
+                "Width::ImageAddress(&ImageAddress {{ more: &[{}], extras: {}, ray: &[{}], {} }})",
                 slot.get("more").unwrap_or_default(),
                 ["texel-offset", "bias", "compare"].iter().filter(|key| slot.has(key)).count(),
                 slot.get("ray").unwrap_or_default().replace('.', ","),
@@ -216,9 +216,9 @@ fn extent(slot: &Slot) -> String {
                     .join(", "),
             )
         }
-        (_, Some(format)) => format!("Extent::MatrixFormat({})", bits(&Bits::parse(format))),
-        _ if plus.is_empty() => "Extent::Fixed".to_owned(),
-        _ => format!("Extent::Plus(&[{}])", plus.join(", ")),
+        (_, Some(format)) => format!("Width::MatrixFormat({})", bits(&Bits::parse(format))),
+        _ if plus.is_empty() => "Width::Fixed".to_owned(),
+        _ => format!("Width::Plus(&[{}])", plus.join(", ")),
     }
 }
 

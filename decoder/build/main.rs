@@ -1,4 +1,4 @@
-//! Turns the text in `tables/` into static data, so that a run sets nothing up.
+//! Turns the text in `tables/` into static data, so that nothing is initialised at run time.
 
 mod definition;
 mod index;
@@ -62,9 +62,9 @@ fn main() {
     let lists = &arrays.lists.elements;
     let statics = [
         arrays.forms.to_static("FORMS", "Form"),
-        arrays.traits.to_static("TRAITS", "Traits"),
+        arrays.semantics.to_static("SEMANTICS", "Semantics"),
         arrays.items.to_static("ITEMS", "Item"),
-        arrays.places.to_static("PLACES", "Place"),
+        arrays.slots.to_static("SLOTS", "Slot"),
         family_order(&families),
         format!("const MNEMONIC_PADDING: usize = {};\n", index::MNEMONIC_PADDING),
         format!("static LISTS: [u16; {}] = {lists:?};\n", lists.len()),
@@ -109,12 +109,12 @@ fn descriptions(all: &[Processor]) -> String {
             .flat_map(|names| names.split(','))
             .map(position)
             .collect();
-        let place =
+        let index_in_family =
             all[..index].iter().filter(|earlier| earlier.family == processor.family).count();
         let flags = ["xnack", "sramecc"].map(|flag| format!("{flag}: {}", processor.has(flag)));
         let Processor { name, mach, family, limits: [waves, vgprs, granule, lds], .. } = processor;
         format!(
-            "Description {{ name: {name:?}, mach: {mach}, family: Family::G{}, place: {place}, members: &{members:?}, \
+            "Description {{ name: {name:?}, mach: {mach}, family: Family::G{}, index_in_family: {index_in_family}, members: &{members:?}, \
              waves: {waves}, vgprs: {vgprs}, vgpr_granule: {granule}, lds_kib: {lds}, {} }},\n",
             &family[1..],
             flags.join(", "),

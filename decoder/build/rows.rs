@@ -15,13 +15,13 @@ pub(crate) struct Row {
     pub(crate) value: u64,
     pub(crate) mnemonic: String,
     pub(crate) form: u16,
-    pub(crate) traits: u16,
+    pub(crate) semantics: u16,
     pub(crate) sources: [(u8, u16); 3],
     /// A bit for each of the family's processors that has it.
     pub(crate) processors: u16,
-    /// The place of its format in `formats.txt`.
+    /// The position of its format in `formats.txt`.
     pub(crate) precedence: usize,
-    /// A code that is reserved in the plain form's first source selects it: SDWA or DPP.
+    /// Whether it is an SDWA or DPP form, which a special code in `src0` selects.
     pub(crate) is_extension: bool,
     /// Its length in words, if its first two words select it and only a source can lengthen it.
     pub(crate) simple_length: Option<usize>,
@@ -77,19 +77,19 @@ pub(crate) fn list(
                 && !partner.is_some_and(has_literal);
             for value in format.values.iter().map(|value| value | opcode) {
                 let key = (encoding.definition, partner.map(|partner| partner.name), value >> 64);
-                let (form, traits, sources) = *lowered.entry(key).or_insert_with(|| {
+                let (form, semantics, sources) = *lowered.entry(key).or_insert_with(|| {
                     let pair = partner
                         .map(|partner| own.pair(partner.name, &definitions[partner.definition]));
                     let definition = pair.as_ref().unwrap_or(own);
                     let form = arrays.form(format, definition, mask, value);
-                    (form, arrays.traits(definition), lower::sources(definition))
+                    (form, arrays.semantics(definition), lower::sources(definition))
                 });
                 rows.push(Row {
                     mask: mask as u64,
                     value: value as u64,
                     mnemonic: format!("{}{}", encoding.name, own.suffix),
                     form,
-                    traits,
+                    semantics,
                     sources,
                     processors: encoding.processors
                         & partner.map_or(u16::MAX, |partner| partner.processors),

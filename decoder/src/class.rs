@@ -148,7 +148,7 @@ bitflags::bitflags! {
         const BARRIER = 1 << 69;
         /// Any other scalar instruction with an effect beyond its registers.
         const SYSTEM = 1 << 70;
-        /// Before certain instructions, its words would be the first half of a longer one.
+        /// A prefix: followed by certain instructions, it decodes with them as one longer instruction.
         const PREFIX = 1 << 71;
         /// A 32-bit multiplication with a 64-bit addend and a carry-out.
         const MAD64 = 1 << 72;
@@ -157,7 +157,7 @@ bitflags::bitflags! {
     }
 }
 
-/// The operations that an analysis singles out.
+/// The operations that analyses need to recognise.
 ///
 /// The arithmetic ones are scalar or vector, as the [`Class`] says, and take their width from their operands. They are
 /// never DPP, SDWA, dual, 16-bit or float instructions.

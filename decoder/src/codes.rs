@@ -1,4 +1,4 @@
-//! Source codes: the 9-bit numbers by which an operand names a register or a constant.
+//! Operand codes: the 9-bit numbers that select a register or a constant.
 
 use std::ops::RangeInclusive;
 
@@ -7,7 +7,7 @@ use crate::table::Constants;
 
 pub(crate) const VCC: u16 = 106;
 pub(crate) const M0: u16 = 124;
-/// gfx11 swapped the codes of M0 and `null`. Outside encodings, they have their older codes.
+/// gfx11 swapped the codes of M0 and `null`. This crate uses the older codes except in encodings.
 pub(crate) const NULL: u16 = 125;
 pub(crate) const ZERO: u16 = 128;
 pub(crate) const MINUS_SIXTEEN: u16 = 208;
@@ -85,30 +85,30 @@ pub(crate) const NEEDS_LITERAL: u8 = 1;
 pub(crate) const NEEDS_LITERAL64: u8 = 2;
 pub(crate) const RESERVED: u8 = 4;
 
-/// For each family and code, what the code means for the instruction's length.
-pub(crate) static DEMANDS: [[u8; 512]; Family::COUNT] = {
+/// For each family and code, whether the code needs a literal or is reserved.
+pub(crate) static CODE_FLAGS: [[u8; 512]; Family::COUNT] = {
     let mut all = [[0; 512]; Family::COUNT];
     let mut family = 0;
     while family < Family::COUNT {
-        let demands = &mut all[family];
+        let code_flags = &mut all[family];
         let mut code = MINUS_SIXTEEN + 1;
         while code < LITERAL {
             let is_float =
                 code >= FIRST_FLOAT && code < INVERSE_TWO_PI + (family >= Gfx8 as usize) as u16;
-            demands[code as usize] = if is_float { 0 } else { RESERVED };
+            code_flags[code as usize] = if is_float { 0 } else { RESERVED };
             code += 1;
         }
         let mut index = 0;
         while index < SPECIALS.len() {
             let Special { code, families, .. } = &SPECIALS[index];
             if *families.start() as usize <= family && family <= *families.end() as usize {
-                demands[*code as usize] = 0;
+                code_flags[*code as usize] = 0;
             }
             index += 1;
         }
-        demands[LITERAL as usize] = NEEDS_LITERAL;
+        code_flags[LITERAL as usize] = NEEDS_LITERAL;
         if family >= Gfx125 as usize {
-            demands[LITERAL64 as usize] = NEEDS_LITERAL64;
+            code_flags[LITERAL64 as usize] = NEEDS_LITERAL64;
         }
         family += 1;
     }

@@ -190,7 +190,8 @@ impl Wait {
     /// The limit on one counter.
     #[inline]
     pub fn limit(&self, counter: Counter) -> Option<u8> {
-        Some(self.0[counter as usize]).filter(|&limit| limit != NO_LIMIT)
+        let limit = self.0[counter as usize];
+        (limit != NO_LIMIT).then_some(limit)
     }
 
     /// Adds a limit, keeping the stricter if the counter has one already.

@@ -2,15 +2,15 @@
 
 use std::fmt;
 
-use crate::place::Content;
-use crate::table::{Extent, Place};
+use crate::slot::Content;
+use crate::table::{Slot, Width};
 use crate::{
     Access, Class, Counter, Counters, Field, Half, Instruction, Processor, Property, Registers,
     Role,
 };
 
 /// An image instruction may have 13 addresses, data that it reads and writes, two descriptors and EXEC.
-/// One more is room for `Effects::add`.
+/// `Effects::add` needs one spare element.
 const MAX_ACCESSES: usize = 19;
 
 /// Every register that an instruction reads and writes, with its class and the counters that it raises.
@@ -55,20 +55,20 @@ impl Instruction {
     /// Works out its effects. VGPRs are those of its [banks](Self::vgpr_banks).
     #[inline(always)]
     pub fn effects(&self) -> Effects {
-        let traits = self.row.traits();
+        let semantics = self.row.semantics();
         let mut effects = Effects {
             class: self.class(),
             accesses: [UNUSED; MAX_ACCESSES],
             count: 0,
-            passes: traits.passes,
+            passes: semantics.passes,
             processor: self.isa.processor(),
-            raises: traits.raises,
+            raises: semantics.raises,
         };
-        for place in self.form().places() {
-            if !place.is_plain {
-                effects.add_dependent(self, place);
-            } else if let Content::Registers(registers, half) = self.plain_content(place) {
-                effects.add(place, registers, half);
+        for slot in self.form().slots() {
+            if !slot.is_plain {
+                effects.add_dependent(self, slot);
+            } else if let Content::Registers(registers, half) = self.plain_content(slot) {
+                effects.add(slot, registers, half);
             }
         }
         if self.vgpr_banks != 0 {
@@ -85,46 +85,46 @@ impl Effects {
         self.count += 1;
     }
 
-    /// Stores both accesses and counts those that are real, which is faster than branching.
+    /// Always stores a write and a read, but counts only those that exist. That avoids branches.
     #[inline(always)]
-    fn add(&mut self, place: &Place, registers: Registers, half: Half) {
-        for (role, is_write) in [(place.write, true), (place.read, false)] {
+    fn add(&mut self, slot: &Slot, registers: Registers, half: Half) {
+        for (role, is_write) in [(slot.write, true), (slot.read, false)] {
             let access = Access {
                 registers,
                 role: role.unwrap_or(Role::Dst),
                 is_write,
                 half,
-                bank: place.bank,
+                bank: slot.bank,
             };
             self.accesses[usize::from(self.count)] = access;
             self.count += u8::from(role.is_some());
         }
     }
 
-    /// Adds an operand that depends on other fields.
-    fn add_dependent(&mut self, instruction: &Instruction, place: &Place) {
+    /// Adds an operand whose registers depend on other fields.
+    fn add_dependent(&mut self, instruction: &Instruction, slot: &Slot) {
         let access = |registers, role, is_write, half| Access {
             registers,
             role,
             is_write,
             half,
-            bank: place.bank,
+            bank: slot.bank,
         };
-        if let Extent::ImageAddress(address) = place.extent {
-            for (part, registers) in instruction.image_address(place, address).enumerate() {
-                self.add(place, registers, Half::Whole);
+        if let Width::ImageAddress(address) = slot.width {
+            for (part, registers) in instruction.image_address(slot, address).enumerate() {
+                self.add(slot, registers, Half::Whole);
                 if address.overwrites(part) {
                     self.push(access(registers, Role::CarryOut, true, Half::Whole));
                 }
             }
             return;
         }
-        let Content::Registers(registers, half) = instruction.content(place) else { return };
-        let is_result = matches!(place.extent, Extent::ImageData { .. }) && place.read.is_none();
+        let Content::Registers(registers, half) = instruction.content(slot) else { return };
+        let is_result = matches!(slot.width, Width::ImageData { .. }) && slot.read.is_none();
         if is_result && instruction.has_unnamed_status() {
-            return self.add(place, Registers::new(registers.first(), registers.count() + 1), half);
+            return self.add(slot, Registers::new(registers.first(), registers.count() + 1), half);
         }
-        if place.half != Half::Whole {
+        if slot.half != Half::Whole {
             let other = if half == Half::Low { Half::High } else { Half::Low };
             let [written, kept] =
                 if registers.count() == 1 { [half, other] } else { [Half::Whole; 2] };
@@ -132,11 +132,11 @@ impl Effects {
             self.push(access(registers, Role::Kept, false, kept));
             return;
         }
-        self.add(place, registers, half);
-        if place.read.is_none() && instruction.words.has(place.keeps) {
+        self.add(slot, registers, half);
+        if slot.read.is_none() && instruction.words.has(slot.keeps) {
             self.push(access(registers, Role::Kept, false, half));
         }
-        if place.read == Some(Role::Src0) && matches!(place.extent, Extent::MatrixFormat(_)) {
+        if slot.read == Some(Role::Src0) && matches!(slot.width, Width::MatrixFormat(_)) {
             let is_8_bit = |field| instruction.field(field).is_some_and(|format| format < 2);
             self.passes <<= u8::from(is_8_bit(Field::Cbsz) || is_8_bit(Field::Blgp));
         }

@@ -1,6 +1,6 @@
 //! The sizes of an image instruction's data and address, which its modifiers decide.
 
-use crate::table::{ImageAddress, Place, Run};
+use crate::table::{BitRange, ImageAddress, Slot};
 use crate::{Class, Family, Field, Instruction, Property, Registers, Role};
 
 /// Each value of `dim`: its name, and how many coordinates and gradients it has.
@@ -55,10 +55,10 @@ impl Instruction {
         if self.has_flag(Field::A16) { &address.ray[..PACKED_RAY_PARTS] } else { address.ray }
     }
 
-    /// Whether assembly text may give the place more registers than the instruction is known to read.
-    pub(crate) fn is_open_ended(&self, place: &Place) -> bool {
+    /// Whether assembly text may give the slot more registers than the instruction is known to read.
+    pub(crate) fn is_open_ended(&self, slot: &Slot) -> bool {
         self.class().contains(Class::IMAGE)
-            && place.read == Some(Role::Address)
+            && slot.read == Some(Role::Address)
             && !self.lists_addresses()
     }
 
@@ -70,17 +70,18 @@ impl Instruction {
     /// The runs of registers in the address, one for each field that is used.
     pub(crate) fn image_address(
         &self,
-        place: &Place,
+        slot: &Slot,
         address: &'static ImageAddress,
     ) -> impl Iterator<Item = Registers> {
         let more =
             address.more.iter().filter(|&&low| self.lists_addresses() && low / 32 < self.length);
-        let mut fields = [place.field.low].into_iter().chain(more.copied()).peekable();
+        let mut fields = [slot.field.low].into_iter().chain(more.copied()).peekable();
         let has_parts = self.isa.family >= Family::Gfx110 && !address.ray.is_empty();
         let mut parts = if has_parts { self.ray_parts(address) } else { &[] }.iter();
         let mut rest = self.image_address_count(address);
         std::iter::from_fn(move || {
-            let first = self.words.get(Run { low: fields.next().filter(|_| rest > 0)?, count: 8 });
+            let first =
+                self.words.get(BitRange { low: fields.next().filter(|_| rest > 0)?, count: 8 });
             // The last field names all that remains.
             let count = if fields.peek().is_some() {
                 parts.next().map_or(1, |&part| part.into())

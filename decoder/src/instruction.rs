@@ -111,7 +111,7 @@ impl Instruction {
     #[inline]
     pub fn class(&self) -> Class {
         let form = self.form();
-        let mut class = self.row.traits().class;
+        let mut class = self.row.semantics().class;
         class.set(Class::NSA, form.address_words(self.words.0[0]) != 0);
         if self.words.pair(0) & form.partial_mask != form.whole_value {
             class |= Class::PARTIAL_DST;
@@ -119,10 +119,10 @@ impl Instruction {
         class
     }
 
-    /// What it does, if it is among the operations that analyses single out.
+    /// What it does, if it is among the operations that analyses need to recognise.
     #[inline]
     pub fn operation(&self) -> Operation {
-        self.row.traits().operation
+        self.row.semantics().operation
     }
 
     /// The first operand with this role.
@@ -131,11 +131,9 @@ impl Instruction {
     /// except that `s_cmpk_*` compares its register, `Src0`, with its immediate, `Src1`.
     /// A 32-bit constant is sign-extended. VGPRs are those of its [banks](Self::vgpr_banks).
     pub fn operand(&self, role: Role) -> Option<Operand> {
-        let mut places = self.form().places();
-        if let Some(place) =
-            places.find(|place| place.read == Some(role) || place.write == Some(role))
-        {
-            return Some(self.value_of(place));
+        let mut slots = self.form().slots();
+        if let Some(slot) = slots.find(|slot| slot.read == Some(role) || slot.write == Some(role)) {
+            return Some(self.value_of(slot));
         }
         self.form().items().find_map(|item| match item {
             Item::Value(value) if value.role == Some(role) => {
@@ -203,11 +201,11 @@ impl Instruction {
     /// The constant, in bytes, that a memory instruction adds to its address.
     pub fn memory_offset(&self) -> Option<i32> {
         let is_scalar_without_one =
-            self.row.traits().class.contains(Class::SMEM) && self.operand(Role::Base).is_some();
+            self.row.semantics().class.contains(Class::SMEM) && self.operand(Role::Base).is_some();
         self.offset(Field::Offset).or(is_scalar_without_one.then_some(0))
     }
 
-    /// The constant, in bytes, of the second address of `ds_read2_b32` and its kin.
+    /// The constant, in bytes, of the second address of `ds_read2_b32` and the like.
     pub fn second_memory_offset(&self) -> Option<i32> {
         self.offset(Field::SecondOffset)
     }

@@ -1,6 +1,6 @@
 //! An instruction set, and decoding for it.
 
-use crate::codes::{DEMANDS, NEEDS_LITERAL, NEEDS_LITERAL64};
+use crate::codes::{CODE_FLAGS, NEEDS_LITERAL, NEEDS_LITERAL64};
 use crate::table::{Row, Words};
 use crate::{Family, Instruction, Processor, Property, Shape, WaveSize};
 
@@ -70,7 +70,7 @@ impl Isa {
         Ok(self.skim(bytes)?.instruction(bytes))
     }
 
-    /// Like [`decode`](Self::decode), but leaves the operands where they are.
+    /// Like [`decode`](Self::decode), but finds only the opcode and the length.
     #[inline(always)]
     pub fn skim(self, bytes: &[u8]) -> Result<Shape, DecodeError> {
         let first = match bytes.first_chunk() {
@@ -78,9 +78,9 @@ impl Isa {
             None => u32::from_le_bytes(*bytes.first_chunk().ok_or(DecodeError::Truncated)?).into(),
         };
         let (mut rows, usual_length) = Row::candidates(self.family, first as u32);
-        // The usual length is known long before the row is, so the next instruction need not wait.
+        // The usual length needs only the top bits, so the CPU can start on the next instruction early.
         let (row, length) = match rows.find(|row| row.matches(first)) {
-            Some(row) if row.is_usual() && self.has(row) && self.demands(row, first) == 0 => {
+            Some(row) if row.is_usual() && self.has(row) && self.code_flags(row, first) == 0 => {
                 (row, usual_length)
             }
             _ => self.search(bytes).ok_or(DecodeError::Unknown)?,
@@ -103,7 +103,7 @@ impl Isa {
         rows.filter(|&row| row.matches(first) && self.has(row) && row.form().matches(next))
             .find_map(|row| {
                 let form = row.form();
-                let literal_words = match self.demands(row, first) {
+                let literal_words = match self.code_flags(row, first) {
                     0 => form.literal_words,
                     NEEDS_LITERAL if form.takes_literal && form.literal_words != 2 => 1,
                     NEEDS_LITERAL64 if form.takes_literal && form.literal_words != 1 => 2,
@@ -113,11 +113,11 @@ impl Isa {
             })
     }
 
-    /// What the row's source codes ask for: a literal, or another row.
+    /// The flags of the row's operand codes: whether one needs a literal, or is reserved in this row.
     #[inline(always)]
-    fn demands(self, row: Row, first_words: u64) -> u8 {
-        let of_code = &DEMANDS[self.family as usize];
-        let codes = row.source_codes(first_words);
+    fn code_flags(self, row: Row, first_words: u64) -> u8 {
+        let of_code = &CODE_FLAGS[self.family as usize];
+        let codes = row.operand_codes(first_words);
         codes.into_iter().fold(0, |all, code| all | of_code[code])
     }
 

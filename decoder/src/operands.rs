@@ -1,7 +1,7 @@
 //! The list of an instruction's explicit operands.
 
-use crate::place::Content;
-use crate::table::{Extent, Item, Place};
+use crate::slot::Content;
+use crate::table::{Item, Slot, Width};
 use crate::{Half, Instruction, Operand, Role};
 
 /// An operand that the assembly text shows. Modifiers such as `glc` and `offset:16` are not
@@ -76,7 +76,7 @@ impl Instruction {
                 ..ExplicitOperand::plain(Operand::Constant(value))
             };
             match *item {
-                Item::Place(index) => self.add_register_operands(Place::at(index), add),
+                Item::Slot(index) => self.add_register_operands(Slot::at(index), add),
                 Item::Value(ref value) if value.is_operand && !self.omits_operand(value) => {
                     add(constant(value.role, value.number(&self.words)))
                 }
@@ -93,24 +93,24 @@ impl Instruction {
         operands
     }
 
-    fn add_register_operands(&self, place: &Place, mut add: impl FnMut(ExplicitOperand)) {
-        let is_partly_kept = place.half != Half::Whole || self.words.has(place.keeps);
+    fn add_register_operands(&self, slot: &Slot, mut add: impl FnMut(ExplicitOperand)) {
+        let is_partly_kept = slot.half != Half::Whole || self.words.has(slot.keeps);
         let operand = ExplicitOperand {
-            role: place.write.or(place.read),
-            is_read: place.read.is_some() || is_partly_kept,
-            is_written: place.write.is_some(),
-            value: self.value_of(place),
-            half: match self.content(place) {
+            role: slot.write.or(slot.read),
+            is_read: slot.read.is_some() || is_partly_kept,
+            is_written: slot.write.is_some(),
+            value: self.value_of(slot),
+            half: match self.content(slot) {
                 Content::Registers(_, half) => half,
                 _ => Half::Whole,
             },
-            neg: self.words.has(place.neg),
-            abs: self.words.has(place.abs),
-            sext: self.words.has(place.sext),
+            neg: self.words.has(slot.neg),
+            abs: self.words.has(slot.abs),
+            sext: self.words.has(slot.sext),
         };
-        let Extent::ImageAddress(address) = place.extent else { return add(operand) };
-        for (part, registers) in self.image_address(place, address).enumerate() {
-            let value = registers.in_bank(place.bank, self.vgpr_banks).into();
+        let Width::ImageAddress(address) = slot.width else { return add(operand) };
+        for (part, registers) in self.image_address(slot, address).enumerate() {
+            let value = registers.in_bank(slot.bank, self.vgpr_banks).into();
             add(ExplicitOperand { value, is_written: address.overwrites(part), ..operand });
         }
     }

@@ -102,7 +102,7 @@ properties! {
     VgprBanks = since(Gfx125);
     /// Each 16-bit half of a VGPR is a register of its own.
     True16 = since(Gfx110);
-    /// `src_shared_base` and its kin give the apertures. Elsewhere code loads them from the queue.
+    /// `src_shared_base` and the like give the apertures. Elsewhere code loads them from the queue.
     ApertureRegisters = since(Gfx9);
     /// Writing one half of VCC updates VCCZ.
     PartialVccWritesUpdateVccz = since(Gfx101);

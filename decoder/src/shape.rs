@@ -35,16 +35,16 @@ impl Shape {
         usize::from(self.length) * 4
     }
 
-    /// What it does, if it is among the operations that analyses single out.
+    /// What it does, if it is among the operations that analyses need to recognise.
     #[inline]
     pub fn operation(self) -> Operation {
-        self.row.traits().operation
+        self.row.semantics().operation
     }
 
     /// Its class, without [`Class::NSA`] and [`Class::PARTIAL_DST`] where operands decide those.
     #[inline]
     pub fn class(self) -> Class {
-        self.row.traits().class
+        self.row.semantics().class
     }
 
     /// The 16-bit immediate of a SOPP or SOPK instruction.
@@ -56,15 +56,19 @@ impl Shape {
     /// The distance in bytes from the end of a branch or `s_call` to its target.
     #[inline]
     pub fn branch_offset(self) -> Option<i32> {
-        self.class().contains(Class::BRANCH).then_some(())?;
+        if !self.class().contains(Class::BRANCH) {
+            return None;
+        }
         Some(i32::from(self.immediate()? as i16) * 4)
     }
 
     /// How many instructions an `s_clause` covers.
     #[inline]
     pub fn clause_length(self) -> Option<u16> {
-        let immediate = (self.operation() == Operation::Clause).then(|| self.immediate())??;
-        Some((immediate & 0x3f) + 1)
+        if self.operation() != Operation::Clause {
+            return None;
+        }
+        Some((self.immediate()? & 0x3f) + 1)
     }
 
     /// The whole instruction. `bytes` must start with those that the shape was read from.

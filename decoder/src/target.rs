@@ -63,12 +63,12 @@ struct Description {
     xnack: bool,
     sramecc: bool,
     waves: u8,
-    /// For wave64, as is the granule.
+    /// The VGPRs in a SIMD. This and the granule are for wave64.
     vgprs: u16,
     vgpr_granule: u8,
     lds_kib: u16,
-    /// Its place among its family's processors.
-    place: u8,
+    /// Its index among its family's processors.
+    index_in_family: u8,
     members: &'static [u8],
 }
 
@@ -196,7 +196,7 @@ impl Processor {
     }
 
     pub(crate) fn index_in_family(self) -> u8 {
-        self.description().place
+        self.description().index_in_family
     }
 
     /// The wave size that compilers use unless told otherwise.

@@ -25,7 +25,7 @@ impl Instruction {
     /// The counters that it can wait on, each with its field and the least value that means no limit.
     pub(crate) fn wait_fields(&self) -> impl Iterator<Item = (Counter, Bits, u32)> + use<> {
         let family = self.isa.family;
-        self.row.traits().waits.iter().filter_map(move |&(counter, bits)| {
+        self.row.semantics().waits.iter().filter_map(move |&(counter, bits)| {
             let most = u32::from(counter.all_ones(family)?);
             Some((counter, bits, if bits.count() == 0 { most } else { most.min(bits.all_ones()) }))
         })
@@ -33,7 +33,7 @@ impl Instruction {
 
     /// A SOPK wait adds a register to its limit, so only one with `null` has a known limit.
     fn has_known_limits(&self) -> bool {
-        self.row.traits().class & (Class::WAIT | Class::SOPP) != Class::WAIT
+        self.row.semantics().class & (Class::WAIT | Class::SOPP) != Class::WAIT
             || !matches!(self.operand(Role::Src2), Some(Operand::Registers(_)))
     }
 
@@ -49,17 +49,20 @@ impl Instruction {
     /// ```
     #[inline]
     pub fn wait(&self) -> Option<Wait> {
-        (!self.row.traits().waits.is_empty()).then(|| self.limits())
+        (!self.row.semantics().waits.is_empty()).then(|| self.limits())
     }
 
     fn limits(&self) -> Wait {
         if !self.has_known_limits() {
             return Wait::NONE;
         }
-        // From gfx12 its fields are still written, but it waits for idle whatever they hold.
+        // From gfx12, `s_waitcnt` ignores its fields and waits for idle.
         if self.isa.processor().has(Property::ExtendedWaitCounts) && self.mnemonic() == "s_waitcnt"
         {
-            return self.isa.compose("s_wait_idle", &[]).map_or(Wait::NONE, |idle| idle.limits());
+            return self
+                .isa
+                .encode_with_codes("s_wait_idle", &[])
+                .map_or(Wait::NONE, |idle| idle.limits());
         }
         self.wait_fields().fold(Wait::NONE, |wait, (counter, bits, no_limit)| {
             match bits.get(&self.words) {
@@ -75,18 +78,19 @@ impl Instruction {
         for (counter, bits, no_limit) in self.wait_fields() {
             bits.set(&mut changed.words, wait.limit(counter).map_or(no_limit, u32::from));
         }
-        (self.has_known_limits() && changed.wait()? == self.isa.binding(wait)).then_some(changed)
+        (self.has_known_limits() && changed.wait()? == self.isa.effective_limits(wait))
+            .then_some(changed)
     }
 }
 
 impl Isa {
     /// The limits that can block: those below the largest value of a counter that the processor has.
-    fn binding(self, wait: Wait) -> Wait {
-        let binds = |&(counter, limit): &(Counter, u8)| {
+    fn effective_limits(self, wait: Wait) -> Wait {
+        let can_block = |&(counter, limit): &(Counter, u8)| {
             counter.all_ones(self.family).is_some_and(|most| limit < most)
         };
         wait.limits()
-            .filter(binds)
+            .filter(can_block)
             .fold(Wait::NONE, |wait, (counter, limit)| wait.with(counter, limit))
     }
 
@@ -103,10 +107,12 @@ impl Isa {
     /// ```
     pub fn waits(self, wait: Wait) -> impl Iterator<Item = Instruction> {
         let is_split = self.processor().has(Property::ExtendedWaitCounts);
-        let mut rest = self.binding(wait);
+        let mut rest = self.effective_limits(wait);
         if is_split { FROM_GFX12 } else { BEFORE_GFX12 }.iter().filter_map(move |mnemonic| {
-            (!rest.is_empty()).then_some(())?;
-            let blank = self.compose(mnemonic, &[crate::codes::NULL])?;
+            if rest.is_empty() {
+                return None;
+            }
+            let blank = self.encode_with_codes(mnemonic, &[crate::codes::NULL])?;
             let limits = blank
                 .wait_fields()
                 .filter_map(|(counter, ..)| Some((counter, rest.limit(counter)?)));

@@ -3,10 +3,10 @@
 //! The values are written as text for each candidate row and then parsed, so that encodings are
 //! chosen and checked in one place.
 
-use super::cursor::{Cursor, Fault};
-use super::draft::Draft;
+use super::cursor::{Cursor, ParseError};
+use super::parser::Parser;
 use crate::codes::{FIRST_FLOAT, FLOATS};
-use crate::table::{Constants, Extent, Item, Place, Row, Style, Value};
+use crate::table::{Constants, Item, Row, Slot, Style, Value, Width};
 use crate::{ExplicitOperand, Half, Instruction, Isa, Operand, Property, Registers};
 
 /// Why a mnemonic and some operands are not an instruction.
@@ -192,7 +192,7 @@ impl InstructionBuilder {
         if rows.is_empty() {
             return Err(BuildError(self.isa.explain_unknown(first)));
         }
-        let mut best: Option<Fault> = None;
+        let mut best: Option<ParseError> = None;
         for row in rows.into_iter().filter(|&row| second_mnemonic(row) == second) {
             match self.build_as(row) {
                 Ok(instruction) => return Ok(instruction),
@@ -209,11 +209,11 @@ impl InstructionBuilder {
         }))
     }
 
-    fn build_as(&self, row: Row) -> Result<Instruction, Fault> {
-        let refusal = |progress, cause| Fault { at: 0, progress, cause };
+    fn build_as(&self, row: Row) -> Result<Instruction, ParseError> {
+        let refusal = |progress, cause| ParseError { at: 0, progress, cause };
         let text = self.operand_list(row).map_err(|(progress, cause)| refusal(progress, cause))?;
         let text = text + &self.modifiers;
-        let instruction = Draft::new(self.isa, row, Cursor::new(&text)).complete()?;
+        let instruction = Parser::new(self.isa, row, Cursor::new(&text)).complete()?;
 
         let instruction = instruction.with_vgpr_banks(self.vgpr_banks);
         for (input, (built, item)) in self.operands.iter().zip(instruction.operands_with_items()) {
@@ -280,7 +280,7 @@ impl InstructionBuilder {
             }
             (Operand::Constant(number), _) => self.constant_text(number, item),
             (Operand::Other, Item::Word(word)) => (*word).to_owned(),
-            (Operand::Other, _) if place_of(item).is_some_and(Place::may_be_off) => "off".into(),
+            (Operand::Other, _) if slot_of(item).is_some_and(Slot::may_be_off) => "off".into(),
             (Operand::Other, _) => "null".into(),
         };
         for (name, is_set) in [("abs", abs), ("neg", neg), ("sext", sext)] {
@@ -297,19 +297,19 @@ impl InstructionBuilder {
         half: Half,
         item: &Item,
     ) -> Result<String, String> {
-        let place = place_of(item);
+        let slot = slot_of(item);
         if registers.count() == 0 {
             return Err("an operand needs at least one register".to_owned());
         }
-        if let Some(place) = place.filter(|_| self.isa.processor().has(Property::VgprBanks)) {
-            if registers.in_bank(place.bank, self.vgpr_banks) != registers {
+        if let Some(slot) = slot.filter(|_| self.isa.processor().has(Property::VgprBanks)) {
+            if registers.in_bank(slot.bank, self.vgpr_banks) != registers {
                 let name = self.isa.register_name(registers);
                 return Err(format!("{name} is not in the VGPR bank selected for this operand"));
             }
-            registers = registers.in_bank(place.bank, 0);
+            registers = registers.in_bank(slot.bank, 0);
         }
         // The half that a d16 load writes is in its mnemonic.
-        let is_implied = place.is_some_and(|place| place.half == half);
+        let is_implied = slot.is_some_and(|slot| slot.half == half);
         let suffix = match half {
             Half::Low if !is_implied && registers.overlaps(Registers::VGPRS) => ".l",
             Half::High if !is_implied => ".h",
@@ -346,24 +346,20 @@ fn is_operand(item: &Item) -> bool {
     match item {
         Item::Value(value) => value.is_operand,
         Item::Second(_) => false,
-        Item::Place(_) | Item::Literal(..) | Item::Word(_) => true,
+        Item::Slot(_) | Item::Literal(..) | Item::Word(_) => true,
     }
 }
 
-fn place_of(item: &Item) -> Option<&'static Place> {
-    if let Item::Place(index) = item { Some(Place::at(*index)) } else { None }
+fn slot_of(item: &Item) -> Option<&'static Slot> {
+    if let Item::Slot(index) = item { Some(Slot::at(*index)) } else { None }
 }
 
 fn is_image_address(item: &Item) -> bool {
-    place_of(item).is_some_and(|place| matches!(place.extent, Extent::ImageAddress(_)))
+    slot_of(item).is_some_and(|slot| matches!(slot.width, Width::ImageAddress(_)))
 }
 
 fn constant_type(item: &Item) -> Option<Constants> {
-    if let Item::Literal(constants, _) = item {
-        Some(*constants)
-    } else {
-        place_of(item)?.constants
-    }
+    if let Item::Literal(constants, _) = item { Some(*constants) } else { slot_of(item)?.constants }
 }
 
 fn second_mnemonic(row: Row) -> Option<&'static str> {

@@ -1,12 +1,12 @@
 //! Reads constants, and makes them inline where it can.
 
 use super::cursor::{Number, Parsed};
-use super::draft::Draft;
+use super::parser::Parser;
 use crate::codes::{FIRST_FLOAT, FLOATS, INVERSE_TWO_PI, LITERAL, LITERAL64};
 use crate::table::Constants;
 use crate::{Family, Property};
 
-/// What the text asks for.
+/// `lit(..)` and `lit64(..)` force a literal of that size.
 #[derive(Copy, Clone, PartialEq)]
 enum Wrapper {
     None,
@@ -14,8 +14,8 @@ enum Wrapper {
     Lit64,
 }
 
-impl Draft<'_> {
-    /// Returns the constant's source code.
+impl Parser<'_> {
+    /// Returns the constant's operand code.
     pub(super) fn constant(&mut self, constants: Constants, is_signed: bool) -> Parsed<u16> {
         let start = self.cursor.at;
         let (number, wrapper) = self.wrapped_number()?;
@@ -26,7 +26,7 @@ impl Draft<'_> {
         let form = self.row.form();
         if !form.takes_literal {
             let text = self.cursor.since(start);
-            return self.cursor.fault_at(
+            return self.cursor.error_at(
                 start,
                 format!("{text} is no inline constant, and this encoding takes no literal"),
             );
@@ -42,7 +42,7 @@ impl Draft<'_> {
         if is_negative && constants.is_64_bit() && !(is_signed && constants == Constants::I64) {
             let text = self.cursor.since(start);
             let cause = format!("{text} would change: this operand does not sign-extend a literal");
-            return self.cursor.fault_at(start, cause);
+            return self.cursor.error_at(start, cause);
         }
         Ok(LITERAL)
     }
@@ -87,7 +87,7 @@ impl Draft<'_> {
             Number::Integer(value) => Some((value as u64, 2)),
             Number::Float(value) => (constants == Constants::F64).then_some((value.to_bits(), 2)),
         };
-        // Where there is a choice, bit 31 is not left to the operation's way of extending it.
+        // Operations differ in how they extend bit 31, so use a 64-bit literal if one is allowed.
         let is_ambiguous =
             constants == Constants::I64 && short.is_some_and(|(literal, _)| literal >> 31 != 0);
         let literal = match wrapper {
@@ -103,8 +103,8 @@ impl Draft<'_> {
         };
         let text = self.cursor.since(start);
         match literal {
-            None => self.cursor.fault_at(start, format!("{text} does not fit this operand")),
-            Some(new) if self.literal.is_some_and(|old| old != new) => self.cursor.fault_at(
+            None => self.cursor.error_at(start, format!("{text} does not fit this operand")),
+            Some(new) if self.literal.is_some_and(|old| old != new) => self.cursor.error_at(
                 start,
                 format!("{text} is a second literal, but an instruction holds one"),
             ),

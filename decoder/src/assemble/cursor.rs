@@ -2,15 +2,15 @@
 
 /// Why a line does not fit a row.
 #[derive(Clone)]
-pub(super) struct Fault {
+pub(super) struct ParseError {
     /// The byte that it points to.
     pub(super) at: usize,
-    /// How far the row got. Of all rows, the one that got furthest explains best.
+    /// How far parsing got. The error of the row that got furthest is the one reported.
     pub(super) progress: usize,
     pub(super) cause: String,
 }
 
-pub(super) type Parsed<T> = Result<T, Fault>;
+pub(super) type Parsed<T> = Result<T, ParseError>;
 
 #[derive(Copy, Clone)]
 pub(super) enum Number {
@@ -55,8 +55,8 @@ impl<'a> Cursor<'a> {
         self.at = self.line.len() - self.rest()[bytes..].trim_start().len();
     }
 
-    pub(super) fn fault_at<T>(&self, at: usize, cause: impl Into<String>) -> Parsed<T> {
-        Err(Fault { at, progress: self.at, cause: cause.into() })
+    pub(super) fn error_at<T>(&self, at: usize, cause: impl Into<String>) -> Parsed<T> {
+        Err(ParseError { at, progress: self.at, cause: cause.into() })
     }
 
     pub(super) fn expected<T>(&self, what: &str) -> Parsed<T> {
@@ -65,8 +65,8 @@ impl<'a> Cursor<'a> {
         let next: String =
             next.trim_end_matches(',').chars().take(SHOWN).flat_map(char::escape_debug).collect();
         match self.is_at_end() {
-            true => self.fault_at(self.at, format!("expected {what}")),
-            false => self.fault_at(self.at, format!("expected {what}, found `{next}`")),
+            true => self.error_at(self.at, format!("expected {what}")),
+            false => self.error_at(self.at, format!("expected {what}, found `{next}`")),
         }
     }
 
@@ -163,7 +163,7 @@ impl<'a> Cursor<'a> {
         let start = self.at;
         match self.number()? {
             Number::Integer(value) if (least..=most).contains(&value) => Ok(value),
-            _ => self.fault_at(
+            _ => self.error_at(
                 start,
                 format!("{} is not a whole number from {least} to {most}", self.since(start)),
             ),

@@ -3,16 +3,16 @@
 mod builder;
 mod constant;
 mod cursor;
-mod draft;
 mod operand;
+mod parser;
 mod restrictions;
 mod value;
 
 use crate::table::{Row, Vocabulary};
 use crate::{Class, Instruction, Isa, Processor};
 pub use builder::{BuildError, InstructionBuilder};
-use cursor::{Cursor, Fault, Parsed};
-use draft::Draft;
+use cursor::{Cursor, ParseError, Parsed};
+use parser::Parser;
 
 /// In the order in which they are tried when the text has none.
 const SUFFIXES: [&str; 6] = ["", "_e32", "_e64", "_sdwa", "_dpp", "_e64_dpp"];
@@ -59,10 +59,8 @@ impl Isa {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn assemble(self, line: &str) -> Result<Instruction, AssembleError> {
-        self.assemble_line(Cursor::new(line)).map_err(|Fault { at, cause, .. }| AssembleError {
-            line: 1,
-            column: line[..at].chars().count() + 1,
-            cause,
+        self.assemble_line(Cursor::new(line)).map_err(|ParseError { at, cause, .. }| {
+            AssembleError { line: 1, column: line[..at].chars().count() + 1, cause }
         })
     }
 
@@ -82,17 +80,17 @@ impl Isa {
         }
         let start = cursor.at;
         let mnemonic = cursor.word().to_ascii_lowercase();
-        let mut best: Option<Fault> = None;
+        let mut best: Option<ParseError> = None;
         for row in self.rows_meant_by(&mnemonic) {
-            match Draft::new(self, row, cursor).complete() {
+            match Parser::new(self, row, cursor).complete() {
                 Ok(instruction) => return Ok(instruction),
-                Err(fault) if best.as_ref().is_none_or(|best| fault.progress > best.progress) => {
-                    best = Some(fault)
+                Err(error) if best.as_ref().is_none_or(|best| error.progress > best.progress) => {
+                    best = Some(error)
                 }
                 Err(_) => {}
             }
         }
-        best.map_or_else(|| cursor.fault_at(start, self.explain_unknown(&mnemonic)), Err)
+        best.map_or_else(|| cursor.error_at(start, self.explain_unknown(&mnemonic)), Err)
     }
 
     fn resolve_alias(self, name: &str) -> &str {
@@ -107,14 +105,14 @@ impl Isa {
         // A few rows print no suffix, but may be given one.
         let is_meant = |&(own, row): &(&str, Row)| match (own, suffix) {
             (_, "") => true,
-            ("", "_sdwa") => row.traits().class.contains(Class::SDWA),
-            ("", "_dpp") => row.traits().class.contains(Class::DPP),
-            ("", "_e32" | "_e64") => !row.traits().class.intersects(Class::SDWA | Class::DPP),
+            ("", "_sdwa") => row.semantics().class.contains(Class::SDWA),
+            ("", "_dpp") => row.semantics().class.contains(Class::DPP),
+            ("", "_e32" | "_e64") => !row.semantics().class.intersects(Class::SDWA | Class::DPP),
             _ => own == suffix,
         };
         let mut meant: Vec<_> =
             SUFFIXES.into_iter().flat_map(rows).filter(is_meant).map(|(_, row)| row).collect();
-        meant.sort_by_key(|row| row.traits().class.intersects(Class::SDWA | Class::DPP));
+        meant.sort_by_key(|row| row.semantics().class.intersects(Class::SDWA | Class::DPP));
         meant
     }
 

@@ -1,15 +1,15 @@
 //! Reads registers, with the source modifiers around them.
 
 use super::cursor::{Cursor, Parsed};
-use super::draft::Draft;
+use super::parser::Parser;
 use crate::codes::{self, M0, NULL, V0, ZERO};
-use crate::place::{Content, scalar_alignment};
-use crate::table::{Extent, ImageAddress, Place, Run, Words};
+use crate::slot::{Content, scalar_alignment};
+use crate::table::{BitRange, ImageAddress, Slot, Width, Words};
 use crate::{Half, Instruction, Isa, Property, Registers};
 
 /// An operand as the text names it.
-pub(super) struct Named<'a> {
-    pub(super) place: &'static Place,
+pub(super) struct RegisterOperand<'a> {
+    pub(super) slot: &'static Slot,
     pub(super) at: usize,
     pub(super) text: &'a str,
     /// None for `off`, and several for a list of image addresses.
@@ -17,20 +17,20 @@ pub(super) struct Named<'a> {
     half: Half,
 }
 
-impl Named<'_> {
+impl RegisterOperand<'_> {
     pub(super) fn set_half(&self, words: &mut Words) {
-        if let (Some(bit), Half::High) = (self.place.high, self.half) {
+        if let (Some(bit), Half::High) = (self.slot.high, self.half) {
             words.set_bit(bit, true);
         }
     }
 
     /// Whether the finished instruction names the same registers, now that its modifiers are known.
     pub(super) fn verify(&self, instruction: &Instruction, cursor: &Cursor) -> Parsed<()> {
-        let fail = |problem: String| cursor.fault_at(self.at, format!("{} {problem}", self.text));
+        let fail = |problem: String| cursor.error_at(self.at, format!("{} {problem}", self.text));
         let total: u16 = self.runs.iter().map(|run| run.count()).sum();
-        let (runs, half) = match (&self.place.extent, instruction.content(self.place)) {
-            (Extent::ImageAddress(address), _) => {
-                (instruction.image_address(self.place, address).collect(), Half::Whole)
+        let (runs, half) = match (&self.slot.width, instruction.content(self.slot)) {
+            (Width::ImageAddress(address), _) => {
+                (instruction.image_address(self.slot, address).collect(), Half::Whole)
             }
             // The whole scratch base goes by the name of its low half.
             (_, Content::Registers(Registers::SCRATCH_BASE, half)) => {
@@ -41,9 +41,8 @@ impl Named<'_> {
         };
         let needed: u16 = runs.iter().map(|run| run.count()).sum();
         // Before gfx10 the length of an image address is not encoded, and later it may be rounded up.
-        let is_longer_address = instruction.is_open_ended(self.place)
-            && total > needed
-            && self.runs.len() == runs.len();
+        let is_longer_address =
+            instruction.is_open_ended(self.slot) && total > needed && self.runs.len() == runs.len();
         match needed {
             _ if is_longer_address => Ok(()),
             0 if total != 0 => fail("is not used with these modifiers: write `off`".to_owned()),
@@ -91,7 +90,7 @@ impl Isa {
             if first == V0 && self.processor().has(Property::VgprBanks) { 32 } else { 0 };
         if low > high || low >= limit.into() || high >= u32::from(limit) + overhang {
             return cursor
-                .fault_at(start, format!("{} has no {}", self.processor(), cursor.since(start)));
+                .error_at(start, format!("{} has no {}", self.processor(), cursor.since(start)));
         }
         Ok(Some(Registers::new(first + low as u16, (high - low + 1) as u16)))
     }
@@ -112,33 +111,39 @@ impl Isa {
     }
 }
 
-impl Draft<'_> {
-    pub(super) fn place(&mut self, place: &'static Place) -> Parsed<()> {
+impl Parser<'_> {
+    pub(super) fn slot(&mut self, slot: &'static Slot) -> Parsed<()> {
         let at = self.cursor.at;
-        if place.field.count == 0 {
+        if slot.field.count == 0 {
             // VCC may be left out where it is the only choice.
-            self.cursor.eat(if place.count[self.isa.wave_size() as usize] == 1 {
+            self.cursor.eat(if slot.count[self.isa.wave_size() as usize] == 1 {
                 "vcc_lo"
             } else {
                 "vcc"
             });
             return Ok(());
         }
-        if let Extent::ImageAddress(address) = place.extent {
-            return self.image_address(place, address);
+        if let Width::ImageAddress(address) = slot.width {
+            return self.image_address(slot, address);
         }
-        if place.may_be_off() && self.cursor.eat("off") {
-            self.named.push(Named { place, at, text: "off", runs: vec![], half: Half::Whole });
+        if slot.may_be_off() && self.cursor.eat("off") {
+            self.register_operands.push(RegisterOperand {
+                slot,
+                at,
+                text: "off",
+                runs: vec![],
+                half: Half::Whole,
+            });
             return Ok(());
         }
-        place.enable.inspect(|&bit| self.words.set_bit(bit, true));
+        slot.enable.inspect(|&bit| self.words.set_bit(bit, true));
 
         let wrappers = [
-            ("sext", place.sext),
-            ("neg", place.neg),
-            ("-", place.neg),
-            ("abs", place.abs),
-            ("|", place.abs),
+            ("sext", slot.sext),
+            ("neg", slot.neg),
+            ("-", slot.neg),
+            ("abs", slot.abs),
+            ("|", slot.abs),
         ];
         let mut closers = Vec::new();
         for (name, bit) in wrappers {
@@ -151,26 +156,26 @@ impl Draft<'_> {
             match bit.filter(|&bit| !self.words.has(Some(bit))) {
                 Some(bit) if is_opened => self.words.set_bit(bit, true),
                 None if is_opened => {
-                    return self.cursor.fault_at(start, format!("this operand takes no `{name}`"));
+                    return self.cursor.error_at(start, format!("this operand takes no `{name}`"));
                 }
                 _ => continue,
             }
             closers.push(closer);
         }
-        self.bare_operand(place)?;
+        self.bare_operand(slot)?;
         closers.iter().rev().try_for_each(|closer| self.cursor.require(closer))
     }
 
-    fn bare_operand(&mut self, place: &'static Place) -> Parsed<()> {
+    fn bare_operand(&mut self, slot: &'static Slot) -> Parsed<()> {
         let at = self.cursor.at;
         let Some(registers) = self.isa.registers(&mut self.cursor)? else {
             let is_constant =
                 self.cursor.is_at_number() || matches!(self.cursor.peek_word(), "lit" | "lit64");
-            return match place.constants.filter(|_| is_constant) {
+            return match slot.constants.filter(|_| is_constant) {
                 Some(constants) => {
-                    self.constant(constants, place.is_signed).map(|code| self.set_code(place, code))
+                    self.constant(constants, slot.is_signed).map(|code| self.set_code(slot, code))
                 }
-                None => self.cursor.expected(describe(place)),
+                None => self.cursor.expected(describe(slot)),
             };
         };
         let half = [(".l", Half::Low), (".h", Half::High)]
@@ -178,13 +183,13 @@ impl Draft<'_> {
             .find(|(suffix, _)| self.cursor.eat(suffix));
         let half = half.map_or(Half::Whole, |(_, half)| half);
         let text = self.cursor.since(at);
-        if let Some(problem) = self.misfit(place, registers, half) {
-            return self.cursor.fault_at(at, format!("{text} {problem}"));
+        if let Some(problem) = self.mismatch(slot, registers, half) {
+            return self.cursor.error_at(at, format!("{text} {problem}"));
         }
         let is_agpr = registers.overlaps(Registers::AGPRS);
-        place.acc.filter(|_| is_agpr).inspect(|&bit| self.words.set_bit(bit, true));
+        slot.acc.filter(|_| is_agpr).inspect(|&bit| self.words.set_bit(bit, true));
         self.set_code(
-            place,
+            slot,
             if is_agpr {
                 registers.first() - Registers::AGPRS.first() + V0
             } else {
@@ -192,29 +197,35 @@ impl Draft<'_> {
             },
         );
         if registers.count() > 0 {
-            self.named.push(Named { place, at, text, runs: vec![registers], half });
+            self.register_operands.push(RegisterOperand {
+                slot,
+                at,
+                text,
+                runs: vec![registers],
+                half,
+            });
         }
         Ok(())
     }
 
-    /// Why the place cannot hold the registers, whatever else the instruction says.
-    fn misfit(&self, place: &Place, registers: Registers, half: Half) -> Option<String> {
+    /// Why the slot cannot hold the registers, regardless of the other operands and modifiers.
+    fn mismatch(&self, slot: &Slot, registers: Registers, half: Half) -> Option<String> {
         let (first, count) = (registers.first(), registers.count());
         let is_of_right_file = match first {
-            _ if first >= Registers::AGPRS.first() => place.is_agpr || place.acc.is_some(),
-            V0.. => place.takes_vgpr && !place.is_agpr,
+            _ if first >= Registers::AGPRS.first() => slot.is_agpr || slot.acc.is_some(),
+            V0.. => slot.takes_vgpr && !slot.is_agpr,
             ZERO.. => {
-                place.field.count >= 8
-                    && place.write.is_none()
-                    && (place.takes_sgpr || registers == Registers::LDS_DIRECT)
+                slot.field.count >= 8
+                    && slot.write.is_none()
+                    && (slot.takes_sgpr || registers == Registers::LDS_DIRECT)
             }
-            _ => place.takes_sgpr || count == 0 && place.constants.is_some(),
+            _ => slot.takes_sgpr || count == 0 && slot.constants.is_some(),
         };
-        let alignment = scalar_alignment(count).max(1 << place.shift);
-        let has_short_field = place.high.is_some_and(|bit| place.field.contains(bit));
+        let alignment = scalar_alignment(count).max(1 << slot.shift);
+        let has_short_field = slot.high.is_some_and(|bit| slot.field.contains(bit));
         Some(match first {
-            _ if !is_of_right_file => format!("cannot be used here: expected {}", describe(place)),
-            _ if half != Half::Whole && (place.high.is_none() || first < V0) => {
+            _ if !is_of_right_file => format!("cannot be used here: expected {}", describe(slot)),
+            _ if half != Half::Whole && (slot.high.is_none() || first < V0) => {
                 "is a half, but this operand is whole".to_owned()
             }
             NULL if count == 0
@@ -232,24 +243,24 @@ impl Draft<'_> {
         })
     }
 
-    fn set_code(&mut self, place: &Place, code: u16) {
-        place.scalar.inspect(|&bit| self.words.set_bit(bit, code < V0));
-        self.words.set(place.field, (codes::swap_m0(self.isa.family, code) >> place.shift).into());
+    fn set_code(&mut self, slot: &Slot, code: u16) {
+        slot.scalar.inspect(|&bit| self.words.set_bit(bit, code < V0));
+        self.words.set(slot.field, (codes::swap_m0(self.isa.family, code) >> slot.shift).into());
     }
 
     /// One run of VGPRs, or a list of them in brackets.
-    fn image_address(&mut self, place: &'static Place, address: &ImageAddress) -> Parsed<()> {
+    fn image_address(&mut self, slot: &'static Slot, address: &ImageAddress) -> Parsed<()> {
         let at = self.cursor.at;
         let is_list = self.cursor.eat("[");
         let mut runs = Vec::new();
-        for &low in [place.field.low].iter().chain(address.more) {
+        for &low in [slot.field.low].iter().chain(address.more) {
             let before = self.cursor;
             let Some(run) =
                 self.isa.registers(&mut self.cursor)?.filter(|run| run.overlaps(Registers::VGPRS))
             else {
                 return before.expected("a VGPR");
             };
-            self.words.set(Run { low, count: 8 }, run.first().into());
+            self.words.set(BitRange { low, count: 8 }, run.first().into());
             let form = self.row.form();
             self.words.set(form.extra_words, (low / 32 + 1).saturating_sub(form.words).into());
             runs.push(run);
@@ -260,14 +271,20 @@ impl Draft<'_> {
         if is_list {
             self.cursor.require("]")?;
         }
-        self.named.push(Named { place, at, text: self.cursor.since(at), runs, half: Half::Whole });
+        self.register_operands.push(RegisterOperand {
+            slot,
+            at,
+            text: self.cursor.since(at),
+            runs,
+            half: Half::Whole,
+        });
         Ok(())
     }
 }
 
-fn describe(place: &Place) -> &'static str {
-    match (place.takes_vgpr, place.takes_sgpr, place.constants.is_some()) {
-        _ if place.is_agpr => "an AGPR",
+fn describe(slot: &Slot) -> &'static str {
+    match (slot.takes_vgpr, slot.takes_sgpr, slot.constants.is_some()) {
+        _ if slot.is_agpr => "an AGPR",
         (true, true, true) => "a register or a constant",
         (true, true, false) => "a register",
         (true, false, true) => "a VGPR or a constant",

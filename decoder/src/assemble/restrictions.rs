@@ -1,22 +1,22 @@
 //! Refuses instructions that can be encoded but that the hardware cannot run.
 
 use super::cursor::Parsed;
-use super::draft::Draft;
-use crate::table::{Extent, Item, Place, Style};
+use super::parser::Parser;
+use crate::table::{Item, Slot, Style, Width};
 use crate::{Class, Family, Field, Instruction, Operand, Property, Registers, Role, syntax};
 
-impl Draft<'_> {
+impl Parser<'_> {
     pub(super) fn check_restrictions(&self, instruction: &Instruction, start: usize) -> Parsed<()> {
         self.check_alignment(instruction)?;
         self.check_hint(instruction)?;
         let checks = [constant_bus, dual_banks, lds_direct, matrix_overlap, image_mask, wide_dpp];
         match checks.iter().find_map(|check| check(instruction)) {
-            Some(cause) => self.cursor.fault_at(start, cause),
+            Some(cause) => self.cursor.error_at(start, cause),
             None => Ok(()),
         }
     }
 
-    /// A hint's number means another hint in another scope.
+    /// The same `th` value has different names in different scopes, so the name must fit the scope.
     fn check_hint(&self, instruction: &Instruction) -> Parsed<()> {
         let Some((word, at)) = self.hint else { return Ok(()) };
         let [scope, hint] =
@@ -24,21 +24,23 @@ impl Draft<'_> {
         match syntax::hint_name(self.class(), scope, hint).is_some_and(|name| name.concat() == word)
         {
             true => Ok(()),
-            false => self.cursor.fault_at(at, format!("{word} does not go with this scope")),
+            false => self.cursor.error_at(at, format!("{word} does not go with this scope")),
         }
     }
 
     fn check_alignment(&self, instruction: &Instruction) -> Parsed<()> {
         let is_required = self.isa.processor().has(Property::AlignedVgprs);
-        for named in self.named.iter().filter(|named| is_required && !named.place.may_be_odd) {
+        for operand in
+            self.register_operands.iter().filter(|operand| is_required && !operand.slot.may_be_odd)
+        {
             let is_run =
                 |run: &Registers| run.count() > 1 || instruction.class().contains(Class::GWS);
-            if named.runs.iter().any(|run| {
+            if operand.runs.iter().any(|run| {
                 run.first() > Registers::VGPRS.first() && is_run(run) && run.first() % 2 == 1
             }) {
                 let cause =
-                    format!("{} must be even-aligned on {}", named.text, self.isa.processor());
-                return self.cursor.fault_at(named.at, cause);
+                    format!("{} must be even-aligned on {}", operand.text, self.isa.processor());
+                return self.cursor.error_at(operand.at, cause);
             }
         }
         Ok(())
@@ -77,21 +79,21 @@ fn constant_bus(instruction: &Instruction) -> Option<String> {
 /// The halves of a dual instruction read each source from a different VGPR bank.
 fn dual_banks(instruction: &Instruction) -> Option<String> {
     let mut items = instruction.form().items();
-    let place =
-        |item: &Item| if let Item::Place(index) = item { Some(Place::at(*index)) } else { None };
+    let slot =
+        |item: &Item| if let Item::Slot(index) = item { Some(Slot::at(*index)) } else { None };
     let first: Vec<_> = items
         .by_ref()
         .take_while(|item| !matches!(item, Item::Second(_)))
-        .filter_map(place)
+        .filter_map(slot)
         .collect();
-    let vgpr = |place| match instruction.value_of(place) {
+    let vgpr = |slot| match instruction.value_of(slot) {
         Operand::Registers(registers) => registers.intersection(Registers::VGPRS),
         _ => None,
     };
     let (family, is_long) = (instruction.isa.family, instruction.form().words == 3);
     let are_both_moves = instruction.mnemonic() == "v_dual_mov_b32"
         && instruction.form().items().any(|item| matches!(item, Item::Second("v_dual_mov_b32")));
-    items.filter_map(place).flat_map(|y| first.iter().map(move |&x| (x, y))).find_map(|(x, y)| {
+    items.filter_map(slot).flat_map(|y| first.iter().map(move |&x| (x, y))).find_map(|(x, y)| {
         let (a, b) = (vgpr(x)?, vgpr(y)?);
         let banks = if x.read == Some(Role::Src2) && !is_long { 2 } else { 4 };
         let is_shared =
@@ -147,8 +149,8 @@ fn image_mask(instruction: &Instruction) -> Option<String> {
     let mask = instruction.field(Field::Dmask)?;
     let is_gather = instruction
         .form()
-        .places()
-        .any(|place| matches!(place.extent, Extent::ImageData { components: Some(_) }));
+        .slots()
+        .any(|slot| matches!(slot.width, Width::ImageData { components: Some(_) }));
     if is_gather && mask.count_ones() != 1 {
         return Some("a gather needs one bit in dmask".to_owned());
     }
@@ -159,7 +161,7 @@ fn image_mask(instruction: &Instruction) -> Option<String> {
 /// DPP on 64-bit operands can only broadcast a lane of each row.
 fn wide_dpp(instruction: &Instruction) -> Option<String> {
     let control = instruction.form().values().find(|value| value.style == Style::Dpp)?;
-    let is_wide = instruction.form().places().any(|place| place.takes_vgpr && place.count[0] == 2);
+    let is_wide = instruction.form().slots().any(|slot| slot.takes_vgpr && slot.count[0] == 2);
     let is_broadcast = control.bits.get(&instruction.words) >> 4 == 0x15;
     (is_wide && !is_broadcast && instruction.isa.family >= Family::Gfx90a)
         .then(|| "64-bit DPP takes only row_newbcast or row_share".to_owned())

@@ -1,13 +1,13 @@
 //! Reads immediates and modifiers.
 
 use super::cursor::{Cursor, Parsed};
-use super::draft::Draft;
+use super::parser::Parser;
 use crate::image::DIMENSIONS;
 use crate::syntax::{self, DELAY_FIELDS, INDEX_MODES, VERSION_FLAGS};
 use crate::table::{Style, Symbols, Value, Vocabulary};
 use crate::{Family, Role};
 
-impl Draft<'_> {
+impl Parser<'_> {
     pub(super) fn is_at_modifier(&self, value: &Value) -> bool {
         let word = self.cursor.peek_word();
         match value.style {
@@ -105,7 +105,7 @@ impl Draft<'_> {
                 _ => {
                     return self
                         .cursor
-                        .fault_at(start, format!("this element of {} must be 0", value.label));
+                        .error_at(start, format!("this element of {} must be 0", value.label));
                 }
             }
             if !self.cursor.eat(",") {
@@ -116,7 +116,7 @@ impl Draft<'_> {
     }
 
     fn wait_limits(&mut self, style: Style) -> Parsed<()> {
-        let mut open = self.row.traits().waits.to_vec();
+        let mut open = self.row.semantics().waits.to_vec();
         open.iter().for_each(|(_, bits)| bits.set(&mut self.words, bits.all_ones()));
         loop {
             let name = |counter: crate::Counter| match style {
@@ -160,7 +160,7 @@ fn dpp_control(cursor: &mut Cursor, family: Family) -> Parsed<u32> {
             }
         });
     code.map_or_else(
-        || cursor.fault_at(start, format!("there is no DPP control {}", cursor.since(start))),
+        || cursor.error_at(start, format!("there is no DPP control {}", cursor.since(start))),
         Ok,
     )
 }
@@ -236,7 +236,7 @@ fn buffer_format(cursor: &mut Cursor, symbols: &Symbols) -> Parsed<u32> {
     parts.retain(|part| !DEFAULTS.contains(part));
     parts.sort_unstable();
     let format = if parts.is_empty() { Some(1) } else { symbols.number(&parts.join(",")) };
-    format.map_or_else(|| cursor.fault_at(start, "this processor has no such buffer format"), Ok)
+    format.map_or_else(|| cursor.error_at(start, "this processor has no such buffer format"), Ok)
 }
 
 fn delay(cursor: &mut Cursor) -> Parsed<u32> {
@@ -292,7 +292,7 @@ fn message(cursor: &mut Cursor, symbols: &Symbols, family: Family) -> Parsed<u32
         let name = parts.join(", ");
         match symbols.number(&name).or_else(|| symbols.number(&(name + ", 0"))) {
             Some(raw) => raw,
-            None => return cursor.fault_at(start, "this processor has no such message"),
+            None => return cursor.error_at(start, "this processor has no such message"),
         }
     };
     cursor.require(")").map(|()| raw)

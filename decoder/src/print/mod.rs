@@ -6,7 +6,7 @@ mod value;
 
 use std::fmt;
 
-use crate::table::{Item, Place, Style, Value};
+use crate::table::{Item, Slot, Style, Value};
 use crate::{Instruction, Isa, Registers};
 use line::Line;
 
@@ -31,7 +31,7 @@ impl Instruction {
     pub(crate) fn item_text(&self, item: &Item) -> String {
         let mut line = Line::new();
         match item {
-            Item::Place(index) => self.write_place(Place::at(*index), 0, &mut line),
+            Item::Slot(index) => self.write_slot(Slot::at(*index), 0, &mut line),
             Item::Value(value) if value.is_operand => return self.value_text(value),
             Item::Value(value) => self.write_modifier(value, &mut line),
             Item::Literal(constants, _) => self.write_fixed_literal(*constants, &mut line),
@@ -52,8 +52,8 @@ impl Instruction {
         let mut gap = SPACE;
         for item in self.form().items() {
             match item {
-                Item::Place(index) => {
-                    self.write_place(Place::at(*index), msb, out.prefix(gap.0, gap.1))
+                Item::Slot(index) => {
+                    self.write_slot(Slot::at(*index), msb, out.prefix(gap.0, gap.1))
                 }
                 Item::Value(value) if !value.is_operand || self.omits_operand(value) => {
                     self.write_modifier(value, out);

@@ -2,8 +2,8 @@
 
 use super::line::Line;
 use crate::codes::{self, FIRST_FLOAT, FLOATS, INVERSE_TWO_PI, LITERAL, LITERAL64, M0, V0};
-use crate::place::Content;
-use crate::table::{Constants, Extent, Place};
+use crate::slot::Content;
+use crate::table::{Constants, Slot, Width};
 use crate::{Class, Family, Half, Instruction, Registers};
 
 const FIRST_AGPR: u16 = Registers::AGPRS.first();
@@ -61,21 +61,21 @@ fn special_name(family: Family, registers: Registers) -> Option<[&'static str; 2
 
 impl Instruction {
     #[inline]
-    pub(super) fn write_place(&self, place: &Place, msb: u8, out: &mut Line) {
-        if self.words.pair(0) & place.modifier_mask == 0
-            && !matches!(place.extent, Extent::ImageAddress(_))
+    pub(super) fn write_slot(&self, slot: &Slot, msb: u8, out: &mut Line) {
+        if self.words.pair(0) & slot.modifier_mask == 0
+            && !matches!(slot.width, Width::ImageAddress(_))
         {
-            self.write_content(place, self.content(place), msb, out);
+            self.write_content(slot, self.content(slot), msb, out);
         } else {
-            self.write_compound(place, msb, out);
+            self.write_compound(slot, msb, out);
         }
     }
 
     /// A list of image addresses, or a source with a modifier around it.
-    fn write_compound(&self, place: &Place, msb: u8, out: &mut Line) {
-        if let Extent::ImageAddress(address) = place.extent {
-            let is_list = self.image_address(place, address).nth(1).is_some();
-            for (index, registers) in self.image_address(place, address).enumerate() {
+    fn write_compound(&self, slot: &Slot, msb: u8, out: &mut Line) {
+        if let Width::ImageAddress(address) = slot.width {
+            let is_list = self.image_address(slot, address).nth(1).is_some();
+            for (index, registers) in self.image_address(slot, address).enumerate() {
                 out.text(if index > 0 {
                     ", "
                 } else if is_list {
@@ -89,8 +89,8 @@ impl Instruction {
             return;
         }
 
-        let content = self.content(place);
-        let [neg, abs] = [place.neg, place.abs].map(|bit| self.words.has(bit));
+        let content = self.content(slot);
+        let [neg, abs] = [slot.neg, slot.abs].map(|bit| self.words.has(bit));
         let (before, after) = match (neg, abs) {
             (true, true) => ("-|", "|"),
             (false, true) => ("|", "|"),
@@ -99,17 +99,17 @@ impl Instruction {
             (true, false) => ("-", ""),
             (false, false) => ("sext(", ")"),
         };
-        self.write_content(place, content, msb, out.text(before));
+        self.write_content(slot, content, msb, out.text(before));
         out.text(after);
     }
 
     #[inline(always)]
-    fn write_content(&self, place: &Place, content: Content, msb: u8, out: &mut Line) {
-        let constants = place.constants.unwrap_or(Constants::B32);
+    fn write_content(&self, slot: &Slot, content: Content, msb: u8, out: &mut Line) {
+        let constants = slot.constants.unwrap_or(Constants::B32);
         match content {
             Content::Registers(registers, half) => {
-                write_registers(self.isa.family, registers.in_bank(place.bank, msb), out);
-                if place.high.is_some() && half != Half::Whole {
+                write_registers(self.isa.family, registers.in_bank(slot.bank, msb), out);
+                if slot.high.is_some() && half != Half::Whole {
                     out.text(if half == Half::High { ".h" } else { ".l" });
                 }
             }

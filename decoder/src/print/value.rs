@@ -90,7 +90,7 @@ impl Instruction {
         }
         let fields = self
             .row
-            .traits()
+            .semantics()
             .waits
             .iter()
             .map(|(counter, bits)| (*counter, bits.get(&self.words), bits.all_ones()));

@@ -39,11 +39,11 @@ impl Words {
     }
 
     #[inline]
-    pub(crate) fn get(&self, run: Run) -> u32 {
+    pub(crate) fn get(&self, run: BitRange) -> u32 {
         self.0[usize::from(run.low / 32)] >> (run.low % 32) & run.all_ones()
     }
 
-    pub(crate) fn set(&mut self, run: Run, value: u32) {
+    pub(crate) fn set(&mut self, run: BitRange, value: u32) {
         let (word, shift) = (&mut self.0[usize::from(run.low / 32)], run.low % 32);
         *word = *word & !(run.all_ones() << shift) | (value & run.all_ones()) << shift;
     }
@@ -51,24 +51,24 @@ impl Words {
     /// Whether there is such a bit, and it is set.
     #[inline]
     pub(crate) fn has(&self, bit: Option<u8>) -> bool {
-        bit.is_some_and(|low| self.get(Run { low, count: 1 }) != 0)
+        bit.is_some_and(|low| self.get(BitRange { low, count: 1 }) != 0)
     }
 
     pub(crate) fn set_bit(&mut self, low: u8, is_set: bool) {
-        self.set(Run { low, count: 1 }, is_set.into());
+        self.set(BitRange { low, count: 1 }, is_set.into());
     }
 }
 
 /// Adjacent bits of one word.
 #[derive(Copy, Clone, PartialEq, Eq)]
-pub(crate) struct Run {
+pub(crate) struct BitRange {
     pub(crate) low: u8,
     pub(crate) count: u8,
 }
 
-pub(crate) const NO_BITS: Run = Run { low: 0, count: 0 };
+pub(crate) const NO_BITS: BitRange = BitRange { low: 0, count: 0 };
 
-impl Run {
+impl BitRange {
     #[inline]
     pub(crate) fn all_ones(self) -> u32 {
         ((1u64 << self.count) - 1) as u32
@@ -82,7 +82,7 @@ impl Run {
 
 /// A field made of runs, the least significant first.
 #[derive(Copy, Clone)]
-pub(crate) struct Bits(pub(crate) [Run; 3]);
+pub(crate) struct Bits(pub(crate) [BitRange; 3]);
 
 impl Bits {
     pub(crate) fn count(self) -> u8 {
@@ -90,7 +90,7 @@ impl Bits {
     }
 
     pub(crate) fn all_ones(self) -> u32 {
-        Run { low: 0, count: self.count() }.all_ones()
+        BitRange { low: 0, count: self.count() }.all_ones()
     }
 
     #[inline(always)]
@@ -113,7 +113,7 @@ impl Bits {
 
 /// The layout that some opcodes share.
 pub(crate) struct Form {
-    /// What selects it in the third and fourth words.
+    /// The bits of the third and fourth words that select this form, and their value.
     pub(super) upper_mask: u64,
     pub(super) upper_value: u64,
     /// Unused bits that assemblers set.
@@ -123,18 +123,18 @@ pub(crate) struct Form {
     pub(crate) whole_value: u64,
     /// The length without a literal and extra address words.
     pub(crate) words: u8,
-    pub(crate) extra_words: Run,
+    pub(crate) extra_words: BitRange,
     /// The length of a literal that is always there.
     pub(crate) literal_words: u8,
     pub(crate) takes_literal: bool,
     /// The low half of the first word is [`Field::Immediate`].
     pub(crate) has_immediate: bool,
     pub(super) items: [u16; 2],
-    pub(super) places: [u16; 2],
+    pub(super) slots: [u16; 2],
 }
 
-/// What an opcode means to an analysis.
-pub(crate) struct Traits {
+/// What an opcode does, as far as analyses need to know.
+pub(crate) struct Semantics {
     pub(crate) class: Class,
     pub(crate) operation: Operation,
     pub(crate) passes: u8,
@@ -146,12 +146,12 @@ pub(crate) struct Traits {
 
 /// A piece of an instruction's text.
 pub(crate) enum Item {
-    /// The index of a [`Place`].
-    Place(u16),
+    /// The index of a [`Slot`].
+    Slot(u16),
     Value(Value),
     /// A constant that always follows the instruction.
     Literal(Constants, Role),
-    /// An operand that never changes.
+    /// An operand whose text is fixed, such as `off`.
     Word(&'static str),
     /// The mnemonic of the second half of a dual instruction.
     Second(&'static str),
@@ -173,15 +173,15 @@ pub(crate) enum Constants {
     SplatF16,
 }
 
-/// An operand that can name registers.
-pub(crate) struct Place {
-    /// Its source code is `base + (field << shift)`.
-    pub(crate) field: Run,
+/// An operand that can name registers. Each `Option<u8>` is the position of a bit in the words.
+pub(crate) struct Slot {
+    /// Its operand code is `base + (field << shift)`.
+    pub(crate) field: BitRange,
     pub(crate) shift: u8,
     pub(crate) base: u16,
-    /// How many registers it has in wave32 and in wave64, before `extent` applies.
+    /// How many registers it has in wave32 and in wave64, before `width` applies.
     pub(crate) count: [u8; 2],
-    pub(crate) extent: Extent,
+    pub(crate) width: Width,
     pub(crate) read: Option<Role>,
     pub(crate) write: Option<Role>,
     pub(crate) half: Half,
@@ -217,7 +217,7 @@ pub(crate) struct Place {
 }
 
 /// How other fields change the number of an operand's registers.
-pub(crate) enum Extent {
+pub(crate) enum Width {
     Fixed,
     /// One more for each of these bits that is set.
     Plus(&'static [u8]),

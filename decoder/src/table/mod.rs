@@ -104,8 +104,8 @@ impl Row {
     }
 
     #[inline]
-    pub(crate) fn traits(self) -> &'static Traits {
-        &TRAITS[usize::from(u16::from_le_bytes(self.bytes::<22, 2>()))]
+    pub(crate) fn semantics(self) -> &'static Semantics {
+        &SEMANTICS[usize::from(u16::from_le_bytes(self.bytes::<22, 2>()))]
     }
 
     /// Whether the processor with this index in its family has the instruction.
@@ -114,18 +114,19 @@ impl Row {
         u16::from_le_bytes(self.bytes::<24, 2>()) >> index & 1 != 0
     }
 
-    /// Whether the first two words select it, and it has its usual length unless a source asks for a literal.
+    /// Whether decoding can take the fast path: the first two words select the row, and only a
+    /// literal can make it longer than is usual for its format.
     #[inline]
     pub(crate) fn is_usual(self) -> bool {
         u16::from_le_bytes(self.bytes::<24, 2>()) >> 15 != 0
     }
 
-    /// What its fields for source codes hold. Where it has fewer, the rest are 0 or 1, and so SGPRs.
+    /// The codes in its three source fields. A missing field reads as 0 or 1, which needs no literal.
     #[inline(always)]
-    pub(crate) fn source_codes(self, first_words: u64) -> [usize; 3] {
+    pub(crate) fn operand_codes(self, first_words: u64) -> [usize; 3] {
         let fields = self.bytes::<26, 6>();
         std::array::from_fn(|index| {
-            // Each field has its lowest bit, so a byte holds the rest of its mask.
+            // Bit 0 of every mask is set, so only the upper eight bits are stored.
             let [shift, upper_mask] = fields.as_chunks().0[index];
             first_words.wrapping_shr(shift.into()) as usize & (usize::from(upper_mask) << 1 | 1)
         })
@@ -169,8 +170,8 @@ impl Form {
 
     /// Its register operands, and then its implicit registers.
     #[inline]
-    pub(crate) fn places(&self) -> impl Iterator<Item = &'static Place> + use<> {
-        list(self.places).iter().map(|&index| Place::at(index))
+    pub(crate) fn slots(&self) -> impl Iterator<Item = &'static Slot> + use<> {
+        list(self.slots).iter().map(|&index| Slot::at(index))
     }
 
     pub(crate) fn values(&self) -> impl Iterator<Item = &'static Value> + use<> {
@@ -183,10 +184,10 @@ impl Form {
     }
 }
 
-impl Place {
+impl Slot {
     #[inline]
-    pub(crate) fn at(index: u16) -> &'static Place {
-        &PLACES[usize::from(index)]
+    pub(crate) fn at(index: u16) -> &'static Slot {
+        &SLOTS[usize::from(index)]
     }
 
     pub(crate) fn may_be_off(&self) -> bool {

@@ -81,7 +81,7 @@ fn processor(
         }
     }
     if !processor.has_wave32() && processor.family.as_str() < "gfx8" {
-        // The stand-in for a disassembler knows more opcodes than these processors have.
+        // For gfx6 and gfx7 we invert the encoder, which knows more opcodes than these processors have.
         let names: Vec<_> = instructions.keys().cloned().collect();
         let known = subtarget.known_mnemonics(names.iter().map(String::as_str).collect())?;
         instructions.retain(|name, _| known.contains(name.as_str()));

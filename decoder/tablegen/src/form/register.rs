@@ -5,7 +5,7 @@ use crate::source::bits::Bits;
 use crate::source::formats::Slot;
 use crate::source::number;
 
-/// Source codes. Every other register of the subject has a lower number than these.
+/// Operand codes. Every other register of the subject has a lower number than these.
 const S8: u128 = 8;
 const V8: u128 = 256 + 8;
 const ONE: u128 = 129;
@@ -35,7 +35,7 @@ fn width(token: Option<&&str>) -> Option<u32> {
 }
 
 impl Subject<'_> {
-    /// The words with a source code in the slot, if it can hold that code.
+    /// The words with an operand code in the slot, if it can hold that code.
     fn with_code(&self, slot: &Slot, code: u128) -> Option<u128> {
         let shift = slot.number("shift").unwrap_or(0);
         let (value, extra) = match (&*slot.kind, code >= 256) {

@@ -1,24 +1,24 @@
-//! One attempt to read a line as one row.
+//! Parses a line's operands and modifiers for one candidate row of the instruction table.
 
-use super::cursor::{Cursor, Fault, Parsed};
-use super::operand::Named;
-use crate::table::{Item, Place, Row, Style, Value, Words};
+use super::cursor::{Cursor, ParseError, Parsed};
+use super::operand::RegisterOperand;
+use crate::table::{Item, Row, Slot, Style, Value, Words};
 use crate::{Class, Field, Instruction, Isa, Operation};
 
-pub(super) struct Draft<'a> {
+pub(super) struct Parser<'a> {
     pub(super) isa: Isa,
     pub(super) row: Row,
     pub(super) cursor: Cursor<'a>,
     pub(super) words: Words,
     /// The literal, and its length in words.
     pub(super) literal: Option<(u64, u8)>,
-    /// The name of the temporal hint and its place, to be checked once the scope is known.
+    /// The name of the temporal hint and its position, to be checked once the scope is known.
     pub(super) hint: Option<(&'a str, usize)>,
     /// The register operands, which are checked once the modifiers are known.
-    pub(super) named: Vec<Named<'a>>,
+    pub(super) register_operands: Vec<RegisterOperand<'a>>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> Parser<'a> {
     pub(super) fn new(isa: Isa, row: Row, cursor: Cursor<'a>) -> Self {
         let mut words = row.blank();
         for value in row.form().values() {
@@ -29,11 +29,11 @@ impl<'a> Draft<'a> {
                 _ => value.bits.set(&mut words, value.default),
             }
         }
-        Draft { isa, row, cursor, words, literal: None, hint: None, named: Vec::new() }
+        Parser { isa, row, cursor, words, literal: None, hint: None, register_operands: Vec::new() }
     }
 
     pub(super) fn class(&self) -> Class {
-        self.row.traits().class
+        self.row.semantics().class
     }
 
     pub(super) fn complete(mut self) -> Parsed<Instruction> {
@@ -44,12 +44,13 @@ impl<'a> Draft<'a> {
         self.modifiers()?;
         let instruction = self.finish(start)?;
 
-        // A row that fits the whole line explains a fault better than one that does not.
-        let late =
-            |stage: usize| move |fault: Fault| Fault { progress: fault.progress + stage, ..fault };
-        self.named
+        // Prefer the error of a row that parsed the whole line to that of one that did not.
+        let late = |stage: usize| {
+            move |error: ParseError| ParseError { progress: error.progress + stage, ..error }
+        };
+        self.register_operands
             .iter()
-            .try_for_each(|named| named.verify(&instruction, &self.cursor))
+            .try_for_each(|operand| operand.verify(&instruction, &self.cursor))
             .map_err(late(2))?;
         self.check_restrictions(&instruction, start).map_err(late(3))?;
         Ok(instruction)
@@ -63,7 +64,7 @@ impl<'a> Draft<'a> {
                 return Ok(());
             }
             Item::Value(value) => self.value(value)?,
-            Item::Place(index) => self.place(Place::at(*index))?,
+            Item::Slot(index) => self.slot(Slot::at(*index))?,
             Item::Literal(constants, _) => self.fixed_literal(*constants)?,
             Item::Word(word) => self.cursor.require(word)?,
             Item::Second(mnemonic) => {
@@ -78,36 +79,37 @@ impl<'a> Draft<'a> {
             }
         }
         if self.cursor.rest().starts_with(['+', '-']) {
-            return self.cursor.fault_at(self.cursor.at, "an operand cannot be an expression");
+            return self.cursor.error_at(self.cursor.at, "an operand cannot be an expression");
         }
         self.cursor.attempt(|cursor| (cursor.eat(",") && !cursor.is_at_end()).then_some(()));
         Ok(())
     }
 
     fn is_optional(&self, value: &Value) -> bool {
-        value.field == Some(Field::Offset) || self.row.traits().operation == Operation::End
+        value.field == Some(Field::Offset) || self.row.semantics().operation == Operation::End
     }
 
     /// Modifiers come in any order.
     fn modifiers(&mut self) -> Parsed<()> {
-        let mut open: Vec<_> = self.row.form().values().filter(|value| !value.is_operand).collect();
+        let mut unseen: Vec<_> =
+            self.row.form().values().filter(|value| !value.is_operand).collect();
         while !self.cursor.is_at_end() {
-            let Some(index) = open.iter().position(|value| self.is_at_modifier(value)) else {
+            let Some(index) = unseen.iter().position(|value| self.is_at_modifier(value)) else {
                 let is_repeated = self
                     .row
                     .form()
                     .values()
                     .any(|value| !value.is_operand && self.is_at_modifier(value));
-                return self.cursor.expected(match (is_repeated, open.is_empty()) {
+                return self.cursor.expected(match (is_repeated, unseen.is_empty()) {
                     (true, _) => "each modifier once",
                     (false, true) => "the end of the instruction",
                     (false, false) => "a modifier that this instruction takes",
                 });
             };
-            self.modifier(open.swap_remove(index))?;
+            self.modifier(unseen.swap_remove(index))?;
             self.cursor.eat(",");
         }
-        match open
+        match unseen
             .iter()
             .find(|value| matches!(value.style, Style::Dpp | Style::Lanes | Style::Dimension))
         {
@@ -119,7 +121,7 @@ impl<'a> Draft<'a> {
 
     /// Appends the literal, and decodes the words to see that they select this row.
     fn finish(&mut self, start: usize) -> Parsed<Instruction> {
-        self.named.iter().for_each(|named| named.set_half(&mut self.words));
+        self.register_operands.iter().for_each(|operand| operand.set_half(&mut self.words));
         if let Some((literal, length)) = self.literal {
             let after =
                 self.words.0.iter_mut().skip(self.row.form().words.into()).take(length.into());
@@ -136,7 +138,7 @@ impl<'a> Draft<'a> {
             Some(instruction) => Ok(instruction),
             None => {
                 let cause = "a modifier is missing, or does not go with these operands".to_owned();
-                Err(Fault { at: start, progress: self.cursor.at + 1, cause })
+                Err(ParseError { at: start, progress: self.cursor.at + 1, cause })
             }
         }
     }

@@ -1,14 +1,14 @@
 //! Works out which registers or constant an operand names.
 
 use crate::codes::{self, LITERAL, LITERAL64, NULL, V0, ZERO};
-use crate::table::{Constants, Extent, Place};
+use crate::table::{Constants, Slot, Width};
 use crate::{Half, Instruction, Operand, Property, Registers};
 
 /// What an operand names.
 #[derive(Copy, Clone)]
 pub(crate) enum Content {
     Registers(Registers, Half),
-    /// The source code of a constant or a literal.
+    /// The operand code of a constant or a literal.
     Constant(u16),
     Null,
     Off,
@@ -22,15 +22,15 @@ pub(crate) fn scalar_alignment(count: u16) -> u16 {
 
 impl Instruction {
     #[inline]
-    fn code(&self, place: &Place) -> u16 {
-        (self.words.get(place.field) as u16) << place.shift | place.base
+    fn code(&self, slot: &Slot) -> u16 {
+        (self.words.get(slot.field) as u16) << slot.shift | slot.base
     }
 
-    /// The content of a place that `is_plain`.
+    /// The content of a slot that `is_plain`.
     #[inline(always)]
-    pub(crate) fn plain_content(&self, place: &Place) -> Content {
-        let (code, count) = (self.code(place), place.count[self.isa.wave_size() as usize].into());
-        if code >= V0 || place.field.count == 0 {
+    pub(crate) fn plain_content(&self, slot: &Slot) -> Content {
+        let (code, count) = (self.code(slot), slot.count[self.isa.wave_size() as usize].into());
+        if code >= V0 || slot.field.count == 0 {
             return Content::Registers(Registers::new(code, count), Half::Whole);
         }
         self.scalar_content(code, count)
@@ -58,61 +58,61 @@ impl Instruction {
 
     /// For an image address, the content of its first field.
     #[inline]
-    pub(crate) fn content(&self, place: &Place) -> Content {
-        if place.is_plain { self.plain_content(place) } else { self.dependent_content(place) }
+    pub(crate) fn content(&self, slot: &Slot) -> Content {
+        if slot.is_plain { self.plain_content(slot) } else { self.dependent_content(slot) }
     }
 
-    fn dependent_content(&self, place: &Place) -> Content {
+    fn dependent_content(&self, slot: &Slot) -> Content {
         let words = &self.words;
-        let (mut code, count) = (self.code(place), self.count(place));
-        if count == 0 || place.enable.is_some() && !words.has(place.enable) {
+        let (mut code, count) = (self.code(slot), self.count(slot));
+        if count == 0 || slot.enable.is_some() && !words.has(slot.enable) {
             return Content::Off;
         }
-        if code < V0 || words.has(place.scalar) {
+        if code < V0 || words.has(slot.scalar) {
             return self.scalar_content(code % V0, count);
         }
-        let mut half = place.half;
-        if let Some(bit) = place.high {
-            half = if words.has(place.high) { Half::High } else { Half::Low };
-            if place.field.contains(bit) {
+        let mut half = slot.half;
+        if let Some(bit) = slot.high {
+            half = if words.has(slot.high) { Half::High } else { Half::Low };
+            if slot.field.contains(bit) {
                 code &= !0x80;
             }
         }
-        code |= u16::from(place.opposite.is_some() && !words.has(place.opposite));
-        if place.is_agpr || words.has(place.acc) {
+        code |= u16::from(slot.opposite.is_some() && !words.has(slot.opposite));
+        if slot.is_agpr || words.has(slot.acc) {
             code += Registers::AGPRS.first() - V0;
         }
         Content::Registers(Registers::new(code, count), half)
     }
 
-    /// How many registers the place has, given the instruction's other fields.
-    pub(crate) fn count(&self, place: &Place) -> u16 {
-        let count = place.count[self.isa.wave_size() as usize].into();
-        match place.extent {
-            Extent::Fixed => count,
-            Extent::Plus(bits) => {
+    /// How many registers the slot has, given the instruction's other fields.
+    pub(crate) fn count(&self, slot: &Slot) -> u16 {
+        let count = slot.count[self.isa.wave_size() as usize].into();
+        match slot.width {
+            Width::Fixed => count,
+            Width::Plus(bits) => {
                 count + bits.iter().filter(|&&bit| self.words.has(Some(bit))).count() as u16
             }
-            Extent::MatrixFormat(bits) => match bits.get(&self.words) {
+            Width::MatrixFormat(bits) => match bits.get(&self.words) {
                 2 | 3 => count / 8 * 6,
                 4 => count / 8 * 4,
                 _ => count,
             },
-            Extent::ImageData { components } => self.image_data_count(components),
-            Extent::ImageAddress(address) => {
-                self.image_address(place, address).next().map_or(1, Registers::count)
+            Width::ImageData { components } => self.image_data_count(components),
+            Width::ImageAddress(address) => {
+                self.image_address(slot, address).next().map_or(1, Registers::count)
             }
         }
     }
 
-    pub(crate) fn value_of(&self, place: &Place) -> Operand {
-        let constants = place.constants.unwrap_or(Constants::B32);
-        match self.content(place) {
+    pub(crate) fn value_of(&self, slot: &Slot) -> Operand {
+        let constants = slot.constants.unwrap_or(Constants::B32);
+        match self.content(slot) {
             Content::Registers(registers, _) => {
-                registers.in_bank(place.bank, self.vgpr_banks).into()
+                registers.in_bank(slot.bank, self.vgpr_banks).into()
             }
             Content::Constant(LITERAL | LITERAL64) => {
-                Operand::Constant(self.extended_literal(constants, place.is_signed))
+                Operand::Constant(self.extended_literal(constants, slot.is_signed))
             }
             Content::Constant(code) => {
                 constants.inline_value(code).map_or(Operand::Other, Operand::Constant)
