@@ -133,7 +133,7 @@ fn record(
         report.unopened.is_empty() || update.removed == 0,
         "{name}: not updated, since {} could belong to {}, which cannot be read",
         counted(update.removed, "entry"),
-        report.unopened[0].0.to_string(),
+        report.unopened[0].0,
     );
     check(path, &Manifest::parse(&update.text).context(name.clone())?, report, selection);
     output::save_text(path, version, &update.text)?;
