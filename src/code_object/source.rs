@@ -19,7 +19,7 @@ pub struct Source {
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
-struct Row {
+struct LineRow {
     addresses: Range<u64>,
     file: usize,
     line: u32,
@@ -29,7 +29,7 @@ struct Row {
 pub(super) struct LineTable {
     files: Vec<String>,
     /// Sorted by address.
-    rows: Vec<Row>,
+    rows: Vec<LineRow>,
 }
 
 impl LineTable {
@@ -70,7 +70,7 @@ impl LineTable {
                 self.files.push(path(unit, header, open.file(header)?)?);
                 Some(self.files.len() - 1)
             });
-            self.rows.extend(file.map(|file| Row { addresses, file, line }));
+            self.rows.extend(file.map(|file| LineRow { addresses, file, line }));
         }
     }
 

@@ -41,7 +41,7 @@ pub enum Exit {
     TailCall(Option<u64>),
     /// To the caller.
     Return,
-    /// A return or a tail call, and nothing says which.
+    /// A return or a tail call; the code does not show which.
     ReturnOrTailCall,
     /// To an address that could not be worked out.
     Unknown,
@@ -133,7 +133,8 @@ impl Cfg {
         blocks.iter().map(|&block| self[block].insts.start).chain((!is_last).then_some(inst + 1))
     }
 
-    /// A block's instructions, each with how control leaves it. Only the last can leave the function.
+    /// A block's instructions, each with how control leaves it. Only the last can leave the
+    /// function.
     pub(crate) fn insts_with_exits(
         &self,
         block: BlockId,
@@ -183,7 +184,7 @@ impl Cfg {
         seen
     }
 
-    /// Makes every block reachable, as it must be taken to be after a jump to an unknown address.
+    /// Makes every block reachable, which must be assumed after a jump to an unknown address.
     pub(crate) fn strand_unreachable_blocks(&mut self) {
         let mut seen = self.find_order();
         for block in self.blocks() {

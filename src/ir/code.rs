@@ -24,7 +24,7 @@ pub struct Code {
     pub(crate) obstacles: Vec<Obstacle>,
     /// Words that are neither instructions nor declared data.
     pub(crate) undecodable: Vec<Range<u64>>,
-    /// Those of all instructions. Each knows its own range.
+    /// The register accesses of all instructions. Each instruction knows its own range.
     accesses: Vec<Access>,
 }
 

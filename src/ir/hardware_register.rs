@@ -78,7 +78,8 @@ impl RegisterWrite {
         Some((written & field.mask()) >> field.offset)
     }
 
-    /// The bits of the VGPR banks that it names, and their values, in the order of `s_set_vgpr_msb`.
+    /// The bits of the VGPR banks that it names, and their values, in the order of
+    /// `s_set_vgpr_msb`.
     pub(crate) fn written_banks(self) -> (u8, Option<u8>) {
         let reordered = |bits: u64| (bits as u8).rotate_right(2);
         (reordered(self.bits.mask() >> VGPR_BANKS.offset), self.value_of(VGPR_BANKS).map(reordered))

@@ -25,7 +25,7 @@ pub struct Inst {
     pub counters: Counters,
     /// What it waits for before it starts.
     pub wait: Option<Wait>,
-    /// What it adds to the distance between two other instructions.
+    /// The wait states that it provides between two other instructions.
     pub wait_states: u8,
     /// How many passes it takes, if it is an MFMA.
     pub passes: u8,
@@ -40,14 +40,14 @@ pub struct Inst {
     access_count: u8,
 }
 
-/// A larger value would be copied by a call.
+/// A larger value would be copied with a call to `memcpy`.
 const _: () = assert!(size_of::<Inst>() <= 128);
 
 /// What a repair in memory has done to an instruction.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(crate) enum EditState {
     Present,
-    /// It has no address of its own yet, and bears that of the instruction it goes before.
+    /// It has no address of its own yet, and uses that of the instruction that it precedes.
     Inserted,
     /// It keeps its ID so that it can be put back, but has no effect and takes no time.
     Removed,
@@ -210,7 +210,7 @@ pub(crate) const fn union(classes: &[Class]) -> Class {
     }
 }
 
-/// The fewest nops that give so many wait states.
+/// The fewest nops that give this many wait states.
 pub(crate) fn nops(isa: Isa, wait_states: usize) -> Vec<Instruction> {
     let longest = usize::from(isa.processor().longest_nop());
     (0..wait_states)

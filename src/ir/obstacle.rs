@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-/// A decoded function takes about 25 times the room of its code. The largest shipped has 0.6 MiB.
+/// A decoded function takes about 25 times the memory of its code. The largest function in shipped
+/// packages has 0.6 MiB of code.
 pub(crate) const MAX_FUNCTION_BYTES: u64 = 32 << 20;
 
 /// A place in a function that could not be decoded or followed.
@@ -19,7 +20,7 @@ pub struct Obstacle {
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 #[non_exhaustive]
 pub enum Reason {
-    /// Words that are no known instruction.
+    /// Words that do not decode as any known instruction.
     Undecodable {
         /// How long the run is.
         bytes: u64,

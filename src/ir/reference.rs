@@ -44,7 +44,7 @@ pub struct Reference<Point = u64> {
 pub enum Form {
     /// As the offset of a branch or `s_call`.
     Branch,
-    /// As it is.
+    /// As the distance itself.
     Distance(Part),
     /// As a constant from which later instructions work it out.
     Derived {
@@ -55,7 +55,7 @@ pub enum Form {
         /// What the constant is for a distance of 0.
         bias: i32,
     },
-    /// Not yet: the linker fills it in.
+    /// It does not hold it yet: the linker fills it in.
     Relocation,
 }
 

@@ -15,7 +15,7 @@ const RUNS: [Registers; RegGroups::GROUPS as usize + 1] = [
     Registers::new(Registers::VGPRS.first(), u16::MAX),
     Registers::scalar(108, 16),
 ];
-/// Higher register numbers are like this one.
+/// Higher register numbers are treated like this one.
 const LAST_NUMBER: usize = Registers::VGPRS.first() as usize + 1;
 
 /// By register number, a bit for each of the [`RUNS`].

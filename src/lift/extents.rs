@@ -37,7 +37,7 @@ pub(super) fn from_symbols<'a>(object: &'a CodeObject<'a>) -> Vec<Extent<'a>> {
     extents
 }
 
-/// The symbol that speaks for each address. A size-0 symbol at or inside a sized function is an
+/// The symbol that represents each address. A size-0 symbol at or inside a sized function is an
 /// empty kernel or a label, and says nothing about that code.
 fn leaders<'s, 'a>(symbols: &'s [FunctionSymbol<'a>]) -> Vec<&'s FunctionSymbol<'a>> {
     let mut covered = 0;
@@ -187,8 +187,8 @@ pub(super) fn split_orphans<'a>(program: &Program<'a>) -> Vec<Extent<'a>> {
     split
 }
 
-/// Outside HSA no symbol says what the hardware starts. It is each function that is aligned as
-/// a kernel, that nothing refers to, and that shows no sign of the calling convention.
+/// Outside HSA, no symbol marks the entry points. A function counts as one if it is aligned like a
+/// kernel, nothing refers to it, and it shows no sign of the calling convention.
 pub(super) fn find_entry_points(program: &mut Program<'_>) {
     let object = program.object();
     if object.describes_every_kernel() {
@@ -236,7 +236,7 @@ pub(super) fn possible_callees(extent: &Extent<'_>, function: &Function) -> Vec<
             _ => targets.extend(last.branch_target().filter(leaves)),
         }
     }
-    // Without symbols a tail call looks like a long branch. Taking it for one loses nothing.
+    // Without symbols a tail call looks like a long branch. Treating it as one is harmless.
     jump_targets.sort_unstable();
     targets.retain(|target| jump_targets.binary_search(target).is_err());
     targets

@@ -1,6 +1,7 @@
 //! Remembers decoded instructions by their words.
 //!
-//! Compiled code repeats itself, and copying an instruction is several times as fast as decoding it.
+//! Compiled code repeats itself, and copying an instruction is several times as fast as decoding
+//! it.
 
 use std::cell::RefCell;
 
@@ -8,7 +9,7 @@ use wavemend_decoder::{Access, Class, Isa};
 
 use crate::ir::Inst;
 
-/// Past this many, what more entries gain is lost to the processor's cache.
+/// With more entries than this, cache misses cost more than the extra hits save.
 const MAX_ENTRIES: usize = 1 << 14;
 const SLOTS: usize = 1 << 16;
 const SIZE_GUESSES: usize = 1 << 11;
@@ -30,7 +31,7 @@ struct Key(u64, u64);
 
 pub(super) struct Memo {
     isa: Option<Isa>,
-    /// Counts the changes of `isa`, each of which outdates all keys.
+    /// Counts the changes of `isa`, each of which invalidates all keys.
     generation: u16,
     /// By [`size_slot`], a guess at an instruction's size. A wrong one costs a decoding.
     sizes: [u8; SIZE_GUESSES],
@@ -143,7 +144,7 @@ impl Memo {
         // `push` would copy it twice.
         insts.extend_from_slice(std::slice::from_ref(&entry.inst));
         insts[index].place(address, accesses.len());
-        // A copy of fixed length is a few moves, and one of any other a call.
+        // A fixed-length copy compiles to a few moves, while any other calls `memcpy`.
         let end = accesses.len() + entry.inst.access_range().len();
         accesses.extend_from_slice(&entry.accesses);
         accesses.truncate(end);

@@ -77,8 +77,8 @@ impl<'a> Program<'a> {
         self.connect(extent, decode::decode(self, extent))
     }
 
-    /// The code with its references and VGPR banks, which is all that a listing needs. Most
-    /// functions take no control flow for that. Its obstacles may be incomplete.
+    /// The code with its references and VGPR banks, which is all that a listing needs. For most
+    /// functions that takes no control-flow analysis. Its obstacles may be incomplete.
     pub(crate) fn code_to_list(&self, extent: &Extent<'_>) -> Code {
         let code = decode::decode(self, extent);
         match self.needs_control_flow(extent, &code) {

@@ -28,8 +28,8 @@ pub(super) struct Driver<'a, 'p> {
 }
 
 impl<'a, 'p> Driver<'a, 'p> {
-    /// Repairs what is of `level` and above. With `keeps_older_faults`, only if the input did not
-    /// have it.
+    /// Repairs violations of severity `level` and above. With `keeps_older_faults`, those that the
+    /// input already had are left alone.
     pub(super) fn new(
         bytes: &'a [u8],
         program: &'p Program<'p>,
@@ -52,7 +52,7 @@ impl<'a, 'p> Driver<'a, 'p> {
         if let Some(edits) = edits {
             self.round(|round| round.edit(edits))?;
         }
-        // Where an edit adds a call, only its result shows which function that reaches.
+        // If an edit adds a call, only the laid-out result shows which function it reaches.
         let mut uncounted = edits;
         if options.repair_sizes {
             self.round(|round| corrected_sizes(round.program, options).into())?;

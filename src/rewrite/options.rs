@@ -8,11 +8,11 @@ use crate::text::NameFilter;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct FixOptions {
-    /// The least severity to repair. The default is [`Severity::Warning`]. After an edit, the faults
-    /// that were there before it are only listed, from this severity up.
+    /// The least severity to repair. The default is [`Severity::Warning`]. After an edit, the
+    /// faults that were there before it are only listed, from this severity up.
     pub level: Severity,
-    /// Faults that the edits of [`apply_and_repair`](crate::apply_and_repair) bring are repaired down to this severity too.
-    /// The default is [`Severity::Note`].
+    /// Faults that the edits of [`apply_and_repair`](crate::apply_and_repair) bring are repaired
+    /// down to this severity too. The default is [`Severity::Note`].
     pub edit_level: Severity,
     /// The functions to change; by default, all.
     pub functions: NameFilter,

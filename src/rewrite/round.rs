@@ -100,7 +100,8 @@ impl<'a> Round<'a> {
                         editor.function(),
                         &origins,
                     );
-                    // Whether the kernel has a register to spare shows only once the counts are raised.
+                    // Whether the kernel has a register to spare shows only once the counts are
+                    // raised.
                     report.repaired = self.repair(&mut editor, Some(&older), &origins, |_| false);
                 }
                 let mut outcome = self.outcome_of(id, &original, editor, report);

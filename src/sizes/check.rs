@@ -1,6 +1,6 @@
 //! Compares measured symbols with a manifest.
 
-use super::manifest::{Entry, Limit, Manifest};
+use super::manifest::{Limit, Manifest, ManifestEntry};
 use super::matching::Matcher;
 use super::{ObjectSizes, Problem, ProblemKind, Quantity, Symbol};
 use crate::container::Selection;
@@ -19,7 +19,8 @@ pub struct Check {
 }
 
 impl Manifest {
-    /// Checks every copy of every symbol. An entry that `selection` excludes is not missed.
+    /// Checks every copy of every symbol. An entry that `selection` excludes is not reported as
+    /// vanished.
     pub fn check(&self, objects: &[ObjectSizes], selection: &Selection) -> Check {
         let matcher = Matcher::new(self, objects);
         let mut check = Check::default();
@@ -66,13 +67,13 @@ impl Manifest {
     }
 }
 
-impl Entry {
+impl ManifestEntry {
     pub(super) fn is_in(&self, selection: &Selection) -> bool {
         selection.covers(self.target, self.member.as_deref(), Some(&self.name))
     }
 }
 
-/// How much of an entry some symbol puts to the test.
+/// How much of an entry was checked against some symbol.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Use {
     None,
@@ -82,7 +83,7 @@ enum Use {
 }
 
 impl Use {
-    fn of(entry: &Entry, symbol: &Symbol) -> Self {
+    fn of(entry: &ManifestEntry, symbol: &Symbol) -> Self {
         let is_of_size = |limit: &Limit| limit.quantity() == Quantity::Size;
         if symbol.is_kernel || entry.limits.iter().all(is_of_size) {
             Self::Full
@@ -93,7 +94,7 @@ impl Use {
 }
 
 fn violation(
-    entry: &Entry,
+    entry: &ManifestEntry,
     limit: &Limit,
     object: &ObjectSizes,
     symbol: &Symbol,
@@ -112,7 +113,7 @@ fn violation(
 }
 
 fn unchecked(
-    entry: &Entry,
+    entry: &ManifestEntry,
     limit: &Limit,
     object: &ObjectSizes,
     symbol: &Symbol,
@@ -129,7 +130,7 @@ fn unchecked(
     })
 }
 
-fn vanished(entry: &Entry, usage: Use) -> Problem {
+fn vanished(entry: &ManifestEntry, usage: Use) -> Problem {
     let size = entry.limits.iter().find(|limit| limit.quantity() == Quantity::Size);
     let message = match (usage, size) {
         (Use::Partial, _) => {

@@ -12,7 +12,7 @@ use crate::rules::Severity;
 
 const LONGEST_INSTRUCTION: u64 = 20;
 
-pub(super) struct Fault {
+pub(super) struct Inconsistency {
     kind: ProblemKind,
     severity: Severity,
     expected: u64,
@@ -20,7 +20,7 @@ pub(super) struct Fault {
     message: String,
 }
 
-impl Fault {
+impl Inconsistency {
     fn new(kind: ProblemKind, expected: u64, actual: u64, message: String) -> Self {
         Self { kind, severity: Severity::Error, expected, actual, message }
     }
@@ -41,7 +41,7 @@ pub(super) fn size_of(program: &Program<'_>, symbol: &FunctionSymbol<'_>) -> u64
 pub(super) fn faults(
     program: &Program<'_>,
     symbol: &FunctionSymbol<'_>,
-) -> impl Iterator<Item = Fault> {
+) -> impl Iterator<Item = Inconsistency> {
     let against_code = against_code(program, symbol);
     let size = against_code.as_ref().map_or_else(|| size_of(program, symbol), |it| it.expected);
     [against_code, between_tables(symbol), prefetch(program, symbol, size)].into_iter().flatten()
@@ -60,14 +60,18 @@ fn unsized_code<'p, 'a>(
     program.extent_at(symbol.entry).filter(|it| it.symbol == symbol.address && !it.is_sized)
 }
 
-fn between_tables(symbol: &FunctionSymbol<'_>) -> Option<Fault> {
+fn between_tables(symbol: &FunctionSymbol<'_>) -> Option<Inconsistency> {
     let dynamic = symbol.dynamic_size.filter(|&size| size != symbol.size)?;
     let message = format!("size is {} in .symtab, but {dynamic} in .dynsym", symbol.size);
-    Some(Fault::new(ProblemKind::TablesDisagree, symbol.size, dynamic, message))
+    Some(Inconsistency::new(ProblemKind::TablesDisagree, symbol.size, dynamic, message))
 }
 
 /// A prefetch past the function only wastes time. One past the section can fault.
-fn prefetch(program: &Program<'_>, symbol: &FunctionSymbol<'_>, size: u64) -> Option<Fault> {
+fn prefetch(
+    program: &Program<'_>,
+    symbol: &FunctionSymbol<'_>,
+    size: u64,
+) -> Option<Inconsistency> {
     let reach = symbol.descriptor?.instruction_prefetch_bytes();
     let lines =
         |end: u64| end.saturating_sub(symbol.entry).div_ceil(KernelDescriptor::PREFETCH_LINE);
@@ -86,7 +90,10 @@ fn prefetch(program: &Program<'_>, symbol: &FunctionSymbol<'_>, size: u64) -> Op
     let message = format!(
         "inst_pref_size covers {reach} bytes, past the end of the {beyond}; the code has {size}"
     );
-    Some(Fault { severity, ..Fault::new(ProblemKind::PrefetchPastCode, needed, reach, message) })
+    Some(Inconsistency {
+        severity,
+        ..Inconsistency::new(ProblemKind::PrefetchPastCode, needed, reach, message)
+    })
 }
 
 /// The end of the symbol's section, and the bytes from its entry to there.
@@ -100,7 +107,7 @@ fn rest_of_section<'a>(
     Some((symbol.entry + rest.len() as u64, rest))
 }
 
-fn against_code(program: &Program<'_>, symbol: &FunctionSymbol<'_>) -> Option<Fault> {
+fn against_code(program: &Program<'_>, symbol: &FunctionSymbol<'_>) -> Option<Inconsistency> {
     let size = symbol.size;
     if size == 0 {
         // An empty kernel may hold a prologue, but never a terminator.
@@ -108,7 +115,8 @@ fn against_code(program: &Program<'_>, symbol: &FunctionSymbol<'_>) -> Option<Fa
         let (isa, expected) = (isa_of(program, extent), extent.end - symbol.address);
         let has_terminator = extent.bytes.chunks_exact(4).rev().any(|it| is_terminator(isa, it));
         let message = format!("size is 0, but the code has {expected} bytes");
-        return has_terminator.then(|| Fault::new(ProblemKind::ZeroSize, expected, 0, message));
+        return has_terminator
+            .then(|| Inconsistency::new(ProblemKind::ZeroSize, expected, 0, message));
     }
 
     let (section_end, code) = rest_of_section(program, symbol)?;
@@ -160,10 +168,10 @@ fn against_code(program: &Program<'_>, symbol: &FunctionSymbol<'_>) -> Option<Fa
     };
     let expected = true_end - symbol.address;
     let message = format!("size {size} {fault}; the code has {expected} bytes");
-    Some(Fault::new(kind, expected, size, message))
+    Some(Inconsistency::new(kind, expected, size, message))
 }
 
-/// A size-0 symbol that is no kernel and lies before `end` is only a label.
+/// A size-0 symbol that is not a kernel and lies before `end` is only a label.
 fn next_function<'a>(
     program: &Program<'a>,
     symbol: &FunctionSymbol<'_>,

@@ -15,11 +15,11 @@ use crate::text::{self, FormatError};
 pub struct Manifest {
     pub(super) text: String,
     pub(super) is_complete: bool,
-    pub(super) entries: Vec<Entry>,
+    pub(super) entries: Vec<ManifestEntry>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Entry {
+pub(super) struct ManifestEntry {
     pub line: usize,
     pub name: String,
     pub target: Option<Target>,
@@ -165,7 +165,7 @@ struct StoredEntry {
 }
 
 impl StoredEntry {
-    fn validate(self, line: usize) -> Result<Entry, String> {
+    fn validate(self, line: usize) -> Result<ManifestEntry, String> {
         let tolerance = self.tolerance.as_ref().map(parse_tolerance).transpose()?;
         if tolerance.is_some() && self.size.is_none() {
             return Err("`tolerance` needs a `size`".to_owned());
@@ -187,7 +187,7 @@ impl StoredEntry {
         }
         let target = self.target.map(|id| id.parse::<Target>());
         let target = target.transpose().map_err(|error| error.to_string())?;
-        Ok(Entry { line, name: self.name, target, member: self.member, limits })
+        Ok(ManifestEntry { line, name: self.name, target, member: self.member, limits })
     }
 }
 

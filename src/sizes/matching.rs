@@ -9,12 +9,12 @@ use rayon::prelude::*;
 use wavemend_decoder::Feature;
 use wildmatch::WildMatch;
 
-use super::manifest::{Entry, Limit, Manifest};
+use super::manifest::{Limit, Manifest, ManifestEntry};
 use super::{ObjectSizes, Quantity, Symbol};
 use crate::text::demangled_forms;
 
 pub(super) struct Matcher<'a> {
-    entries: &'a [Entry],
+    entries: &'a [ManifestEntry],
     /// By entry.
     members: Vec<Option<WildMatch>>,
     /// By entry.
@@ -103,7 +103,7 @@ pub(super) fn limits_size(limits: &[(usize, &Limit)]) -> bool {
     limits.iter().any(|(_, limit)| limit.quantity() == Quantity::Size)
 }
 
-pub(super) fn narrowness(entry: &Entry) -> (bool, Option<usize>) {
+pub(super) fn narrowness(entry: &ManifestEntry) -> (bool, Option<usize>) {
     (entry.member.is_some(), entry.target.map(named_features))
 }
 

@@ -12,7 +12,7 @@ use crate::text::NameFilter;
 pub(super) enum CalleeSpills {
     #[default]
     None,
-    /// At most so many, and the function that may have the most.
+    /// An upper bound, and the function that may spill the most.
     AtMost(u64, String),
     Unknown,
 }
@@ -33,7 +33,7 @@ pub(crate) fn kernels(object: &CodeObject<'_>, functions: &NameFilter) -> Vec<Ke
     kernels.into_iter().map(|(kernel, _)| kernel).collect()
 }
 
-/// For a budget, which takes no note on trust.
+/// For checking a budget, which does not trust the note.
 pub(super) fn measure(
     usages: &Usages<'_>,
     symbol: &FunctionSymbol<'_>,

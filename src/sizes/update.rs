@@ -6,7 +6,7 @@ use toml_edit::{ArrayOfTables, Decor, DocumentMut, Item, RawString, Table, Value
 use wavemend_decoder::Target;
 
 use super::ObjectSizes;
-use super::manifest::{Entry, Limit, Manifest};
+use super::manifest::{Limit, Manifest, ManifestEntry};
 use super::matching::{Matcher, limits_size};
 use crate::container::Selection;
 use crate::text::{FormatError, quoted};
@@ -123,12 +123,17 @@ impl Manifest {
     }
 }
 
-fn saw_every_copy(entry: &Entry, selection: &Selection) -> bool {
+fn saw_every_copy(entry: &ManifestEntry, selection: &Selection) -> bool {
     entry.is_in(selection) && (entry.target.is_some() || selection.targets.is_empty())
 }
 
 /// Returns whether the entry changed.
-fn resize(table: &mut Table, entry: &Entry, mut sizes: Sizes, selection: &Selection) -> bool {
+fn resize(
+    table: &mut Table,
+    entry: &ManifestEntry,
+    mut sizes: Sizes,
+    selection: &Selection,
+) -> bool {
     let Some(Limit::Size(old, _)) = entry.limits.first() else { return false };
     let old: Sizes = old.iter().copied().collect();
     // The other sizes of a list may belong to copies that this run left out.
@@ -189,7 +194,7 @@ fn take_header(first: &mut Table) -> String {
     header.to_owned()
 }
 
-fn is_hand_written(table: &Table, entry: &Entry) -> bool {
+fn is_hand_written(table: &Table, entry: &ManifestEntry) -> bool {
     !matches!(entry.limits[..], [Limit::Size(_, None)]) || as_text(table.clone()).contains('#')
 }
 

@@ -30,7 +30,7 @@ pub(super) struct Walked {
     pub listed: usize,
 }
 
-/// Something in the new file leads to `new`. That must be what it should.
+/// Something in the new file leads to `new`, which must be checked against what it should lead to.
 pub(super) struct Claim {
     /// The old address of the instruction, or of the one that it belongs to.
     pub site: u64,
@@ -122,7 +122,8 @@ impl Walker<'_, '_> {
                 || files.map.is_none() && unit.is_filler()
         };
 
-        // Where execution runs on from the last pair, until a branch among the loose units needs it.
+        // Where execution runs on from the last pair, until a branch among the loose units needs
+        // it.
         let mut flow = Some(starts);
         let (mut runs_on, mut added_clauses) = (true, 0);
         loop {
@@ -153,7 +154,8 @@ impl Walker<'_, '_> {
                     (None, None) => break,
                     (None, Some(before)) => {
                         self.pair(before, new.first())?;
-                        // Only with a map are waits and nops in a function's body like the rest.
+                        // Only with a map are the waits and nops in a function's body compared like
+                        // other instructions.
                         let limits = match files.map {
                             Some(_) => [
                                 deleted.peek().map_or(body_ends[0], |&&it| it.min(body_ends[0])),
@@ -206,8 +208,8 @@ impl Walker<'_, '_> {
         Ok(())
     }
 
-    /// Pairs at once the units below `limits` that are the same and can hold no distance, which
-    /// is most. Returns how many they are.
+    /// A fast path: pairs the units below `limits` that are identical and can hold no distance,
+    /// which most are. Returns their number.
     fn pair_plain(&mut self, [old, new]: [&[Unit<'_>]; 2], limits: [u64; 2]) -> Result<usize> {
         let Some(first) = old.first() else { return Ok(0) };
         let References { bases, complete, .. } = &self.references[0];
@@ -235,7 +237,7 @@ impl Walker<'_, '_> {
         Ok(count)
     }
 
-    /// Checks that `new` is `old`, but for what layout may adjust.
+    /// Checks that `new` is `old`, except for what layout may adjust.
     fn compare(&mut self, old: &Unit<'_>, new: &Unit<'_>) -> Result<()> {
         let files = self.files;
         let [before, after] = &self.references;
@@ -340,7 +342,7 @@ impl Walker<'_, '_> {
         Ok(())
     }
 
-    /// A reference that was edited, or that the linker has yet to fill in, makes no claim here.
+    /// A reference that was edited, or that the linker has yet to fill in, is not checked here.
     fn claim_references(&mut self) -> Result<()> {
         let [old, new] = &self.references;
         for (&site, reference) in &old.complete {

@@ -18,7 +18,7 @@ pub(super) struct Image<'a> {
     pub sections: Vec<Section<'a>>,
     /// Those of every table, one table after another.
     pub symbols: Vec<Symbol<'a>>,
-    /// Likewise.
+    /// Also those of every table, one table after another.
     pub relocations: Vec<Relocation>,
     /// The indices of the sections that take up addresses, sorted by them.
     pub loaded: Vec<usize>,

@@ -10,14 +10,14 @@ use super::places::Places;
 use super::{Result, VerifyError, ensure, units};
 use crate::code_object::RegisterCounts;
 
-// Offsets in a descriptor, which a v2 header shares but for the third resource word.
+// Offsets in a descriptor. A v2 header has the same, except for the third resource word.
 const ENTRY: usize = 16;
 const RESOURCES_3: usize = 44;
 const RESOURCES_1: usize = 48;
 const PROPERTIES: usize = 56;
 const V2_COUNTS: usize = 84;
 
-/// Everything in pairs is the old one and the new one.
+/// Each pair holds the old value and the new one.
 pub(super) struct Kernel<'a> {
     pub name: &'a [u8],
     pub descriptors: [u64; 2],

@@ -21,7 +21,7 @@ pub struct Map {
     /// The functions that were given a size.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) sized: Vec<String>,
-    /// The least that each of these kernels now has.
+    /// The register counts that each of these kernels now has at least.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) registers: BTreeMap<String, RegisterCounts>,
 }
@@ -49,7 +49,7 @@ pub(crate) struct Inserted {
     pub link: Option<Box<Link>>,
 }
 
-/// Where new code stands to the instruction that it belongs to.
+/// Where new code lies relative to the instruction that it belongs to.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Position {
@@ -62,7 +62,7 @@ pub(crate) enum Position {
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Detour {
-    /// It passes a branch on. Execution never runs into it from above.
+    /// A branch island, which forwards a branch. Execution never falls into it.
     Island,
     /// It jumps over the islands that follow.
     Bypass,

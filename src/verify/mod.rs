@@ -30,7 +30,7 @@ pub(crate) use self::map::Position;
 use self::places::Places;
 use crate::code_object::CodeObject;
 
-/// The first thing found in a rewritten code object that does not mean what it did.
+/// The first difference in meaning between a code object and its rewrite.
 #[derive(Clone, PartialEq, Eq, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct VerifyError(String);

@@ -16,7 +16,8 @@ struct Note<'n> {
     contents: &'n [u8],
 }
 
-/// Whether two note sections differ in nothing but the build ID, and register counts that the map raises.
+/// Whether two note sections differ in nothing but the build ID, and register counts that the map
+/// raises.
 pub(super) fn is_same_metadata(files: &Files<'_>, mut old: &[u8], mut new: &[u8]) -> bool {
     let may_raise = files.map.is_some_and(|map| !map.registers.is_empty());
     if !may_raise && old == new {

@@ -1,4 +1,4 @@
-//! Which new addresses mean what an old one did, as far as the walk over the code has shown.
+//! Which new addresses correspond to an old one, as far as the walk over the code has shown.
 
 use std::cmp::Ordering;
 use std::ops::{Range, RangeInclusive};
@@ -11,7 +11,7 @@ use super::units::Unit;
 use super::{Files, Result, ensure};
 use crate::verify::map::Detour;
 
-/// Unconditional branches that follow each other more often than this are taken for a loop.
+/// A chain of more unconditional branches than this is treated as a loop.
 const MAX_HOPS: usize = 4096;
 
 pub(super) struct Places<'p, 'a> {
@@ -46,7 +46,8 @@ impl<'p, 'a> Places<'p, 'a> {
                 let firsts = [kept, inserted.peek().map(|it| it.address)].into_iter().flatten();
                 let new = firsts.fold(after.addresses.end, u64::min);
 
-                // The words that follow move with it, up to the end of its run or the next insertion.
+                // The words that follow move with it, up to the end of its run or the next
+                // insertion.
                 let run = runs.peek().filter(|run| run.old <= old && kept == Some(new));
                 let insertion =
                     inserted.peek().map_or(u64::MAX, |it| old.saturating_add(it.address - new));
@@ -78,7 +79,7 @@ impl<'p, 'a> Places<'p, 'a> {
         Some(new_base + u64::from(*new))
     }
 
-    /// The one range that can stand for `old`, if that is quick to see. It is for most.
+    /// A fast path: the only new range that can correspond to `old`. It succeeds for most ranges.
     #[inline]
     pub(super) fn exact_range(&self, old: &Range<u64>) -> Option<Range<u64>> {
         let (start, end) = (self.exact(old.start), self.exact(old.end));
@@ -195,7 +196,7 @@ impl<'p, 'a> Places<'p, 'a> {
         let Some((region, section_end)) = last else {
             return old.end.wrapping_sub(old.start) == new.end.wrapping_sub(new.start);
         };
-        // A size may reach past its section, and then does so by as much as before.
+        // A size may reach past the end of its section. It must then do so by as much as before.
         let end = new.end.wrapping_sub(old.end.saturating_sub(section_end));
         let old_end = old.end.min(section_end);
         let is_in_padding = old_end > self.walked[region].body_end || old.end > section_end;
@@ -229,7 +230,8 @@ impl<'p, 'a> Places<'p, 'a> {
         Unit::decode(self.files.isa, address, bytes)
     }
 
-    /// The addresses that execution passes from `start` on, for as long as it meets only `is_passed`.
+    /// The addresses that execution passes from `start` on, as long as every instruction satisfies
+    /// `is_passed`.
     fn path(
         &self,
         side: usize,

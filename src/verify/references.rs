@@ -55,7 +55,8 @@ pub(super) fn find(units: &[Unit<'_>]) -> References {
     if units.iter().any(|unit| matches!(unit.operation, GetPc | AddPc | PrefetchPcRelative)) {
         units.iter().for_each(|unit| scanner.step(unit));
     }
-    // Another path may have reused the registers, so a PC that led somewhere is above suspicion.
+    // Another path may have reused the registers, so a PC value that did lead to an address is not
+    // reported.
     let Scanner { mut found, mut strange_uses, .. } = scanner;
     found.bases.values().for_each(|base| _ = strange_uses.remove(base));
     found.escape = strange_uses.into_values().next();

@@ -181,7 +181,7 @@ fn is_same_dynamic_table(places: &Places<'_, '_>, old: &[u8], new: &[u8]) -> boo
         })
 }
 
-/// Code that runs to the end of a section must not be followed by less than it was.
+/// The padding after code that runs to the end of a section must not shrink.
 pub(super) fn check_prefetch_guard(places: &Places<'_, '_>) -> Result<()> {
     /// A guard is a fixed length, and then up to this much to fill a cache line.
     const LINE: u64 = 128;

@@ -39,8 +39,8 @@ pub(super) fn check_symbols(places: &Places<'_, '_>) -> Result<()> {
     Ok(())
 }
 
-/// Without a map, only a size of 0 may be made up for. The new size must cover the code, and stop
-/// short of the next function.
+/// Without a map, only a size of 0 may be corrected. The new size must cover the code, and end
+/// before the next function.
 fn was_given_a_size(places: &Places<'_, '_>, before: &Symbol<'_>, after: &Symbol<'_>) -> bool {
     let files = places.files;
     let may_change =

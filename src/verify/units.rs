@@ -1,4 +1,4 @@
-//! Code as a sequence of instructions and data, with no idea of what can run.
+//! Code as a sequence of instructions and data, without control flow.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use wavemend_decoder::{Class, Instruction, Isa, Operand, Operation, Role, Shape}
 
 use super::image::Image;
 
-/// An instruction, a word that is none, or a piece of declared data.
+/// An instruction, an undecodable word, or a piece of declared data.
 #[derive(Clone, Copy)]
 pub(super) struct Unit<'a> {
     pub address: u64,

@@ -4,10 +4,11 @@ use wavemend_decoder::{Class, Counter, Field, Processor, Property};
 
 use crate::ir::{Function, Inst};
 
-/// One kind of event. Operations of different kinds finish in any order, on one counter too.
+/// A kind of operation that a wait counter counts. Operations of different kinds finish in any
+/// order, even on the same counter.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub(crate) enum WaitEvent {
-    /// Up to gfx9, stores too.
+    /// Up to gfx9, this includes stores.
     VectorLoad,
     VectorStore,
     Sample,
@@ -79,7 +80,8 @@ impl WaitEvents {
         }
     }
 
-    /// The queue whose order this one keeps. With none, only a wait for 0 retires anything.
+    /// The event with whose operations those of `event` finish in order. `None` if they finish out
+    /// of order, so that only a wait for 0 retires them.
     pub(crate) fn order(self, event: WaitEvent) -> Option<WaitEvent> {
         match event {
             WaitEvent::Scalar | WaitEvent::ScalarTranslation => None,
@@ -88,18 +90,18 @@ impl WaitEvents {
         }
     }
 
-    /// Issue stalls before a counter would pass this.
+    /// The counter's maximum. Issue stalls before the counter would exceed it.
     pub(crate) fn capacity(self, counter: Counter) -> u8 {
         self.processor.counter_max(counter).unwrap_or(u8::MAX)
     }
 
-    /// The queues that `inst` joins, those of its memory access first.
+    /// The events that `inst` raises, starting with those of its memory access.
     pub(crate) fn joined_by(self, inst: &Inst) -> impl Iterator<Item = WaitEvent> {
         let accesses = inst.counters.iter().filter_map(move |counter| self.access(inst, counter));
         accesses.chain(self.translation(inst)).chain(expert(inst))
     }
 
-    /// Whether the instruction's access is sure to keep its place in line.
+    /// Whether the instruction's access is sure to finish in issue order.
     pub(crate) fn keeps_its_place(self, inst: &Inst) -> bool {
         let may_finish_early = inst.is(Class::FLAT) && !self.has(Property::FlatCountsInOrder);
         !(may_finish_early || inst.mode.may_skip && !inst.is(Class::SALU | Class::SMEM))
@@ -160,7 +162,7 @@ fn is_xdl(inst: &Inst) -> bool {
     inst.is(Class::DOT) || inst.is(Class::WMMA) && !inst.instruction.mnemonic().ends_with("x4_f32")
 }
 
-/// The first row that matches.
+/// The first entry that matches applies.
 const EXPERT_EVENTS: [(Class, WaitEvent); 6] = [
     (Class::TRANS, WaitEvent::Trans),
     (Class::DOUBLE, WaitEvent::Double),
@@ -180,7 +182,7 @@ fn expert(inst: &Inst) -> Option<WaitEvent> {
     EXPERT_EVENTS.iter().find(|(class, _)| inst.is(*class)).map(|&(_, event)| event)
 }
 
-/// What it takes to retire one operation: enough to retrace the path that fails to.
+/// What it takes to retire one operation. It is enough to retrace a path that leaves it in flight.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub(crate) struct Retirement {
     pub event: WaitEvent,
@@ -189,7 +191,8 @@ pub(crate) struct Retirement {
 }
 
 impl Retirement {
-    /// The number of later operations in its queue after `inst`, or `None` if `inst` retires it.
+    /// Updates `later`, the number of in-order operations issued after this one, across `inst`.
+    /// `None` if `inst` retires the operation.
     pub(crate) fn advance(self, events: WaitEvents, later: u8, inst: &Inst) -> Option<u8> {
         let counter = events.counter(self.event);
         if inst.wait.and_then(|wait| wait.limit(counter)).is_some_and(|limit| limit <= later) {

@@ -54,14 +54,14 @@ fn dependency(event: WaitEvent, inst: &Inst, access: &Access) -> Option<Dependen
     (is_source && is_held_source).then_some(Dependency::Source)
 }
 
-/// The barrier that a signal or a wait names, unless M0 does.
+/// The barrier that a signal or a wait names. `None` if M0 selects it.
 pub(crate) fn barrier_of(inst: &Inst) -> Option<u16> {
     inst.constant(Role::Src0).map(|id| id as u16)
 }
 
-/// Whether a rule that drains its counter cares about it. A lone `global_inv` may outlast a
-/// return, only the first of a run of atomics waits for translations, and a barrier's signal is
-/// done once it has delivered SCC.
+/// Whether the rules that need a counter at zero must wait for this operation. The exceptions: a
+/// lone `global_inv` may outlast a return, only the first of a run of atomics waits for
+/// translations, and a barrier's signal is done once it has delivered SCC.
 fn stands_for_its_event(event: WaitEvent, inst: &Inst) -> bool {
     match event {
         WaitEvent::VectorLoad => !inst.is(Class::INVALIDATE),
@@ -81,7 +81,7 @@ pub(crate) fn has_wide_scope(inst: &Inst, processor: Processor) -> Option<bool> 
     (!processor.has(Property::ImplicitScope)).then(|| inst.instruction.field(field) >= Some(agent))
 }
 
-/// Whether a write-back has a cache to write. On gfx12.0 the whole device shares it.
+/// Whether a write-back has any cache to write back. On gfx12.0 the whole device shares one cache.
 fn writes_back(inst: &Inst, processor: Processor) -> bool {
     if processor.has(Property::DeviceWideL2) {
         inst.instruction.field(Field::Scope) == Some(SCOPE_SYSTEM)
@@ -123,7 +123,8 @@ fn uncertainty(
     }
 }
 
-/// The callee of instruction `index` may leave scratch stores in flight. Only a message cares.
+/// Records that the callee of instruction `index` may leave scratch stores in flight. This matters
+/// only to a later message instruction.
 pub(super) fn return_from_call(
     state: &mut PendingSet,
     function: &Function,
@@ -144,16 +145,16 @@ pub(super) fn return_from_call(
     }
 }
 
-/// What the rules on addresses know of an instruction.
+/// What the address-based rules know about an instruction.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct MemoryAccess {
-    /// An entry for the memory that it accesses, if a later access may have to wait for it.
+    /// The dependency on the memory that it accesses, if a later access may have to wait for it.
     pub dependency: Option<Dependency>,
     /// Whether it is a flat access whose address is visibly made from the LDS aperture.
     pub uses_lds_aperture: bool,
 }
 
-/// Adds instruction `index` to the state, and the registers that it holds to `held`.
+/// Adds instruction `index` to the state, and the registers that it leaves pending to `held`.
 pub(crate) fn issue(
     state: &mut PendingSet,
     function: &Function,
@@ -201,7 +202,7 @@ pub(crate) fn issue(
             state.add(Pending::new(PendingKey { dependency, ..latest }, index));
         }
         for access in function.accesses(inst) {
-            // Of a register that a VALU reads and writes, the result says all.
+            // If a VALU both reads and writes a register, the pending write also covers the read.
             let is_rewritten =
                 |write: &Access| (write.registers, write.half) == (access.registers, access.half);
             if counter == Counter::VaVdst

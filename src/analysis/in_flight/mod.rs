@@ -32,7 +32,7 @@ pub struct Outstanding {
     pub producer: InstId,
     /// The registers.
     pub registers: Registers,
-    /// Whether it has yet to write them, and not only to read them.
+    /// Whether it has yet to write them. Otherwise it has yet to read them.
     pub is_write: bool,
     /// The counter that it is on.
     pub counter: Counter,
@@ -46,7 +46,8 @@ impl<'a> InFlight<'a> {
         Self { function, events, solution: Solution::new(function, events) }
     }
 
-    /// What is pending just before an instruction runs, and before any wait that it is.
+    /// What is pending just before an instruction runs. If that is a wait, it has not taken effect
+    /// yet.
     pub fn before(&self, inst: InstId) -> Vec<Outstanding> {
         let state = self.solution.before(inst).unwrap_or_default();
         let describe = |entry: &Pending| Outstanding {
@@ -77,7 +78,8 @@ impl<'a> InFlight<'a> {
     }
 }
 
-/// Leaves out what only a full counter has retired: the hardware did wait for that.
+/// Leaves out operations that only a full counter has retired, since the hardware did wait for
+/// those.
 fn with_registers(state: &PendingSet) -> impl Iterator<Item = &Pending> {
     let entries = state.entries.iter().filter(|entry| entry.key.registers.count() > 0);
     entries.filter(|entry| entry.key.uncertainty != Some(Uncertainty::FullCounter))

@@ -1,9 +1,9 @@
 //! The state of the dataflow: what may be in flight at one point.
 //!
-//! An entry says that on some path an operation has yet to write or read some registers, and that at
-//! least `later` events of its kind were issued after it. A join keeps every entry, with the smaller
-//! counts. Entries are keyed by registers and not by instruction, so their number does not grow with
-//! the function.
+//! An entry says that on some path an operation has yet to write or read some registers, and that
+//! at least `later` events of its kind were issued after it. A join keeps every entry, with the
+//! smaller counts. Entries are keyed by registers and not by instruction, so their number does not
+//! grow with the function.
 
 use std::cmp::Reverse;
 
@@ -15,11 +15,11 @@ use crate::ir::{InstId, RegFilter};
 
 pub(crate) const NO_REGISTERS: Registers = Registers::new(0, 0);
 
-/// What must wait for an operation. The first five name no register: they stand for the latest
-/// operation of some kind, for the rules that need a counter at zero.
+/// What a pending operation has yet to finish. The first five variants name no register: they stand
+/// for the latest operation of some kind, for the rules that need a counter at zero.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(crate) enum Dependency {
-    /// The latest operation of its event.
+    /// The latest operation of its wait event.
     Latest,
     /// The latest load that could be part of an acquire.
     CoherentLoad,
@@ -37,7 +37,7 @@ pub(crate) enum Dependency {
     Source,
     /// The memory that this instruction accesses.
     Memory(InstId),
-    /// The memory that any instruction accesses in the stretch of code from this one on.
+    /// The memory that any instruction accesses in the stretch of code that starts at this one.
     MemoryOfStretch(InstId),
 }
 
@@ -47,23 +47,23 @@ pub(crate) enum LoadType {
     Plain,
     Flat,
     Sampler,
-    /// A sample that may be carried out as a plain load, and so keeps its order with nothing.
+    /// A sample that may be executed as a plain load, and so is not ordered with anything.
     PointSample,
     Bvh,
 }
 
-/// Why an operation may be done after all.
+/// Why an operation that no wait is sure to have retired may have finished anyway.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub(crate) enum Uncertainty {
-    /// It is, unless a flat access goes to LDS, or to both memories.
+    /// It has finished, unless a flat access goes to LDS, or to both memories.
     Flat,
     /// The same, for a flat access whose address is made from the LDS aperture.
     Aperture,
-    /// It is, unless VSKIP skipped a later operation.
+    /// It has finished, unless VSKIP skipped a later operation.
     Skipped,
-    /// Newer compilers take it for done.
+    /// Newer compilers assume that it has finished.
     Unenforced,
-    /// It is, if issue stalls when a counter is full. No compiler relies on that.
+    /// It has finished, if issue stalls when a counter is full. No compiler relies on that.
     FullCounter,
 }
 
@@ -75,8 +75,9 @@ pub(crate) struct PendingKey {
     pub event: WaitEvent,
     pub load_type: LoadType,
     pub uncertainty: Option<Uncertainty>,
-    /// The event of another operation whose end implies this one's. For the sources of a memory
-    /// access that is the access itself, and for a VALU's operand it is a VALU that depends on it.
+    /// The wait event of another operation whose completion implies this one's. For the sources of
+    /// a memory access that is the access itself, and for a VALU's operand it is a VALU that
+    /// depends on it.
     pub owner: Option<WaitEvent>,
 }
 
@@ -85,12 +86,12 @@ pub(crate) struct Pending {
     pub key: PendingKey,
     /// How many events of its kind were issued after it.
     pub later: u8,
-    /// The same without those that may finish out of order.
+    /// Like `later`, but without the events that may finish out of order.
     pub sure_later: u8,
-    /// Why `sure_later` is less.
+    /// Why `sure_later` is less than `later`.
     pub gap: Uncertainty,
     pub owner_later: u8,
-    /// The rank of the gravest finding that already asks for a wait that retires it.
+    /// The rank of the most severe finding whose repair would already retire it.
     pub reported: Option<u8>,
     pub producer: InstId,
 }
@@ -140,7 +141,7 @@ pub(crate) enum StaleVccz {
 #[derive(Default, Debug)]
 pub(crate) struct PendingSet {
     pub entries: Vec<Pending>,
-    /// Counters on which the caller may have left anything.
+    /// Counters on which the caller may have left operations in flight.
     pub inherited: Counters,
     pub stale_vccz: Option<StaleVccz>,
 }
@@ -226,7 +227,7 @@ impl PendingSet {
         self.wait(&wait, events);
         for mut entry in pushed_out {
             entry.key.uncertainty = Some(Uncertainty::FullCounter);
-            // So that it does not spoil the counts of later operations.
+            // Make it a plain load, so that the counts of later operations stay trusted.
             if entry.key.load_type == LoadType::Flat {
                 entry.key.load_type = LoadType::Plain;
             }
@@ -268,12 +269,13 @@ impl PendingSet {
         }
     }
 
-    /// Goes on as if a repair had put `wait` here. Unlike the code's own waits, that says nothing
-    /// about where a flat access goes, so it makes no entry uncertain.
+    /// Continues as if a repair had inserted `wait` here. Unlike the code's own waits, that says
+    /// nothing about where a flat access goes, so it makes no entry uncertain.
     pub(crate) fn assume(&mut self, wait: &Wait, events: WaitEvents) {
         self.inherited = without_drained(self.inherited, wait);
         self.mark_reported(wait, u8::MAX, events);
-        // While one half of a flat access is open, the code's own wait for the other still counts.
+        // While one half of a flat access is pending, the code's own wait for the other half still
+        // counts.
         let is_flat = |entry: &Pending| entry.key.load_type == LoadType::Flat;
         let keeps_flats = events.has(Property::GlobalInstructions)
             && self.entries.iter().any(|it| is_flat(it) && !it.is_retired_by(wait, events));
@@ -339,8 +341,9 @@ impl PendingSet {
         }
     }
 
-    /// After an error the analysis goes on as if the wait were there, so that one missing wait is
-    /// one finding. A lesser finding may stay unrepaired, and so hides only findings no graver.
+    /// After an error the analysis continues as if the wait were there, so that one missing wait
+    /// gives one finding. A warning or note may stay unrepaired, so it hides only findings that are
+    /// no more severe.
     pub(crate) fn mark_reported(&mut self, wait: &Wait, rank: u8, events: WaitEvents) {
         for entry in self.entries.iter_mut().filter(|entry| entry.is_retired_by(wait, events)) {
             entry.reported = entry.reported.max(Some(rank));

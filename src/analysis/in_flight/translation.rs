@@ -6,7 +6,7 @@ use super::events::{WaitEvent, WaitEvents};
 use super::state::{Dependency, PendingSet, Uncertainty};
 use crate::ir::{Function, Inst};
 
-/// LLVM began to count on these after release 22.
+/// LLVM began to rely on these after release 22.
 fn is_newer_drain(inst: &Inst) -> bool {
     use Operation::*;
     inst.is(Class::BRANCH | Class::GETREG | Class::SETREG | Class::MESSAGE)
@@ -49,9 +49,9 @@ pub(crate) fn drain_before(
     }
 }
 
-/// An access that is done was translated, and so were those before it.
+/// An access that has finished has been translated, and so have those before it.
 pub(crate) fn drain_implied(state: &mut PendingSet, wait: &Wait) {
-    // These are translated in line with the others, but on neither counter.
+    // These are translated in order with the others, but raise neither counter.
     if state.has(WaitEvent::AsyncLoad) || state.has(WaitEvent::AsyncStore) {
         return;
     }

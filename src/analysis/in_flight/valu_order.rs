@@ -1,4 +1,4 @@
-//! What orders VALUs of different kinds in expert mode, where each kind has its own queue.
+//! Ordering between VALUs of different kinds in expert mode, where each kind is its own wait event.
 
 use wavemend_decoder::{Access, Class, Counter, Half, Property, Registers, Role};
 
@@ -6,10 +6,11 @@ use super::events::{WaitEvent, WaitEvents};
 use super::state::{Dependency, Pending, PendingKey, PendingSet, Uncertainty};
 use crate::ir::{Function, Inst};
 
-/// A matrix instruction with at least so many results is wide.
+/// A matrix instruction with at least this many result registers is wide.
 const WIDE: u16 = 8;
 
-/// Accounts for the VALU `inst`, which has been counted in `event` but holds nothing yet.
+/// Orders earlier VALUs against `inst`. It has been counted as an `event`, but its registers are
+/// not pending yet.
 pub(crate) fn follow_earlier(
     state: &mut PendingSet,
     function: &Function,
@@ -28,7 +29,7 @@ pub(crate) fn follow_earlier(
     }
 }
 
-/// Triton's LLVM takes a wide WMMA to finish after every earlier VALU. LLVM 23 does not.
+/// Triton's LLVM assumes that a wide WMMA finishes after every earlier VALU. LLVM 23 does not.
 fn count_behind_all(state: &mut PendingSet, inst: &Inst, events: WaitEvents) {
     let most = events.capacity(Counter::VaVdst) - 1;
     for entry in &mut state.entries {
@@ -39,8 +40,8 @@ fn count_behind_all(state: &mut PendingSet, inst: &Inst, events: WaitEvents) {
     }
 }
 
-/// The hardware still keeps dependent VALUs in order. So once the VALU in `event` is done, so are
-/// the earlier reads and writes that its `access` depends on.
+/// The hardware still keeps dependent VALUs in order. So once the VALU counted as `event` is done,
+/// so are the earlier reads and writes that its `access` depends on.
 fn follow_dependencies(
     state: &mut PendingSet,
     access: &Access,

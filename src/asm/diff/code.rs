@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::DiffLine;
 use super::pairs::Version;
 use crate::asm::listing::align::Keys;
-use crate::asm::listing::{Listing, Row, align};
+use crate::asm::listing::{Listing, ListingRow, align};
 use crate::ir::{Extent, Form, Program, Reference};
 
 /// How many unchanged instructions are shown on each side of a change.
@@ -112,7 +112,7 @@ impl<'a> Side<'a> {
     /// labels alike.
     fn keys(&self, keys: &mut Keys) -> Vec<u32> {
         let mut text = String::new();
-        let key = |row: &Row| {
+        let key = |row: &ListingRow| {
             if self.listing.reference(row).is_none() {
                 return keys.add(self.listing.bytes(row));
             }

@@ -1,4 +1,4 @@
-//! Says which function of one object is which of the other.
+//! Pairs the functions of one object with those of the other.
 
 use std::collections::HashMap;
 
@@ -87,7 +87,7 @@ pub(super) fn pair<'a>(programs: [&'a Program<'a>; 2]) -> ([Version<'a>; 2], Vec
     (versions, pairs)
 }
 
-/// Each extent, and then the kernels that give their name to none.
+/// Each extent, and then the kernels that no extent is named after.
 fn functions<'a>(program: &'a Program<'a>) -> Vec<Named<'a>> {
     let extents = program.extents().iter();
     let extents = extents.map(|it| Named { name: &it.name, address: it.symbol, extent: Some(it) });

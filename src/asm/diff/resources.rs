@@ -11,7 +11,7 @@ use crate::ir::Extent;
 use crate::sizes;
 use crate::text::NameFilter;
 
-/// One figure of a function that is not what it was.
+/// A numeric property of a function that has changed.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize)]
 #[non_exhaustive]
 pub struct ResourceChange {
@@ -23,7 +23,7 @@ pub struct ResourceChange {
     pub new: u64,
 }
 
-/// A change that is no figure, such as one to a kernel's arguments.
+/// A change that is not numeric, such as one to a kernel's arguments.
 #[derive(Clone, PartialEq, Eq, Debug, Serialize)]
 #[non_exhaustive]
 pub struct PropertyChange {
@@ -134,7 +134,7 @@ impl<'a> Declarations<'a> {
             return (Vec::new(), PropertyChange::between("kind", old, new).into_iter().collect());
         };
         let mut resources = figure_changes(&before.0, &after.0);
-        // A figure that changed speaks for the places that store it.
+        // If a figure changed, the fields and keys that store it are not listed as well.
         let changed =
             FIGURES.iter().filter(|figure| resources.iter().any(|it| it.resource == figure.0));
         let told: Vec<&str> = changed.flat_map(|figure| figure.2).copied().collect();

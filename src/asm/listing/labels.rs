@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use wavemend_decoder::Operation;
 
-use super::{Listing, Row, syntax};
+use super::{Listing, ListingRow, syntax};
 use crate::code_object::KernelDescriptor;
 use crate::ir::{Extent, Form, Reference};
 
@@ -12,7 +12,7 @@ use crate::ir::{Extent, Form, Reference};
 pub(crate) struct Label<'a> {
     pub address: u64,
     name: Name<'a>,
-    /// What leads here that a patch cannot point elsewhere.
+    /// What refers to this address in a way that a patch cannot redirect.
     pub pinned_by: Option<&'static str>,
 }
 
@@ -93,7 +93,7 @@ pub(super) fn find<'a>(listing: &Listing<'a>) -> Vec<Label<'a>> {
     let mut rows = &listing.rows[..];
     labels.retain(|label| {
         rows = &rows[rows.iter().take_while(|row| row.address < label.address).count()..];
-        let starts_here = |row: &Row| row.address == label.address && !row.is_data();
+        let starts_here = |row: &ListingRow| row.address == label.address && !row.is_data();
         label.address == extent.end || rows.first().is_some_and(starts_here)
     });
 

@@ -23,7 +23,7 @@ pub use self::functions::{DecodedFunction, decode_functions};
 use self::labels::Label;
 pub use self::print::{ListingFormat, Printer, disassemble};
 pub(crate) use self::references::{form_of_keyword, keyword};
-pub(crate) use self::rows::Row;
+pub(crate) use self::rows::ListingRow;
 use crate::ir::{Code, Extent, Form, Inst, Program, Reference};
 use crate::text::NameFilter;
 
@@ -34,7 +34,7 @@ pub(crate) struct Listing<'a> {
     pub isa: Isa,
     code: Code,
     /// Every byte of the function, in order.
-    pub rows: Vec<Row>,
+    pub rows: Vec<ListingRow>,
     /// Sorted by address, one for each.
     pub labels: Vec<Label<'a>>,
     /// The operands that stand for an address, sorted by instruction.
@@ -59,11 +59,11 @@ impl<'a> Listing<'a> {
 
     /// `None` for data.
     #[inline]
-    pub(crate) fn inst(&self, row: &Row) -> Option<&Inst> {
+    pub(crate) fn inst(&self, row: &ListingRow) -> Option<&Inst> {
         row.inst.map(|id| &self.code[id])
     }
 
-    pub(crate) fn bytes(&self, row: &Row) -> &'a [u8] {
+    pub(crate) fn bytes(&self, row: &ListingRow) -> &'a [u8] {
         &self.extent.bytes[(row.address - self.extent.start) as usize..][..row.size.into()]
     }
 
@@ -74,14 +74,14 @@ impl<'a> Listing<'a> {
 
     /// The operand of `row` that stands for an address, if it has one.
     #[inline]
-    pub(crate) fn reference(&self, row: &Row) -> Option<Reference> {
+    pub(crate) fn reference(&self, row: &ListingRow) -> Option<Reference> {
         row.has_reference
             .then(|| self.references[self.references.partition_point(|it| it.holder < row.address)])
     }
 
     /// Appends a row as llvm-objdump prints it.
     #[inline]
-    pub(crate) fn write_plain(&self, row: &Row, out: &mut String) {
+    pub(crate) fn write_plain(&self, row: &ListingRow, out: &mut String) {
         if let Some(Inst { instruction, mode, .. }) = self.inst(row) {
             match mode.vgpr_banks {
                 0 => recent::write_text(instruction, out),
@@ -96,7 +96,7 @@ impl<'a> Listing<'a> {
 
     /// Appends a row with a name in the place of a distance.
     #[inline]
-    pub(crate) fn write_symbolic(&self, row: &Row, out: &mut String) {
+    pub(crate) fn write_symbolic(&self, row: &ListingRow, out: &mut String) {
         self.write_naming(row, out, |reference, out| self.write_target(reference, out));
     }
 
@@ -104,7 +104,7 @@ impl<'a> Listing<'a> {
     #[inline]
     pub(crate) fn write_naming(
         &self,
-        row: &Row,
+        row: &ListingRow,
         out: &mut String,
         write_name: impl FnOnce(Reference, &mut String),
     ) {

@@ -41,7 +41,7 @@ pub(super) fn write_text(instruction: &Instruction, out: &mut String) {
     };
     RECENT.with_borrow_mut(|recent| {
         let Range { start, end } = recent.span_of(instruction, words);
-        // A copy of fixed length is a few moves, and one of any other a call.
+        // A fixed-length copy compiles to a few moves, while any other calls `memcpy`.
         match recent.text.get(start..start + USUAL_LENGTH) {
             Some(padded) if end - start <= USUAL_LENGTH => {
                 let length = out.len() + end - start;

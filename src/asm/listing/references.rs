@@ -18,7 +18,7 @@ const KEYWORDS: [(Form, &str); 6] = [
 /// Stands for every derived form, since a listing does not tell them apart.
 const DERIVED: Form = Form::Derived { part: Part::Low, is_negated: false, bias: 0 };
 
-/// A branch has none.
+/// A branch has no keyword.
 pub(crate) fn keyword(form: Form) -> &'static str {
     let form = if matches!(form, Form::Derived { .. }) { DERIVED } else { form };
     KEYWORDS.iter().find(|row| row.0 == form).map_or("", |row| row.1)

@@ -2,9 +2,9 @@
 
 use crate::ir::{Code, Extent, InstId, Reference};
 
-/// An instruction, a word that is none, or a byte of less than a word.
+/// An instruction, an undecodable word, or one byte of an incomplete word.
 #[derive(Clone, Copy)]
-pub(crate) struct Row {
+pub(crate) struct ListingRow {
     pub address: u64,
     /// `None` for data.
     pub inst: Option<InstId>,
@@ -12,14 +12,14 @@ pub(crate) struct Row {
     pub has_reference: bool,
 }
 
-impl Row {
+impl ListingRow {
     pub(crate) fn is_data(&self) -> bool {
         self.inst.is_none()
     }
 }
 
 /// Every byte of the function, in order.
-pub(super) fn cut(extent: &Extent<'_>, code: &Code, references: &[Reference]) -> Vec<Row> {
+pub(super) fn cut(extent: &Extent<'_>, code: &Code, references: &[Reference]) -> Vec<ListingRow> {
     let mut rows = Vec::with_capacity(code.insts.len());
     let mut holders = references.iter().map(|reference| reference.holder).peekable();
     let mut covered = extent.start;
@@ -27,7 +27,7 @@ pub(super) fn cut(extent: &Extent<'_>, code: &Code, references: &[Reference]) ->
         let (address, size) = (inst.address, inst.instruction.size() as u8);
         push_data(&mut rows, covered, address);
         let has_reference = holders.next_if_eq(&address).is_some();
-        rows.push(Row { address, inst: Some(id), size, has_reference });
+        rows.push(ListingRow { address, inst: Some(id), size, has_reference });
         covered = inst.end();
     }
     push_data(&mut rows, covered, extent.end);
@@ -35,10 +35,10 @@ pub(super) fn cut(extent: &Extent<'_>, code: &Code, references: &[Reference]) ->
 }
 
 #[inline]
-fn push_data(rows: &mut Vec<Row>, mut address: u64, end: u64) {
+fn push_data(rows: &mut Vec<ListingRow>, mut address: u64, end: u64) {
     while address < end {
         let size = if end - address >= 4 { 4 } else { 1 };
-        rows.push(Row { address, inst: None, size, has_reference: false });
+        rows.push(ListingRow { address, inst: None, size, has_reference: false });
         address += u64::from(size);
     }
 }

@@ -34,8 +34,8 @@ pub(crate) fn write_symbol(name: &str, offset: i64, out: &mut String) {
     }
 }
 
-/// Where the distance stands in the text of an instruction other than a branch. It is the literal, or
-/// else the first number.
+/// Where the distance stands in the text of an instruction other than a branch. It is the literal,
+/// or else the first number.
 pub(super) fn distance_operand(text: &str) -> Option<Range<usize>> {
     let mut start = 0;
     let words = text.split(' ').map(|word| {

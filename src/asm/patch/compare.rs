@@ -91,7 +91,7 @@ impl Cursor {
 
     fn pass(&mut self, merged: &MergedLines<'_>, row: usize, later: &[Option<usize>]) {
         self.limit = later.iter().flatten().copied().next().unwrap_or(merged.rows.len());
-        // Above a label, code must stay out of the way of the branches to it.
+        // Code above a label must be placed so that branches to the label skip it.
         let is_open = row + 1 < merged.rows.len()
             && !merged.rows[row + 1].is_data()
             && merged.listing.label_at(merged.address(row + 1)).is_none();
@@ -126,7 +126,7 @@ fn normalised(text: &str) -> Vec<u8> {
     normal.into_bytes()
 }
 
-/// Another spelling of an old instruction is that instruction.
+/// A different spelling of an old instruction counts as that instruction.
 fn key_of(listing: &Listing<'_>, code: &str, keys: &mut Keys) -> u32 {
     let normal = normalised(code);
     let respelled = || {

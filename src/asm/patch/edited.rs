@@ -28,7 +28,7 @@ struct Section {
     name: String,
     member: Option<String>,
     target: Target,
-    /// Where the function was when it was listed, which the comments go by.
+    /// The function's address when it was listed. The addresses in the comments are based on it.
     address: Option<u64>,
     hash: u64,
     /// The lines from its header to its end, those two included.

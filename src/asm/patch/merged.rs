@@ -5,16 +5,16 @@ use rustc_hash::FxHashMap;
 use wavemend_decoder::Instruction;
 
 use super::statement::Statement;
-use crate::asm::listing::{Listing, Row};
+use crate::asm::listing::{Listing, ListingRow};
 use crate::text::FormatError;
 
 pub(super) struct MergedLines<'a> {
     pub listing: &'a Listing<'a>,
     /// The function as it was.
-    pub rows: &'a [Row],
+    pub rows: &'a [ListingRow],
     /// In order, which is also the order of their slots.
     pub entries: Vec<MergedLine>,
-    /// False for a script, which has no way to.
+    /// False for a script, which cannot move labels.
     pub may_move_labels: bool,
 }
 

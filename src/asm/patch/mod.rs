@@ -31,7 +31,7 @@ enum Kind {
     Listing(EditedListing),
 }
 
-/// What a patch met in the objects so far, for [`Patch::confirm`].
+/// What a patch has matched in the objects so far, for [`Patch::confirm`].
 #[derive(Clone, Debug, Default)]
 pub struct Matches(Vec<Hit>);
 
@@ -110,7 +110,7 @@ impl Patch {
 }
 
 impl Matches {
-    /// Adds what the patch met in another object.
+    /// Adds what the patch matched in another object.
     pub fn merge(&mut self, other: Self) {
         self.0.extend(other.0);
     }

@@ -10,7 +10,7 @@ use wavemend_decoder::{Instruction, Operand, Operation, Role};
 use super::merged::{Content, FUNCTION_SCOPE, Labels, MergedLine, MergedLines, Side, Slot};
 use super::statement::{Name, Statement};
 use super::symbols::Symbols;
-use crate::asm::listing::Row;
+use crate::asm::listing::ListingRow;
 use crate::ir::{Form, Part, Reference};
 use crate::rewrite::{Edits, Label, Piece, Place};
 use crate::text::FormatError;
@@ -74,7 +74,7 @@ impl Resolver<'_, '_> {
         }
         let is_kept = |index: usize| matches!(merged.entries[index].content, Content::Kept);
         for (row, survivor) in merged.rows.iter().zip(&self.survivors) {
-            if let Row { address, inst: None, .. } = row
+            if let ListingRow { address, inst: None, .. } = row
                 && !survivor.is_some_and(is_kept)
             {
                 let message =
@@ -170,7 +170,7 @@ impl Resolver<'_, '_> {
             let needs_none = nearest.is_none() && !matches!(reference.form, Form::Distance(_));
             nearest == base || is_undisturbed || needs_none
         };
-        // The two halves of a distance stand or fall together.
+        // If one half of a distance must be rewritten, so must the other.
         let mut halves = listing
             .references
             .iter()
@@ -243,8 +243,8 @@ impl Resolver<'_, '_> {
         }
     }
 
-    /// A number says where a branch leads if it stays within the new code around it, or if the
-    /// branch that it replaces had the same.
+    /// A numeric branch offset is accepted if the target lies within the new code around the
+    /// branch, or if the branch that it replaces had the same offset.
     fn numbered_target(&mut self, index: usize, branch: Instruction) -> Option<Place> {
         let merged = self.merged;
         let (entry, offset) = (&merged.entries[index], branch.branch_offset()?);
@@ -271,7 +271,7 @@ impl Resolver<'_, '_> {
 
     fn adds_number_to_pc(&self, index: usize, instruction: Instruction) -> bool {
         use Operation::{Add, AddCarry, SignExtend16, Subtract, SubtractBorrow};
-        /// More than any compiler puts between the two.
+        /// More instructions than any compiler puts between the two.
         const REACH: usize = 32;
         let is_number = |role| matches!(instruction.operand(role), Some(Operand::Constant(_)));
         if !matches!(instruction.operation(), Add | AddCarry | Subtract | SubtractBorrow) {

@@ -74,7 +74,7 @@ impl Pattern {
         Self { glob: (glob != "*").then(|| WildMatch::new(&glob)), prefix, text }
     }
 
-    /// A quick test that spares printing most instructions.
+    /// A quick test that avoids printing most instructions.
     pub(super) fn may_start_with(&self, mnemonic: &str) -> bool {
         self.prefix.bytes().zip(mnemonic.bytes()).all(|(wanted, found)| wanted == found)
     }

@@ -7,7 +7,7 @@ use super::script::{Action, Edit, Located, Pattern, Script, Selector};
 use super::statement::{self, Statement};
 use super::{Hit, PatchedObject, resolve};
 use crate::asm::listing;
-use crate::asm::listing::{Listing, Row};
+use crate::asm::listing::{Listing, ListingRow};
 use crate::ir::Extent;
 use crate::rewrite::Edits;
 use crate::text::FormatError;
@@ -175,9 +175,9 @@ fn row_at(
     }
 }
 
-/// An instruction answers to its text in JSON and to its line in a listing, which is left in `text`.
-/// The comments that give VGPR banks may be left out.
-fn matches(pattern: &Pattern, listing: &Listing<'_>, row: &Row, text: &mut String) -> bool {
+/// A pattern may match an instruction's text in JSON or its line in a listing; the latter is left
+/// in `text`. The comments that give VGPR banks may be left out.
+fn matches(pattern: &Pattern, listing: &Listing<'_>, row: &ListingRow, text: &mut String) -> bool {
     if row.is_data() || pattern.matches_everything() {
         return !row.is_data();
     }
@@ -202,7 +202,7 @@ fn fill(
 ) -> Result<(), FormatError> {
     let mut scopes = FUNCTION_SCOPE + 1..;
     let mut labels = merged.listing.labels.iter().peekable();
-    // An error about an old line is put down to the nearest edit above it.
+    // An error about an old line is attributed to the nearest edit above it.
     let mut line = sites[0].1.edit.line;
     let mut rest = sites;
     for row in 0..merged.rows.len() {

@@ -11,7 +11,7 @@ use crate::verify::Position;
 
 /// Where an instruction of an edited function comes from. Each holds an address of the original.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub(crate) enum Origin {
+pub(crate) enum InstOrigin {
     Kept(u64),
     Moved(u64),
     /// It was added beside this instruction.
@@ -72,8 +72,8 @@ impl<'a> Editor<'a> {
         Self { original, function, slots, deleted, insertions, allocated_vgprs }
     }
 
-    /// Makes the user's changes, which may add and remove blocks. The instructions get the addresses
-    /// that they would have if the function started where it did.
+    /// Makes the user's changes, which may add and remove blocks. The instructions get the
+    /// addresses that they would have if the function started where it did.
     ///
     /// `None` if only layout can tell where control then goes, or if a change makes no sense, which
     /// layout reports.
@@ -109,12 +109,12 @@ impl<'a> Editor<'a> {
     }
 
     /// The address of each instruction, in order, and where the instruction comes from.
-    pub(crate) fn origins(&self) -> Vec<(u64, Origin)> {
+    pub(crate) fn origins(&self) -> Vec<(u64, InstOrigin)> {
         let origin = |slot: Slot| match slot.piece {
-            None => Some(Origin::Kept(self.original[slot.anchor].address)),
-            Some(Piece::Moved(address)) => Some(Origin::Moved(address)),
+            None => Some(InstOrigin::Kept(self.original[slot.anchor].address)),
+            Some(Piece::Moved(address)) => Some(InstOrigin::Moved(address)),
             Some(Piece::Label(_)) => None,
-            Some(_) => Some(Origin::New(self.original[slot.anchor].address)),
+            Some(_) => Some(InstOrigin::New(self.original[slot.anchor].address)),
         };
         let insts = self.function.insts.iter().filter(|inst| !inst.is_inserted());
         insts.map(|inst| inst.address).zip(self.slots().filter_map(origin)).collect()

@@ -9,7 +9,7 @@ use crate::analysis::usage::{Usages, count_up_to};
 use crate::code_object::{FunctionSymbol, Kernel, KernelDescriptor, RegisterCounts};
 use crate::ir::{Function, FunctionId, Inst, RegSet};
 
-/// Of each kind.
+/// The most registers of each kind.
 const MAX_REGISTERS: u32 = 256;
 
 /// Where a kernel's AGPRs are to start, and how many it needs.
@@ -21,9 +21,9 @@ pub(super) struct Split {
 /// The vector registers that code names.
 #[derive(Clone, Default)]
 pub(crate) struct NamedVectors {
-    /// By reachable code of the input.
+    /// Named by the reachable code of the input.
     old: RegSet,
-    /// By all reachable code.
+    /// Named by all reachable code.
     all: RegSet,
     /// Counted in unreachable code too, which the verifier cannot tell apart.
     agprs: u32,

@@ -70,7 +70,7 @@ impl<'a> AddressMap<'a> {
     }
 
     /// The new value of a pointer. A compiler may fold an offset into one, so that it points just
-    /// outside its section; it then goes with the nearest.
+    /// outside its section; it then moves with the nearest section.
     pub(super) fn pointer(&self, old: u64) -> u64 {
         if let Some(new) = self.inside(old) {
             return new;
@@ -115,8 +115,8 @@ impl<'a> AddressMap<'a> {
         }
     }
 
-    /// The new address for one inside a function of the first code section, as most are. It may
-    /// not know.
+    /// A fast path for addresses inside a function of the first code section, which most are.
+    /// `None` means that the caller must do the full lookup.
     #[inline(always)]
     fn inside(&self, old: u64) -> Option<u64> {
         Some(self.layouts.first()?.inside(old)?.wrapping_add(self.first_shift))

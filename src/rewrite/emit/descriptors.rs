@@ -46,8 +46,8 @@ pub(super) fn rewrite(
     }
 }
 
-/// A prefetch of the whole kernel stays one. Any other is kept, unless the kernel shrinks below it:
-/// fetching past the end of the code can fault.
+/// A prefetch size that covered the whole kernel still does. Any other is kept, unless the kernel
+/// shrinks below it: fetching past the end of the code can fault.
 fn prefetch_lines(lines: u32, most: u32, (old_size, new_size): (u64, u64)) -> u32 {
     let whole = |size: u64| size.div_ceil(KernelDescriptor::PREFETCH_LINE).min(most.into()) as u32;
     if lines == whole(old_size) {

@@ -151,7 +151,7 @@ fn offsets(addresses: &AddressMap<'_>, contents: &Contents<'_>) -> Offsets {
     offsets
 }
 
-/// A segment's start goes with its first section, and its ends with its last.
+/// A segment's start moves with its first section, and its ends move with its last.
 fn moved_segment(
     old: &ProgramHeader,
     addresses: &AddressMap<'_>,
@@ -165,7 +165,7 @@ fn moved_segment(
             let start = section.offset().checked_sub(old.p_offset.get(LE));
             section.size > 0 && start.is_some_and(|start| start < old.p_filesz.get(LE))
         } else if section.size == 0 {
-            // At the edge of two segments, it belongs to one.
+            // An empty section on the boundary of two segments belongs to only one of them.
             placement::segment_of(elf, section)
                 .is_some_and(|it| std::ptr::eq(&elf.segments[it], old))
         } else {

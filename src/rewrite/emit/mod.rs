@@ -1,7 +1,8 @@
 //! Lays out edited code, and rewrites everything that stores an address.
 //!
 //! Code is laid out first, since its size depends on no section's address. Then the sections are
-//! placed, which yields the one [`AddressMap`]. Every other file here rewrites one structure from it.
+//! placed, which yields the one [`AddressMap`]. Every other file here rewrites one structure from
+//! it.
 
 mod accumulators;
 mod addresses;
@@ -36,11 +37,12 @@ use crate::verify::Map;
 const UNSUPPORTED_SECTIONS: [&str; 5] =
     [".llvm_bb_addr_map", ".gdb_index", ".sframe", ".stack_sizes", ".zdebug_"];
 
-/// Names a debug file, which a symbolizer takes to be right if that file itself has not changed.
+/// Names a separate debug file. A symbolizer trusts that file as long as the file itself has not
+/// changed.
 const DEBUG_LINK: &str = ".gnu_debuglink";
 
-/// The edited object, and the map to it. That starts where `earlier` does, if the program is itself
-/// the result of a rewrite.
+/// The edited object and its address map. If the program is itself the result of a rewrite, the map
+/// starts from the input of `earlier`.
 pub(crate) fn emit<'p>(
     program: &'p Program<'_>,
     plan: Plan<'p>,
@@ -127,7 +129,7 @@ fn check_nothing_follows(elf: &Elf<'_>) -> Result<(), RewriteError> {
     }
 }
 
-/// Refuses to move anything while the object holds an address that would not follow.
+/// Refuses to move anything if the object stores an address that cannot be updated.
 fn check_movable(addresses: &AddressMap<'_>, layouts: &[Layout<'_>]) -> Result<(), RewriteError> {
     if addresses.is_identity() {
         return Ok(());

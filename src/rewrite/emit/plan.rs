@@ -7,15 +7,16 @@ use crate::ir::{Code, Function, FunctionId, Inst, Program};
 use crate::rewrite::RewriteError;
 use crate::rewrite::edits::Edits;
 
-/// Edits to a program. Those of a function that is at hand are turned into items at once, which
-/// spares layout from decoding it again.
+/// Edits to a program. The edits of a function that is already decoded are turned into items at
+/// once, so that layout need not decode it again.
 #[derive(Default)]
 pub(crate) struct Plan<'a> {
-    /// Where these change a function of `functions`, they are already part of it.
+    /// Any of these that change a function in `functions` have already been applied to it.
     pub edits: Edits,
-    /// In order. A refusal waits for layout, which reports the first by address.
+    /// Sorted by function. An error is kept until layout, which reports the first by address.
     pub(super) functions: Vec<(FunctionId, Result<Stretch<'a>, RewriteError>)>,
-    /// In order. Raising a register count goes by these, and not by the code as it was.
+    /// Sorted by function. Register counts are raised from these, and not from the code before the
+    /// edit.
     pub edited: Vec<EditedFunction>,
 }
 

@@ -1,7 +1,7 @@
-//! Writes down what a rewrite did, on top of what earlier rounds did.
+//! Records what a rewrite did in the address map, composed with the map of earlier rounds.
 
 use super::addresses::AddressMap;
-use super::code::{self, Content, Item, Layout, Origin, Stretch};
+use super::code::{self, Content, Item, ItemOrigin, Layout, Stretch};
 use crate::rewrite::RewriteError;
 use crate::rewrite::edits::{Edits, Place};
 use crate::verify::Map;
@@ -55,7 +55,7 @@ fn inserted(
         address: item.address.wrapping_add(addresses.shift(layout.section.index)),
         anchor: item.anchor,
         position,
-        detour: if let Origin::Detour(detour) = origin { Some(detour) } else { None },
+        detour: if let ItemOrigin::Detour(detour) = origin { Some(detour) } else { None },
         instruction,
         link: link.map(Box::new),
     }))

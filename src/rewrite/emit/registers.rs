@@ -120,7 +120,7 @@ fn raise(
     let mut bytes = bytes.to_vec();
     raised.apply(&mut bytes);
     let new = KernelDescriptor::new(descriptor.address(), descriptor.processor(), &bytes);
-    // A note may claim a workgroup that never fitted. Any that did fit may be in use.
+    // A note may claim a workgroup size that never fitted. Any size that did fit may be in use.
     match kernel.max_workgroup_size.map(|size| size.min(largest_workgroup(&descriptor))) {
         Some(size) if size > largest_workgroup(&new) => Err(format!(
             "with {vgprs} vector registers, its workgroup of {size} work-items could not be launched"

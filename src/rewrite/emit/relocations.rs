@@ -14,7 +14,7 @@ use crate::code_object::{CodeObject, KernelDescriptor, Relocation, RelocationKin
 use crate::rewrite::RewriteError;
 use crate::rewrite::edits::Place;
 
-type Entry = elf::Rela64<LittleEndian>;
+type RelaEntry = elf::Rela64<LittleEndian>;
 
 pub(super) fn rewrite(
     object: &CodeObject<'_>,
@@ -39,8 +39,8 @@ pub(super) fn rewrite(
         }
         let moved = mover.moved(relocation);
         let bytes =
-            &mut contents[relocation.table].to_mut()[relocation.index * size_of::<Entry>()..];
-        let Ok((entry, _)) = pod::from_bytes_mut::<Entry>(bytes) else { continue };
+            &mut contents[relocation.table].to_mut()[relocation.index * size_of::<RelaEntry>()..];
+        let Ok((entry, _)) = pod::from_bytes_mut::<RelaEntry>(bytes) else { continue };
         let Some((place, addend)) = moved else {
             // Its instruction is gone. An entry of zeros does nothing.
             pod::bytes_of_mut(entry).fill(0);
@@ -71,7 +71,7 @@ struct Mover<'m> {
     object: &'m CodeObject<'m>,
     addresses: &'m AddressMap<'m>,
     rebuilt: &'m Rebuilt,
-    /// By the place of a relocation in code, the instruction that reads the PC for it.
+    /// For the place of each relocation in code, the instruction that reads the PC for it.
     readers: HashMap<u64, Range<u64>>,
 }
 

@@ -65,7 +65,7 @@ pub(crate) fn force_nops(function: &Function, states: u8) -> Edits {
                 found += usize::from(inst.wait_states);
                 continue;
             }
-            // These two rules name the very next instruction.
+            // These two rules constrain the very next instruction.
             let must_follow = function
                 .above(index)
                 .last()

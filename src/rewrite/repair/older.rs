@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::weakened::PathComparison;
 use crate::ir::{Function, Program};
-use crate::rewrite::editor::Origin;
+use crate::rewrite::editor::InstOrigin;
 use crate::rules::{InstRef, KnownViolations, Rules, Violation};
 use crate::verify::Map;
 
@@ -13,7 +13,7 @@ pub(crate) struct Origins<'a> {
     /// The edits that have been laid out.
     map: Option<&'a Map>,
     /// By address, for a function that is being edited in memory. Its callees are as they were.
-    in_memory: Option<Vec<(u64, Origin)>>,
+    in_memory: Option<Vec<(u64, InstOrigin)>>,
 }
 
 impl<'a> Origins<'a> {
@@ -21,20 +21,20 @@ impl<'a> Origins<'a> {
         Self { map, in_memory: None }
     }
 
-    pub(crate) fn in_memory(origins: Vec<(u64, Origin)>) -> Self {
+    pub(crate) fn in_memory(origins: Vec<(u64, InstOrigin)>) -> Self {
         Self { map: None, in_memory: Some(origins) }
     }
 
-    fn of(&self, address: u64) -> Option<Origin> {
+    fn of(&self, address: u64) -> Option<InstOrigin> {
         let Some(origins) = &self.in_memory else { return self.laid_out(address) };
         Some(origins[origins.binary_search_by_key(&address, |it| it.0).ok()?].1)
     }
 
-    fn laid_out(&self, address: u64) -> Option<Origin> {
-        let Some(map) = self.map else { return Some(Origin::Kept(address)) };
+    fn laid_out(&self, address: u64) -> Option<InstOrigin> {
+        let Some(map) = self.map else { return Some(InstOrigin::Kept(address)) };
         Some(match map.inserted_at(address) {
-            Some(new) => new.moved_from().map_or(Origin::New(new.anchor), Origin::Moved),
-            None => Origin::Kept(map.old_address(address)?),
+            Some(new) => new.moved_from().map_or(InstOrigin::New(new.anchor), InstOrigin::Moved),
+            None => InstOrigin::Kept(map.old_address(address)?),
         })
     }
 
@@ -46,16 +46,16 @@ impl<'a> Origins<'a> {
     /// The address under which the debug data of the program knows an instruction.
     pub(crate) fn anchor(&self, address: u64) -> u64 {
         match self.in_memory.as_ref().and_then(|_| self.of(address)) {
-            Some(Origin::Kept(old) | Origin::Moved(old) | Origin::New(old)) => old,
+            Some(InstOrigin::Kept(old) | InstOrigin::Moved(old) | InstOrigin::New(old)) => old,
             None => address,
         }
     }
 }
 
-fn input_address(origin: Origin) -> Option<u64> {
+fn input_address(origin: InstOrigin) -> Option<u64> {
     match origin {
-        Origin::Kept(address) | Origin::Moved(address) => Some(address),
-        Origin::New(_) => None,
+        InstOrigin::Kept(address) | InstOrigin::Moved(address) => Some(address),
+        InstOrigin::New(_) => None,
     }
 }
 
@@ -67,7 +67,7 @@ pub(crate) struct OlderFaults<'a> {
     program: &'a Program<'a>,
     origins: &'a Origins<'a>,
     known: KnownViolations<Ends>,
-    /// By rule, those that the edit has brought to a further path.
+    /// The violations, by rule, that the edit has made worse on some path.
     weakened: FxHashSet<(&'static str, Ends)>,
 }
 
@@ -86,7 +86,7 @@ impl<'a> OlderFaults<'a> {
         let known = KnownViolations::new(violations.iter().filter_map(named));
 
         let kept_address = |address| match origins.of(address)? {
-            Origin::Kept(address) => Some(address),
+            InstOrigin::Kept(address) => Some(address),
             _ => None,
         };
         let mut weakened = FxHashSet::default();

@@ -19,7 +19,8 @@ pub(crate) fn raises_in_memory(program: &Program<'_>, edited: &[EditedFunction])
     raises(&old, &new, &ids, Some, |_, _| true)
 }
 
-/// The raises that `edited` still needs. `edits` made it of `input`, as `map` records.
+/// The raises that `edited` still needs. It is the result of applying `edits` to `input`, as `map`
+/// records.
 pub(crate) fn raises_after_layout(
     input: &Program<'_>,
     edits: &Edits,

@@ -41,7 +41,8 @@ impl Repairer<'_> {
         }
     }
 
-    /// The violations to repair in one round, in order. No remedy among them makes another needless.
+    /// The violations to repair in one round, in order. No remedy among them makes another
+    /// needless.
     fn next_violations(&self, editor: &Editor<'_>) -> Vec<Violation> {
         let is_left = |violation: &Violation| (self.leaves)(editor.function(), violation);
         let is_open = |violation: &Violation| !is_left(violation) && can_apply(editor, violation);
@@ -130,8 +131,8 @@ impl RepairPoint<'_, '_> {
             .collect()
     }
 
-    /// Adds what it can of `wait` to the waits that are there, and returns the rest. The instruction's
-    /// own wait field will do if nothing is to be inserted behind the wait.
+    /// Adds what it can of `wait` to the waits that are there, and returns the rest. The
+    /// instruction's own wait field will do if nothing is to be inserted behind the wait.
     fn tighten(&mut self, mut wait: Wait, may_use_own: bool) -> Wait {
         let may_use_own = may_use_own && !(self.is_frozen)(&self.editor.function()[self.inst]);
         let holders: Vec<InstId> =

@@ -1,4 +1,5 @@
-//! Finds the violations that an edit has brought to a further path, though another path had them before.
+//! Finds the violations that an edit has brought to a further path, though another path had them
+//! before.
 //!
 //! Each path from a producer is walked in the patched function and in the original side by side.
 
@@ -25,7 +26,7 @@ enum Clock {
 enum Start {
     Entry,
     Inst(InstId),
-    /// The counter engine does not tell these apart: the operations of one queue that write
+    /// The counter rules do not tell these apart: the operations of one wait event that write
     /// (`true`) or read these registers.
     Operations(Retirement, Option<(Registers, bool)>),
 }
@@ -35,8 +36,8 @@ struct Walk {
     /// The instruction of the patched function that comes next.
     inst: InstId,
     elapsed: u8,
-    /// The last original instruction on the path, and the clock after it. `None` once the dependency has
-    /// ended in the original, or the path has no counterpart there.
+    /// The last original instruction on the path, and the clock after it. `None` once the
+    /// dependency has ended in the original, or if the path has no counterpart there.
     original: Option<(InstId, u8)>,
 }
 
@@ -79,7 +80,7 @@ impl<'a> PathComparison<'a> {
         })
     }
 
-    /// Whether some path to a violation of the patched function was better off in the original.
+    /// Whether the edit has removed a wait or shortened the distance on some path to the violation.
     pub(super) fn has_weakened(&mut self, violation: &Violation) -> bool {
         let Some(key) = self.start_and_clock(violation) else { return false };
         if !self.weakened.contains_key(&key) {
@@ -95,8 +96,8 @@ impl<'a> PathComparison<'a> {
         let producer = violation.producer.filter(|place| place.callee.is_none())?.inst;
         if let Some(retirement) = violation.retirement {
             let inst = &self.patched[producer];
-            let held = violation.registers.map(|it| (it, self.patched.overwrites(inst, it)));
-            return Some((Start::Operations(retirement, held), Clock::Counter(retirement)));
+            let operand = violation.registers.map(|it| (it, self.patched.overwrites(inst, it)));
+            return Some((Start::Operations(retirement, operand), Clock::Counter(retirement)));
         }
         let needed =
             violation.distance.filter(|it| it.unit == "wait states").and_then(|it| it.needed);
@@ -106,21 +107,22 @@ impl<'a> PathComparison<'a> {
 
     fn is_start(&self, start: Start, index: InstId) -> bool {
         let inst = &self.patched[index];
-        let holds = |(registers, is_write): (Registers, bool)| {
+        let has_operand = |(registers, is_write): (Registers, bool)| {
             let mut accesses = self.patched.accesses(inst).iter();
             accesses.any(|it| it.is_write == is_write && it.registers.overlaps(registers))
         };
         match start {
             Start::Entry => false,
             Start::Inst(producer) => index == producer,
-            Start::Operations(retirement, held) => {
+            Start::Operations(retirement, operand) => {
                 self.events.joined_by(inst).any(|event| event == retirement.event)
-                    && held.is_none_or(holds)
+                    && operand.is_none_or(has_operand)
             }
         }
     }
 
-    /// The instructions that some path from `start` reaches sooner than it did, or not yet waited for.
+    /// The instructions that some path from `start` reaches sooner than it did, or not yet waited
+    /// for.
     fn weakened_insts(&self, start: Start, clock: Clock) -> FxHashSet<InstId> {
         let mut pending = Vec::new();
         for (index, _) in self.patched.reachable_insts().filter(|it| self.is_start(start, it.0)) {

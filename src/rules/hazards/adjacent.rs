@@ -18,7 +18,7 @@ struct Context<'a> {
     function: &'a Function,
     index: InstId,
     inst: &'a Inst,
-    /// The function's highest VGPR plus one, once a row has asked.
+    /// The function's highest VGPR plus one, computed when a rule first needs it.
     used_vgprs: &'a OnceCell<u16>,
 }
 
@@ -56,10 +56,11 @@ impl Context<'_> {
     }
 }
 
-/// The rule, its severity, the classes of which the instruction has one, and the remedy if it is broken.
+/// The rule, its severity, the instruction classes that it applies to, and a check that returns the
+/// remedy if the rule is broken.
 type NeighbourRule = (&'static Rule, Severity, Class, fn(&Context<'_>) -> Option<Remedy>);
 
-/// In words. gfx10.1 mishandles a branch with this offset.
+/// gfx10.1 mishandles a branch with this offset, in words.
 pub(crate) const BAD_BRANCH_OFFSET: i32 = 0x3f;
 const MESSAGE_DEALLOC_VGPRS: u16 = 3;
 const VGPR_BLOCK: u16 = 8;
@@ -78,7 +79,7 @@ static ROWS: &[NeighbourRule] = &[
     (SHIFT64_LAST_VGPR, Warning, Class::SHIFT64, |at| {
         amount_in_last_vgpr(at).filter(|_| !at.has(Property::Shift64HighRegBug))
     }),
-    // The kernel that calls it may or may not allocate more.
+    // The kernel that calls this function may or may not allocate more VGPRs.
     (SHIFT64_LAST_VGPR, Warning, Class::SHIFT64, |at| {
         let used = vgprs_up_to_amount(at).filter(|it| it.is_multiple_of(VGPR_BLOCK))?;
         (at.function.descriptor().is_none() && used == at.used_vgprs()).then_some(Remedy::Manual)
@@ -158,7 +159,7 @@ fn is_idle(inst: &&Inst) -> bool {
     inst.is_idle()
 }
 
-/// How many VGPRs there are up to a shift's amount, that one included.
+/// The number of the VGPR that holds a shift's amount, plus one.
 fn vgprs_up_to_amount(at: &Context<'_>) -> Option<u16> {
     Some(at.vgprs(Role::Src0)?.first() - Registers::VGPRS.first() + 1)
 }
@@ -173,8 +174,8 @@ fn addend_offset(at: &Context<'_>) -> Option<i32> {
     Some(i32::from(at.vgprs(Role::Src2)?.first()) - i32::from(at.vgprs(Role::Dst)?.first()))
 }
 
-/// Whether the rest of the block reads the high half of a multiply-add's result. As the addend of
-/// another it may still be unwanted.
+/// Whether the rest of the block reads the high half of a multiply-add's result. If it is only the
+/// addend of another multiply-add, it may still be unused.
 fn is_high_result_read(at: &Context<'_>) -> Option<bool> {
     let function = at.function;
     let high = Registers::new(at.vgprs(Role::Dst)?.first() + 1, 1);
@@ -191,7 +192,8 @@ fn is_high_result_read(at: &Context<'_>) -> Option<bool> {
     Some(false)
 }
 
-/// Priority 0 and two nops follow, with a wait for the exports unless the wave then ends.
+/// The export must be followed by a drop to priority 0 and two nops, and by a wait for the exports
+/// unless the wave then ends.
 fn drops_priority(at: &Context<'_>) -> bool {
     let is_drop =
         |it: &Inst| it.operation == Operation::SetPriority && it.instruction.immediate() == Some(0);

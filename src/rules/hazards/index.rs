@@ -1,4 +1,4 @@
-//! Finds the rows that an instruction could be an end of, without trying each.
+//! Finds the hazards that an instruction could produce or consume, without testing each one.
 
 use wavemend_decoder::Class;
 
@@ -7,10 +7,10 @@ use super::tables;
 use crate::ir::{Inst, RegGroups};
 use crate::rules::Query;
 
-/// One bit for each row of an [`Index`].
+/// One bit for each hazard of an [`Index`].
 pub(super) type HazardMask = u64;
 
-/// The rows that an instruction may be the producer of, and those that it may be the consumer of.
+/// The hazards that an instruction may produce, and those that it may consume.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Ends {
     pub produces: HazardMask,
@@ -32,14 +32,15 @@ impl Ends {
     }
 }
 
-/// The rows for one target.
+/// The hazards of one target.
 pub(super) struct Index {
     pub rows: Vec<&'static Hazard>,
-    /// By bit of [`Class`]: the rows that ask for it, and those that forbid it.
+    /// For each bit of [`Class`]: the hazards that require it, and those that exclude it.
     by_class: Vec<[Ends; 2]>,
-    /// By [`RegGroups::halves`].
+    /// Indexed by [`RegGroups::halves`].
     by_touches: [Vec<Ends>; 2],
-    /// By wait states since the producer, the rows that count them and are still open.
+    /// For each number of wait states since the producer, the wait-state hazards that are still
+    /// open.
     open_after: Vec<HazardMask>,
 }
 
@@ -79,12 +80,13 @@ impl Index {
         Self { rows, by_class, by_touches, open_after }
     }
 
-    /// The most wait states that any row needs.
+    /// The most wait states that any hazard needs.
     pub(super) fn reach(&self) -> usize {
         self.open_after.len()
     }
 
-    /// The rows that need no instruction between their ends, or one of `classes`.
+    /// The hazards that need no particular instruction between producer and consumer, or need one
+    /// of `classes`.
     pub(super) fn possible_among(&self, classes: Class) -> HazardMask {
         let is_possible = |row: &Hazard| row.between.is_empty() || row.between.intersects(classes);
         self.rows.iter().rev().fold(0, |rows, row| rows << 1 | HazardMask::from(is_possible(row)))
@@ -126,8 +128,8 @@ impl Index {
         self.by_touches[0][reads].or(self.by_touches[1][writes])
     }
 
-    /// Of the rows that are open before `insts`, those that may find a consumer. `insts` runs to the
-    /// end of a block, and `beyond` has the rows that may find one after that.
+    /// Of the hazards that are open before `insts`, those that may find a consumer. `insts` runs to
+    /// the end of a block, and `beyond` has the hazards that may find one after that.
     #[inline]
     pub(super) fn worth_walking(
         &self,

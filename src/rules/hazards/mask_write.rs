@@ -14,10 +14,10 @@ use crate::rules::{Query, Remedy, Severity, Violation};
 struct Masks {
     /// Read as a mask, and not written since.
     read: Scalars,
-    /// Of those, the ones that no source lets go: no VALU has read another scalar since.
+    /// The subset that every source considers hazardous: no VALU has read another scalar since.
     fresh: Scalars,
     unsettled: Unsettled,
-    /// The unsettled writes that all sources agree on: an SALU's, to a fresh mask.
+    /// The pending writes that every source considers hazardous: those of an SALU to a fresh mask.
     certain: Scalars,
 }
 

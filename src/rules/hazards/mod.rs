@@ -32,7 +32,7 @@ type Returned = Arc<[(Open, Progress)]>;
 /// The hazard rules of one code object.
 pub(super) struct Hazards {
     index: Index,
-    /// By address, what each callee leaves open when it returns.
+    /// The hazards that each callee leaves open when it returns, by the callee's address.
     returned: Mutex<HashMap<u64, Returned>>,
 }
 
@@ -76,14 +76,15 @@ impl Hazards {
         violations
     }
 
-    /// For each block, those of the rows `produced` that may find a consumer after it.
+    /// For each block, the hazards in `produced` that may find a consumer after it.
     fn consumed_beyond(
         &self,
         code: Frame<'_>,
         produced: HazardMask,
     ) -> IndexVec<BlockId, HazardMask> {
         let Frame { function, ends, .. } = code;
-        // In postorder only the target of a back edge is still unknown, and it may consume anything.
+        // In postorder only the target of a back edge is still unknown, and it may consume
+        // anything.
         let [mut from_start, mut beyond] = [(); 2].map(|()| function.cfg.table(HazardMask::MAX));
         for &block in function.cfg.order.iter().rev() {
             if function.cfg[block].exit == Exit::Local {
@@ -100,7 +101,7 @@ impl Hazards {
     fn walk_all<'a>(&self, walker: &mut Walker<'a>, code: Frame<'a>) {
         let Frame { function, ends, .. } = code;
         let all = ends.iter().copied().fold(Ends::default(), Ends::or);
-        // A row that cannot be broken here matters only if its hazard can get out.
+        // A hazard with no consumer in this function matters only if it can reach another function.
         let is_closed = function.cfg.exits().all(|exit| exit == Exit::Local);
         let breakable = all.consumes & self.index.possible_among(function.classes);
         let wanted = all.produces & if is_closed { breakable } else { HazardMask::MAX };

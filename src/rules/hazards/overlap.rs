@@ -1,11 +1,12 @@
-//! Drops the violations that another's repair mends too, so that one missing nop is one finding.
+//! Drops each violation that the repair of another also cures, so that one missing nop gives one
+//! finding.
 
 use std::cmp::Reverse;
 
 use crate::ir::{Function, InstId};
 use crate::rules::{Remedy, Violation};
 
-/// No distance is longer, so no repair further back needs a look.
+/// No hazard needs a longer distance, so repairs further back cannot matter.
 const MAX_EARLIER_VIOLATIONS: usize = 32;
 
 pub(super) fn remove_overlap(
@@ -50,7 +51,7 @@ fn padding(violation: &Violation) -> (u8, u8) {
     }
 }
 
-/// Whether what goes before `inst` lies between the violation's producer and its consumer.
+/// Whether code inserted before `inst` lies between the violation's producer and its consumer.
 fn is_on_every_path(function: &Function, inst: InstId, violation: &Violation) -> bool {
     if inst == violation.inst {
         return true;
@@ -65,7 +66,7 @@ fn is_on_every_path(function: &Function, inst: InstId, violation: &Violation) ->
     }
 }
 
-/// What is left of `remedy` once `done` is there.
+/// What is still needed of `remedy` once `done` has been applied.
 fn left_after(remedy: Remedy, done: &Remedy) -> Option<Remedy> {
     let less = |count: u8, given: u8| count.checked_sub(given).filter(|&left| left > 0);
     match (&remedy, done) {

@@ -14,7 +14,7 @@ use crate::rules::{Query, Severity, Violation};
 const BETWEEN_WRITES: u8 = 2;
 const AFTER_WRITES: u8 = 4;
 
-/// How much of the sequence a walk back from the reader has met.
+/// How much of the sequence a backward walk from the reader has seen.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Stage {
     Reader,
@@ -25,13 +25,13 @@ enum Stage {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Search {
     stage: Stage,
-    /// Since the reader, and then since the second write.
+    /// Counted from the reader, and then from the second write.
     valus: u8,
-    /// The reader's sources whose write has been met, as bits.
+    /// One bit for each of the reader's sources whose write has been seen.
     met: u64,
 }
 
-/// Whose account of the hazard a search follows.
+/// Which source's description of the hazard a search follows.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Reading {
     /// An operand counts once, and the second write is the last before the reader.

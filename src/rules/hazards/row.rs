@@ -107,13 +107,13 @@ impl Side {
     }
 }
 
-/// A producer and a consumer that a row is asked about.
+/// A producer and a consumer that are tested for a hazard.
 pub(super) struct Pair<'a> {
     pub producer: &'a Inst,
     pub consumer: &'a Inst,
-    /// The operands that overlap, if the row links any.
+    /// The operands that overlap, if the hazard depends on an overlap.
     pub operands: Option<(Access, Access)>,
-    /// Whether the row's marker lies between them.
+    /// Whether the hazard's marker instruction lies between them.
     pub is_marked: bool,
     /// The distance between them.
     pub found: u8,
@@ -134,8 +134,8 @@ impl Pair<'_> {
     }
 }
 
-/// The distance that the weakest source asks for, and the one that the strictest does. Between the
-/// two a finding is a warning at most.
+/// The distance that the most lenient source asks for, and the one that the strictest does. Between
+/// the two, a finding is a warning at most.
 #[derive(Clone, Copy)]
 pub(super) struct Needed {
     pub least: u8,
@@ -151,7 +151,7 @@ pub(super) const fn only_if(condition: bool, distance: u8) -> Needed {
     exactly(if condition { distance } else { 0 })
 }
 
-/// What distance is measured in.
+/// The unit in which distance is measured.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Clock {
     WaitStates,
@@ -201,12 +201,12 @@ pub(super) struct Hazard {
     pub marker: Option<fn(&Inst) -> bool>,
     /// If not empty, the hazard needs an instruction with one of these flags between the two.
     pub between: Class,
-    /// Given each instruction after the producer as the pair's consumer.
+    /// Called for each instruction after the producer, with that as the pair's consumer.
     pub ended_by: Option<fn(&Pair<'_>) -> bool>,
-    /// Otherwise the distance is padded.
+    /// Without one, the repair pads the distance.
     pub remedy: Option<fn(&Pair<'_>) -> Remedy>,
     pub outlasts_calls: bool,
-    /// The gravest that a finding is when a call or return lies between the two.
+    /// The highest severity of a finding when a call or return lies between the two.
     pub across_calls: Severity,
 }
 

@@ -13,7 +13,8 @@ use crate::rules::violation::InstRef;
 use crate::rules::{Query, Remedy, Severity, Violation};
 
 const EVEN: Scalars = Scalars::MAX / 3;
-/// ACO takes an SALU's write for done after this many others, and one more for a VALU reader.
+/// ACO assumes that an SALU's write has finished after this many other SALUs, or one more if a VALU
+/// reads it.
 const SETTLING_SALUS: usize = 10;
 /// The scalar registers whose VALU writes each dependency counter counts.
 const GROUPS: [(Counter, Registers); 2] = [
@@ -52,7 +53,7 @@ struct Marks {
     unsettled: Unsettled,
 }
 
-/// A read of a marked register can also settle a write, so the marks are found first.
+/// A read of a marked register can also complete a write, so the marks are computed first.
 pub(super) fn check(function: &Function, query: &Query<'_>, violations: &mut Vec<Violation>) {
     if ![SGPR_SALU_WRITE, SGPR_VALU_WRITE].iter().any(|rule| query.wants(rule, Severity::Error)) {
         return;
@@ -96,7 +97,7 @@ impl Marks {
         let [read, written] = scalars::used_by(function, inst);
         let is_alu = inst.is(Class::SALU | Class::VALU);
         if is_alu && self.unsettled.all() != 0 {
-            // The next function knows nothing of our writes.
+            // The next function knows nothing about this one's pending writes.
             let needed = if exit == Exit::Local { self.read(inst, read) } else { self.unsettled };
             if needed.all() != 0 {
                 self.report(function, query, index, needed, violations);
@@ -115,7 +116,7 @@ impl Marks {
         }
     }
 
-    /// The writes that must be settled before `inst` reads these registers.
+    /// The writes that must complete before `inst` reads these registers.
     fn read(&mut self, inst: &Inst, read: Scalars) -> Unsettled {
         let read = read & self.marked.0;
         if inst.is(Class::SALU) {
@@ -169,7 +170,8 @@ impl Marks {
 }
 
 /// Whether on every path to `reader` something waits for the VALU writes of `written` that are in
-/// the group. ACO holds that any vector memory access does, and any SALU that uses the group.
+/// the group. According to ACO, any vector memory access does, and so does any SALU that uses the
+/// group.
 fn is_interlocked(
     function: &Function,
     reader: InstId,

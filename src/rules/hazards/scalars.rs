@@ -1,4 +1,4 @@
-//! What the rules that follow SGPRs through a whole function share.
+//! Helpers for the rules that track SGPRs through a whole function.
 
 use std::collections::{HashSet, VecDeque};
 
@@ -11,7 +11,7 @@ use crate::ir::{Function, Inst, InstId};
 pub(super) type Scalars = u128;
 
 pub(super) const VCC: Scalars = 3 << Registers::VCC.first();
-/// No producer is looked for further back than this many instructions.
+/// The search for a producer goes back at most this many instructions.
 const MAX_INSTS: usize = 4096;
 
 /// The SGPRs among `registers`, VCC included. Not M0 or EXEC.
@@ -38,7 +38,7 @@ pub(super) fn first_run(scalars: Scalars) -> Registers {
     Registers::scalar(first as u16, (scalars >> first).trailing_ones() as u16)
 }
 
-/// SGPR writes that may not have landed, by who wrote.
+/// SGPR writes that may not have completed, by the unit that wrote them.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Unsettled {
     pub by_salu: Scalars,
@@ -60,7 +60,7 @@ impl Unsettled {
         self.by_valu &= !(drained(Counter::VaSdst, !VCC) | drained(Counter::VaVcc, VCC));
     }
 
-    /// The wait that settles all of it.
+    /// The wait that completes all of them.
     pub(super) fn remedy(self) -> Wait {
         let parts = [
             (self.by_salu, Counter::SaSdst),
@@ -81,8 +81,8 @@ impl Lattice for Unsettled {
     }
 }
 
-/// The instruction of class `unit` before `consumer` that writes one of `scalars` with the fewest SALU
-/// operations in between, and their number.
+/// The instruction of class `unit` before `consumer` that writes one of `scalars` with the fewest
+/// SALU operations in between, and their number.
 pub(super) fn nearest_writer(
     function: &Function,
     consumer: InstId,

@@ -53,7 +53,8 @@ struct Run {
     last_load: Option<InstId>,
 }
 
-/// Replaying a load keeps the same part of its destination again, so that is no source.
+/// A replayed load preserves the same part of its destination again, so that part does not count as
+/// a source.
 fn operands<'a>(function: &'a Function, inst: &'a Inst) -> impl Iterator<Item = &'a Access> {
     function.accesses(inst).iter().filter(|access| access.role != Role::Kept)
 }
@@ -67,7 +68,8 @@ impl Run {
         (self.noted, self.last_load) = (0, None);
     }
 
-    /// If the instruction makes the run unsafe, returns the earlier instruction to blame and the registers.
+    /// If the instruction makes the run unsafe, returns the earlier instruction to blame and the
+    /// registers.
     fn add(&mut self, function: &Function, index: InstId) -> Option<(InstId, Option<Registers>)> {
         let inst = &function[index];
         self.insts.push(index);

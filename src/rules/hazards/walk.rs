@@ -13,7 +13,7 @@ use crate::rules::{Distance, Query, Remedy, Severity, Violation};
 /// A hazard that one producer has opened.
 #[derive(Clone, Copy)]
 pub(super) struct Open {
-    /// The position in the index.
+    /// The hazard's position in the index.
     pub row: usize,
     pub producer: InstRef,
     pub operand: Option<Access>,
@@ -26,7 +26,7 @@ pub(super) struct Progress {
     is_marked: bool,
     /// Whether it has been through a callee and back.
     has_returned: bool,
-    /// The operand's registers that no later producer has taken over, as bits.
+    /// One bit for each of the operand's registers that no later producer has taken over.
     own: u64,
 }
 
@@ -35,7 +35,7 @@ impl Progress {
         Self { elapsed: 0, is_marked: false, has_returned: false, own: u64::MAX };
 }
 
-/// A function with the rows that each of its instructions may be an end of.
+/// A function, with the hazards that each of its instructions may produce or consume.
 #[derive(Clone, Copy)]
 pub(super) struct Frame<'a> {
     pub function: &'a Function,
@@ -52,7 +52,7 @@ struct Visit {
     called: Option<(u64, InstId)>,
     block: BlockId,
     registers: Option<Registers>,
-    /// The producer's, since a wait for them may end the hazard.
+    /// The producer's counters, since a wait on them may end the hazard.
     counters: Counters,
     is_marked: bool,
     has_returned: bool,
@@ -69,9 +69,10 @@ pub(super) struct Walker<'a> {
     pub violations: Vec<Violation>,
     /// Hazards still open at a return.
     pub returned: Vec<(Open, Progress)>,
-    /// Those of the walk in hand.
+    /// The visits of the current walk.
     visits: Visits,
-    /// Hazards that never pass share theirs: a like producer would find the same consumers.
+    /// Hazards that no distance ends share their visits, since a similar producer would find the
+    /// same consumers.
     endless_visits: Visits,
     pending: Vec<(Frame<'a>, BlockId, Progress)>,
 }
@@ -82,7 +83,7 @@ impl<'a> Walker<'a> {
         Self { program, index, query, violations, returned, visits, endless_visits, pending }
     }
 
-    /// Opens each of `row`'s hazards that instruction `producer` has, and follows it.
+    /// Opens each instance of the hazard `row` that instruction `producer` starts, and follows it.
     pub(super) fn walk_from(
         &mut self,
         code: Frame<'a>,
@@ -157,14 +158,14 @@ impl<'a> Walker<'a> {
                 self.leave(open, root, code, block, progress);
             }
         }
-        // A violation that stays does not answer for another producer's.
+        // A violation that stays unrepaired must not hide that of another producer.
         if self.violations[first_violation..].iter().any(self.query.is_unrepaired) {
             self.endless_visits = Visits::default();
         }
     }
 
-    /// Follows the hazard out of a block of `code`, which is `root` or a function that `root` calls.
-    /// Compilers pad nothing across a call, so one that we cannot resolve ends every hazard.
+    /// Follows the hazard out of a block of `code`, which is `root` or a function that `root`
+    /// calls. Compilers pad nothing across a call, so one that we cannot resolve ends every hazard.
     fn leave(
         &mut self,
         open: Open,
@@ -244,7 +245,8 @@ impl<'a> Walker<'a> {
         Some(progress)
     }
 
-    /// Reports the instruction if it comes too early. Returns whether its repair will end the hazard.
+    /// Reports the instruction if it comes too early. Returns whether its repair will end the
+    /// hazard.
     fn consume(
         &mut self,
         open: &Open,
@@ -361,9 +363,9 @@ fn bits_of(part: Registers, whole: Registers) -> u64 {
     })
 }
 
-/// The registers whose hazard the pair's consumer, another producer, answers for from here on. An
-/// MFMA that overwrites a result decides when it is ready, but a WMMA goes on running beside the
-/// next. And one walk is enough for an endless hazard.
+/// The registers whose hazard the pair's consumer, which is another producer, takes over from here
+/// on. An MFMA that overwrites a result decides when that is ready, but a WMMA keeps running beside
+/// the next one. For a hazard that no distance ends, one walk is enough.
 fn taken_over(row: &Hazard, open: &Open, function: &Function, pair: &Pair<'_>) -> u64 {
     let inst = pair.consumer;
     let Side { when, operands, .. } = row.producer;

@@ -79,7 +79,7 @@ fn add_attribute<'a>(
     } else {
         match value {
             AttributeValue::Exprloc(expression) => add_expression(unit, expression.0, facts)?,
-            // These are right if what they lead to is.
+            // These are correct if the data that they point to is.
             AttributeValue::DebugLineRef(_)
             | AttributeValue::DebugRngListsBase(_)
             | AttributeValue::DebugLocListsBase(_) => {}

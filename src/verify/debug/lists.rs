@@ -31,7 +31,7 @@ impl<'s> Lists<'s> {
         })
     }
 
-    /// The section, if it is one of these. Loading it again might mean expanding it again.
+    /// The section, if it is one of these. Loading it again might mean decompressing it again.
     pub(super) fn section(&self, side: usize, id: SectionId) -> Option<&[u8]> {
         match id {
             SectionId::DebugRngLists => Some(&self.ranges[side]),

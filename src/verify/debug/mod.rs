@@ -18,7 +18,7 @@ use crate::code_object::debug::{expand, without_vendor_marks};
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
-/// Whether this check answers for the section.
+/// Whether this check covers the section.
 pub(super) fn holds_addresses(section: &str) -> bool {
     let kinds = [
         "info", "types", "line", "addr", "aranges", "ranges", "rnglists", "loc", "loclists",
@@ -155,7 +155,7 @@ fn compare<'a>(
     Ok(())
 }
 
-/// The bytes of a section, expanded and relocated.
+/// The bytes of a section, decompressed and relocated.
 fn load<'a>(image: &Image<'a>, name: &str) -> Result<Cow<'a, [u8]>> {
     let Some(index) = image.sections.iter().position(|it| it.name == name) else {
         return Ok(Cow::default());

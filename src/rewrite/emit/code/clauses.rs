@@ -5,7 +5,7 @@
 
 use wavemend_decoder::{Class, Instruction};
 
-use super::item::{Content, Item, Order, Origin, Stretch};
+use super::item::{Content, Item, ItemOrigin, Order, Stretch};
 use crate::ir::Code;
 
 const LENGTH_BITS: u16 = 0x3f;
@@ -45,10 +45,11 @@ pub(super) fn adjust(code: &Code, stretch: &mut Stretch<'_>) {
             stretch.items[at].set_instruction(adjusted);
             continue;
         }
-        // The first instruction gives a clause its kind, so the `s_clause` slides down to it.
+        // The first instruction gives a clause its kind, so the `s_clause` moves down to just
+        // before it.
         stretch.deleted.push(address);
         let slid =
-            stretch.items[at + skipped].following_instruction(adjusted, Origin::Moved(address));
+            stretch.items[at + skipped].following_instruction(adjusted, ItemOrigin::Moved(address));
         stretch.items[at] = slid;
         stretch.items[at..=at + skipped].rotate_left(1);
     }

@@ -18,7 +18,8 @@ pub(super) fn store(instruction: Instruction, part: Part, value: i64) -> Option<
     if part != Part::Whole {
         return instruction.with_literal((value as u32).into());
     }
-    // A 64-bit operation may extend a 32-bit literal either way, so ask what it makes of it.
+    // A 64-bit operation may sign-extend or zero-extend a 32-bit literal, so check the value that
+    // it reads.
     let forms = [value as u64, (value as u32).into()].map(|bits| instruction.with_literal(bits));
     forms.into_iter().flatten().find(|it| constant_source(it) == Some(value))
 }

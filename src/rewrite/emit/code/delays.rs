@@ -52,7 +52,8 @@ pub(super) fn adjust(code: &Code, stretch: &mut Stretch<'_>) {
             let between = items[at + 1..].iter().filter(|item| item.instruction().is_some());
             Some((delay, between.count()))
         };
-        // If something now comes before the first consumer, the delay is served there, in time.
+        // If new code now comes before the first consumer, the delay applies to that code, which is
+        // early enough.
         let first = old >> FIRST_SHIFT & 15;
         let first = follow(first, 0).filter(|found| found.1 == 0).map_or(first, |found| found.0);
         let second = match old >> SECOND_SHIFT & 15 {

@@ -54,7 +54,7 @@ pub(in crate::rewrite::emit) fn encode(
     Ok(bytes)
 }
 
-/// The item's instruction, told what it needs to know about addresses.
+/// The item's instruction, with its branch offset or distance filled in.
 pub(in crate::rewrite::emit) fn finished(
     layout: &Layout<'_>,
     stretch: &Stretch<'_>,

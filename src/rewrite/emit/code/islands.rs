@@ -1,8 +1,9 @@
-//! Takes a branch that cannot reach its target there in hops of `s_branch`, which need no register.
+//! Branch islands: a branch that cannot reach its target gets there by a chain of `s_branch`, which
+//! needs no register.
 
 use std::collections::BTreeMap;
 
-use super::item::{Content, IslandSite, Item, Origin, Stretch};
+use super::item::{Content, IslandSite, Item, ItemOrigin, Stretch};
 use super::layout::Layout;
 use crate::rewrite::RewriteError;
 use crate::rewrite::edits::{Label, Place};
@@ -13,7 +14,7 @@ const LONGEST_HOP: u64 = 112 * 1024;
 /// The islands of each stretch of this many bytes gather at one site, and share one jump over them.
 const SITE_SPACING: u64 = 16 * 1024;
 
-/// A stretch's position, and an item's in it.
+/// The index of a stretch, and that of an item in it.
 type ItemAt = (usize, usize);
 
 /// New items, by the item that they follow.
@@ -54,7 +55,7 @@ pub(super) fn add(layout: &mut Layout<'_>) -> Result<bool, RewriteError> {
     Ok(layout.insert(additions))
 }
 
-/// Most branches are, and that is quicker to see than how far they lead.
+/// A quick test that most branches pass, which saves computing their distance.
 fn is_local_to_short_function(stretch: &Stretch<'_>, item: &Item) -> bool {
     stretch.new.end - stretch.new.start <= LONGEST_HOP
         && item.via.is_none()
@@ -66,7 +67,7 @@ fn pools(layout: &Layout<'_>) -> Vec<Pool> {
     let mut pools: Vec<Pool> = Vec::new();
     for (after, item) in layout.items() {
         let stretch = &layout.stretches[after.0];
-        // A function that was not edited has no sites inside. Behind it there is always room.
+        // A function that was not edited has no sites inside it, but there is always room after it.
         let is_last = after.1 + 1 == stretch.items.len() && item.end().is_multiple_of(4);
         let site = item.site.or(is_last.then_some(IslandSite::Anywhere));
         // The first bytes of a function may have to keep their size, for the preload entry.
@@ -116,7 +117,7 @@ fn items(layout: &Layout<'_>, pool: &Pool) -> Vec<Item> {
     let site = &layout.stretches[pool.after.0].items[pool.after.1];
     let label = |label| site.follower(|position| Content::Label(label, position));
     let branch = |detour, target, via| {
-        let item = site.following_instruction(layout.isa.branch(0), Origin::Detour(detour));
+        let item = site.following_instruction(layout.isa.branch(0), ItemOrigin::Detour(detour));
         Item { via, ..item.with_reference(Some(Item::branch_to(site.anchor, target))) }
     };
     let beyond = (pool.site != IslandSite::Dead).then(Label::unique);

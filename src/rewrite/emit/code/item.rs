@@ -13,7 +13,7 @@ use crate::verify::map::{Detour, Position};
 pub(in crate::rewrite::emit) struct Stretch<'a> {
     pub name: &'a str,
     pub old: Range<u64>,
-    /// Its addresses, were its section to stay where it is.
+    /// The addresses that it would have if its section did not move.
     pub new: Range<u64>,
     /// Sorted by [`Item::order`].
     pub items: Vec<Item>,
@@ -86,9 +86,10 @@ impl Order {
 
 pub(in crate::rewrite::emit) struct Item {
     pub(super) order: Order,
-    /// The old address of the instruction that it is, or belongs to; the last one, if it is several.
+    /// The old address of the instruction that it is, or belongs to; the last one, if it is
+    /// several.
     pub anchor: u64,
-    /// Its new address, were its section to stay where it is.
+    /// The new address that it would have if its section did not move.
     pub address: u64,
     pub content: Content,
     /// What its instruction is to hold once addresses are known.
@@ -107,13 +108,13 @@ pub(in crate::rewrite::emit) enum Content {
     New {
         instruction: Instruction,
         position: Position,
-        origin: Origin,
+        origin: ItemOrigin,
     },
     Label(Label, Position),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::rewrite::emit) enum Origin {
+pub(in crate::rewrite::emit) enum ItemOrigin {
     Added,
     Moved(u64),
     Detour(Detour),
@@ -126,7 +127,7 @@ pub(super) enum IslandSite {
     Anywhere,
     /// After a conditional branch. One more branch there can start no hazard.
     AfterBranch,
-    /// Execution never runs on to here.
+    /// Execution never falls through to here.
     Dead,
 }
 
@@ -153,7 +154,11 @@ impl Item {
         Self::new(order, self.anchor, content(position))
     }
 
-    pub(super) fn following_instruction(&self, instruction: Instruction, origin: Origin) -> Self {
+    pub(super) fn following_instruction(
+        &self,
+        instruction: Instruction,
+        origin: ItemOrigin,
+    ) -> Self {
         self.follower(|position| Content::New { instruction, position, origin })
     }
 
@@ -161,7 +166,7 @@ impl Item {
         Self { reference: reference.map(Box::new), ..self }
     }
 
-    /// A branch counts from its own end, wherever that comes to lie, so its base goes unused.
+    /// A branch offset is relative to the end of the branch, so the reference's base is unused.
     pub(super) fn branch_to(anchor: u64, target: Place) -> Reference<Place> {
         Reference::new(anchor, Form::Branch, Place::After(anchor), target)
     }
@@ -184,7 +189,7 @@ impl Item {
         }
     }
 
-    /// The old bytes that it stands for in their place.
+    /// The old bytes that it stands for, if it is still in their place.
     pub(in crate::rewrite::emit) fn old(&self) -> Option<&Range<u64>> {
         match &self.content {
             Content::Copy(old) | Content::Kept(_, old) => Some(old),
@@ -192,7 +197,7 @@ impl Item {
         }
     }
 
-    pub(super) fn origin(&self) -> Option<Origin> {
+    pub(super) fn origin(&self) -> Option<ItemOrigin> {
         match self.content {
             Content::New { origin, .. } => Some(origin),
             _ => None,
@@ -201,8 +206,8 @@ impl Item {
 
     pub(in crate::rewrite::emit) fn moved_from(&self) -> Option<u64> {
         match self.origin()? {
-            Origin::Moved(old) => Some(old),
-            Origin::Added | Origin::Detour(_) => None,
+            ItemOrigin::Moved(old) => Some(old),
+            ItemOrigin::Added | ItemOrigin::Detour(_) => None,
         }
     }
 

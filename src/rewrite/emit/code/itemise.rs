@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use wavemend_decoder::Operation;
 
-use super::item::{Content, Item, Order, Origin, Stretch};
+use super::item::{Content, Item, ItemOrigin, Order, Stretch};
 use super::pins::{check_rigid, is_self_contained, pin};
 use super::{clauses, delays, preload, runs};
 use crate::code_object::CodeObject;
@@ -256,17 +256,17 @@ impl<'p> Planner<'p, '_> {
         let new = |instruction, origin| Content::New { instruction, position, origin };
         let (content, reference) = match *piece {
             Piece::Label(label) => (Content::Label(label, position), None),
-            Piece::Instruction(instruction) => (new(instruction, Origin::Added), None),
+            Piece::Instruction(instruction) => (new(instruction, ItemOrigin::Added), None),
             Piece::Branch(instruction, target) => {
-                (new(instruction, Origin::Added), Some(Item::branch_to(anchor.address, target)))
+                (new(instruction, ItemOrigin::Added), Some(Item::branch_to(anchor.address, target)))
             }
             Piece::Distance { instruction, part, base, target } => {
                 let reference = Reference::new(anchor.address, Form::Distance(part), base, target);
-                (new(instruction, Origin::Added), Some(reference))
+                (new(instruction, ItemOrigin::Added), Some(reference))
             }
             Piece::Moved(from) => {
                 let inst = self.moved[&from];
-                (new(inst.instruction, Origin::Moved(from)), self.reference_of(inst))
+                (new(inst.instruction, ItemOrigin::Moved(from)), self.reference_of(inst))
             }
         };
         let order = match position {

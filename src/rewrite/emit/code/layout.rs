@@ -6,7 +6,7 @@ use wavemend_decoder::{Isa, Operation, Property};
 
 use super::constant;
 use super::islands::{self, Additions};
-use super::item::{Content, Item, Order, Origin, Stretch};
+use super::item::{Content, Item, ItemOrigin, Order, Stretch};
 use super::padding::{self, Fill};
 use crate::code_object::{CodeObject, CodeSection};
 use crate::ir::Part;
@@ -15,7 +15,7 @@ use crate::rewrite::edits::{Label, Place};
 use crate::rules::BAD_BRANCH_OFFSET;
 use crate::verify::map::Detour;
 
-/// Each round only adds code, and few branches are disturbed twice.
+/// Each round only adds code, and few branches need adjusting twice.
 const MAX_ROUNDS: usize = 256;
 
 /// The addresses here are those that the code would have if its section did not move.
@@ -28,8 +28,8 @@ pub(in crate::rewrite::emit) struct Layout<'a> {
     pub(super) isa: Isa,
     labels: HashMap<Label, u64>,
     end: u64,
-    /// Once the layout is final, [`Self::inside`] of each old word, from the section's start, or 0.
-    /// Debug data asks for millions.
+    /// Once the layout is final, this caches [`Self::inside`] for each old word from the section's
+    /// start, or 0. Debug data needs millions of lookups.
     inside: Vec<u32>,
 }
 
@@ -124,8 +124,8 @@ impl<'a> Layout<'a> {
         table
     }
 
-    /// [`Self::start`] and [`Self::end`] where they are the same, as they are inside a function.
-    /// It may not know.
+    /// A fast path for [`Self::start`] and [`Self::end`] where they agree, as they do inside a
+    /// function. `None` means that the caller must use those.
     #[inline]
     pub(in crate::rewrite::emit) fn inside(&self, old: u64) -> Option<u64> {
         let offset =
@@ -159,7 +159,8 @@ impl<'a> Layout<'a> {
         limit.min(stretch.new.end + (old - stretch.old.end))
     }
 
-    /// Where something that ended at `old` now ends. New padding may part this from [`Self::start`].
+    /// Where something that ended at `old` now ends. New padding may separate this from
+    /// [`Self::start`].
     #[inline]
     pub(in crate::rewrite::emit) fn end(&self, old: u64) -> u64 {
         if let Some(new) = self.inside(old) {
@@ -199,7 +200,7 @@ impl<'a> Layout<'a> {
         Some((target as i64 - item.end() as i64) / 4)
     }
 
-    /// Each item with the position of its stretch, and its own there.
+    /// Each item, with the index of its stretch and its index in that stretch.
     pub(super) fn items(&self) -> impl Iterator<Item = ((usize, usize), &Item)> {
         self.stretches.iter().enumerate().flat_map(|(outer, stretch)| {
             stretch.items.iter().enumerate().map(move |(inner, item)| ((outer, inner), item))
@@ -223,8 +224,8 @@ impl<'a> Layout<'a> {
         !widened.is_empty()
     }
 
-    /// A nop after the branch makes its offset one more. A branch that was already bad is a
-    /// finding, and not for layout to touch.
+    /// A nop after the branch adds one to its offset. A branch that already had the bad offset is a
+    /// finding, so layout leaves it alone.
     fn avoid_bad_offset(&mut self) -> bool {
         if !self.isa.processor().has(Property::Offset3fBug) {
             return false;
@@ -236,8 +237,8 @@ impl<'a> Layout<'a> {
                 item.old().is_some() && branch.immediate() == Some(BAD_BRANCH_OFFSET as u16);
             if !was_bad && branch.operation() != Operation::Call {
                 let origin = match item.origin() {
-                    Some(Origin::Detour(_)) => Origin::Detour(Detour::Island),
-                    _ => Origin::Added,
+                    Some(ItemOrigin::Detour(_)) => ItemOrigin::Detour(Detour::Island),
+                    _ => ItemOrigin::Added,
                 };
                 additions.insert(at, vec![item.following_instruction(self.isa.nop(1), origin)]);
             }

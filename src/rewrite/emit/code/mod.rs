@@ -16,7 +16,7 @@ mod runs;
 use rayon::prelude::*;
 
 pub(super) use self::encode::{encode, finished};
-pub(super) use self::item::{Content, Item, Origin, Stretch};
+pub(super) use self::item::{Content, Item, ItemOrigin, Stretch};
 pub(super) use self::itemise::edited;
 pub(super) use self::layout::Layout;
 use crate::code_object::{CodeObject, CodeSection};

@@ -31,8 +31,8 @@ impl Fill {
     }
 }
 
-/// What comes before each stretch, and last what follows them all. Where nothing changes size, it
-/// yields the old bytes.
+/// The padding before each stretch, and then that after the last. If nothing changes size, it
+/// reproduces the old bytes.
 pub(super) fn gaps(
     object: &CodeObject<'_>,
     section: CodeSection<'_>,

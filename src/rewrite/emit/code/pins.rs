@@ -7,7 +7,8 @@ use crate::code_object::CodeObject;
 use crate::ir::{Code, Extent, Obstacle, READING_PC, Reason};
 use crate::rewrite::RewriteError;
 
-/// Whether the code is the same wherever it is. That is far quicker to see than to lift it.
+/// Whether the code's bytes do not depend on its address. Checking that is far quicker than lifting
+/// it.
 pub(super) fn is_self_contained(object: &CodeObject<'_>, extent: &Extent<'_>) -> bool {
     let isa = Isa::new(object.target().processor, extent.wave_size);
     let mut offset = 0;
@@ -20,11 +21,11 @@ pub(super) fn is_self_contained(object: &CodeObject<'_>, extent: &Extent<'_>) ->
             return false;
         }
     }
-    // Data would have put the decoding out of step.
+    // Data among the code would make the decoder lose the instruction boundaries.
     !object.has_data_in(extent.start..extent.end)
 }
 
-/// Something in the function that may hold a distance to anywhere.
+/// Finds anything in the function that may hold a PC-relative distance to an unknown target.
 pub(super) fn pin(
     object: &CodeObject<'_>,
     extent: &Extent<'_>,

@@ -2,13 +2,14 @@
 
 use wavemend_decoder::{Class, Isa};
 
-use super::item::{Content, Item, Order, Origin, Stretch};
+use super::item::{Content, Item, ItemOrigin, Order, Stretch};
 use crate::code_object::KernelDescriptor;
 use crate::ir::Extent;
 use crate::rewrite::RewriteError;
 use crate::verify::map::Position;
 
-/// The code before the second entry ends in padding, which gives and takes.
+/// The code before the second entry ends in padding, which shrinks or grows to keep the entry in
+/// place.
 pub(super) fn keep_second_entry(
     extent: &Extent<'_>,
     isa: Isa,
@@ -38,9 +39,9 @@ pub(super) fn keep_second_entry(
 
     let nop = isa.nop(1);
     let padding = |_| match stretch.items[..kept].last() {
-        Some(last) => last.following_instruction(nop, Origin::Added),
+        Some(last) => last.following_instruction(nop, ItemOrigin::Added),
         None => {
-            let (position, origin) = (Position::Before, Origin::Added);
+            let (position, origin) = (Position::Before, ItemOrigin::Added);
             let content = Content::New { instruction: nop, position, origin };
             Item::new(Order::before(extent.start), extent.start, content)
         }

@@ -1,4 +1,5 @@
-//! Joins instructions that need no attention into runs of bytes, and marks the sites for islands.
+//! Joins instructions that layout need not adjust into runs of bytes, and marks the sites for
+//! branch islands.
 
 use wavemend_decoder::{Class, Operation};
 
@@ -8,8 +9,8 @@ use crate::ir::Inst;
 /// Unchanged instructions become one item of about this many bytes. Islands go between items.
 const LONGEST_COPY: u64 = 1024;
 
-/// Appends as one item the first instructions of `code` that need no attention and start before
-/// `limit`. Returns how many they are.
+/// Appends, as one item, the leading instructions of `code` that need no adjustment and start
+/// before `limit`. Returns their number.
 #[inline]
 pub(super) fn push_plain(items: &mut Vec<Item>, code: &[Inst], limit: u64) -> usize {
     let start = code[0].address;
@@ -58,7 +59,7 @@ pub(super) fn coalesce(items: &mut Vec<Item>) {
     items.shrink_to_fit();
 }
 
-/// Makes `next` part of `last`, if both are bytes and no good site is lost.
+/// Merges `next` into `last`, if both are plain bytes and no good island site is lost.
 fn absorb(last: &mut Item, next: &Item) -> bool {
     let (Content::Copy(run), Content::Copy(more)) = (&mut last.content, &next.content) else {
         return false;

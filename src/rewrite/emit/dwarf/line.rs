@@ -44,8 +44,8 @@ struct Sequence {
 
 /// An operation that adds a row.
 #[derive(Clone, Copy)]
-enum Row {
-    /// A special opcode, less the address that it adds.
+enum RowOperation {
+    /// A special opcode, without its address advance.
     Special(u8),
     Copy,
     End,
@@ -63,7 +63,7 @@ impl Rewriter<'_, '_> {
         self.header.minimum_instruction_length().into()
     }
 
-    /// In units, what `DW_LNS_const_add_pc` adds.
+    /// What `DW_LNS_const_add_pc` adds, in units of the minimum instruction length.
     fn constant_advance(&self) -> u64 {
         ((u8::MAX - self.header.opcode_base()) / self.header.line_range()).into()
     }
@@ -76,7 +76,7 @@ impl Rewriter<'_, '_> {
             let opcode = cursor.byte()?;
             if let Some(special) = opcode.checked_sub(base) {
                 let advance = u64::from(special / range) * self.unit();
-                self.add_row(Row::Special(base + special % range), advance, start)?;
+                self.add_row(RowOperation::Special(base + special % range), advance, start)?;
                 continue;
             }
             let advance = match DwLns(opcode) {
@@ -84,7 +84,7 @@ impl Rewriter<'_, '_> {
                 gimli::DW_LNS_const_add_pc => self.constant_advance() * self.unit(),
                 gimli::DW_LNS_fixed_advance_pc => cursor.fixed(2)?.value,
                 gimli::DW_LNS_copy => {
-                    self.add_row(Row::Copy, 0, start)?;
+                    self.add_row(RowOperation::Copy, 0, start)?;
                     continue;
                 }
                 DwLns(0) => {
@@ -92,7 +92,7 @@ impl Rewriter<'_, '_> {
                     let operands = cursor.offset;
                     let operation = cursor.take(length)?.first().copied().map(DwLne);
                     if operation == Some(gimli::DW_LNE_end_sequence) {
-                        self.add_row(Row::End, 0, start)?;
+                        self.add_row(RowOperation::End, 0, start)?;
                         self.sequence = Sequence::default();
                     } else if operation == Some(gimli::DW_LNE_set_address) {
                         self.set_address(operands + 1..cursor.offset)?;
@@ -121,14 +121,14 @@ impl Rewriter<'_, '_> {
     }
 
     /// `at` is the offset of the operation, and `own_advance` what it adds to the address.
-    fn add_row(&mut self, row: Row, own_advance: u64, at: usize) -> Result<()> {
+    fn add_row(&mut self, row: RowOperation, own_advance: u64, at: usize) -> Result<()> {
         let Some(section) = self.sequence.section else { return Ok(()) };
         let old_advance = std::mem::take(&mut self.sequence.advance).wrapping_add(own_advance);
         let (old_before, new_before) = self.sequence.row;
         let old = old_before.wrapping_add(old_advance);
         let new = match row {
-            Row::End => self.addresses.range_in(section, old_before..old).end,
-            Row::Special(_) | Row::Copy => self.addresses.start_in(section, old),
+            RowOperation::End => self.addresses.range_in(section, old_before..old).end,
+            RowOperation::Special(_) | RowOperation::Copy => self.addresses.start_in(section, old),
         };
         self.sequence.row = (old, new);
 
@@ -148,7 +148,7 @@ impl Rewriter<'_, '_> {
     }
 
     /// Chooses the operations that LLVM's assembler would.
-    fn encode(&mut self, row: Row, units: u64, at: usize) {
+    fn encode(&mut self, row: RowOperation, units: u64, at: usize) {
         let header = self.header;
         let same_line = u8::try_from(-i16::from(header.line_base())).ok();
         let same_line = same_line.filter(|&it| it < header.line_range());
@@ -156,8 +156,8 @@ impl Rewriter<'_, '_> {
         let copy = gimli::DW_LNS_copy.0;
         // The special opcode for no advance, and what adds the row once the address is right.
         let (base, plain) = match row {
-            Row::Special(opcode) if Some(opcode) != same_line => (Some(opcode), opcode),
-            Row::End => (None, 0),
+            RowOperation::Special(opcode) if Some(opcode) != same_line => (Some(opcode), opcode),
+            RowOperation::End => (None, 0),
             _ if units == 0 || self.sequence.has_advanced_line => (same_line, copy),
             _ => (same_line, same_line.unwrap_or(copy)),
         };

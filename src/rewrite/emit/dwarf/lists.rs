@@ -140,7 +140,7 @@ impl List<'_, '_, '_> {
         if start.value == selects_base {
             return self.set_base(&end).map(|()| true);
         }
-        // Two zeros would end the list, so a range that has become empty there moves on.
+        // Two zeros would end the list, so a range that has become empty at offset 0 is moved.
         let new = self.moved_pair(&start, &end).map(|new| if new == (0, 0) { (1, 1) } else { new });
         self.set_pair(&start, &end, new)?;
         if kind == Kind::Locations {
@@ -152,7 +152,8 @@ impl List<'_, '_, '_> {
 
     /// One entry of DWARF 5.
     fn entry(&mut self, kind: Kind) -> Result<bool> {
-        // The two kinds of list number their entries alike, but for one that only locations have.
+        // The two kinds of list number their entries alike, except for one entry that only location
+        // lists have.
         let mut code = self.cursor.byte()?;
         if kind == Kind::Ranges && code >= gimli::DW_LLE_default_location.0 {
             code = code.saturating_add(1);

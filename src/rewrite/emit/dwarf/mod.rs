@@ -114,7 +114,8 @@ impl Sections<'_> {
         Ok(())
     }
 
-    /// The entries, the lists that they use, and last the offsets that lead to what changed size.
+    /// Rewrites the entries, then the lists that they use, and last the offsets into sections that
+    /// changed size.
     fn rewrite_units(&mut self, addresses: &AddressMap<'_>) -> Result<(), RewriteError> {
         let loaded = self.object.dwarf_sections()?;
         let dwarf = loaded.borrow(|section| Reader::new(section, LittleEndian));

@@ -80,7 +80,7 @@ impl<'a> Cursor<'a> {
         Ok(Field { value, bytes: start..self.offset, is_leb128: true })
     }
 
-    /// Passes a number that may be signed.
+    /// Skips a number that may be signed.
     pub(super) fn skip_leb128(&mut self) -> Result<()> {
         while self.byte()? >= 0x80 {}
         Ok(())
@@ -96,7 +96,7 @@ impl<'a> Cursor<'a> {
 }
 
 impl Field {
-    /// Where the unit ends whose length this is.
+    /// The end of the unit that has this length field.
     pub(super) fn unit_end(&self) -> usize {
         self.bytes.end + self.value as usize
     }
@@ -156,7 +156,7 @@ impl<'a> Splicer<'a> {
         Ok(())
     }
 
-    /// Bytes that two lists share are met twice, and changed once.
+    /// Bytes that two lists share are visited twice, but changed once.
     pub(super) fn finish(mut self) -> Spliced {
         if self.splices.is_empty() {
             return Spliced { bytes: self.patched, shifts: Vec::new() };

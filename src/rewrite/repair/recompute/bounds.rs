@@ -1,4 +1,4 @@
-//! The most that each counter can be, and whether it may count something that must be waited for.
+//! An upper bound for each counter, and whether it may count something that must be waited for.
 
 use wavemend_decoder::{Class, Counter, Counters, Field, Operation, Processor, Property, Wait};
 
@@ -18,14 +18,14 @@ pub(super) struct Bounds {
 }
 
 impl Bounds {
-    /// The limits of `wait` that hold already.
+    /// The limits of `wait` that are already satisfied.
     pub(super) fn satisfied_part(&self, wait: Wait) -> Wait {
         let satisfied =
             wait.limits().filter(|&(counter, limit)| self.most[counter as usize] <= limit);
         satisfied.fold(Wait::NONE, |part, (counter, limit)| part.with(counter, limit))
     }
 
-    /// Nothing is known but that the counters in `drained` are 0.
+    /// Nothing is known except that the counters in `drained` are 0.
     fn unknown_but(drained: Counters) -> Self {
         let unknown = Counter::ALL.into_iter().filter(|&counter| !drained.contains(counter));
         Self {
@@ -52,7 +52,7 @@ impl Bounds {
     }
 }
 
-/// Where it is not documented whether an instruction raises a counter, it is taken to.
+/// If it is not documented whether an instruction raises a counter, assume that it does.
 fn raised(inst: &Inst, processor: Processor) -> Counters {
     let mut counters = inst.counters;
     if inst.is(Class::INVALIDATE | Class::WRITEBACK)

@@ -46,7 +46,7 @@ fn callees(function: &Function) -> Vec<u64> {
     function.cfg.exits().filter_map(Exit::callee).collect()
 }
 
-/// For each function that calls another, the distance that its hazards lack in all.
+/// For each function that calls another, the total distance by which its hazards fall short.
 fn shortfalls(program: &Program<'_>) -> Vec<u64> {
     if !program.extents().iter().any(|extent| matches!(extent.kind, FunctionKind::Callee)) {
         return Vec::new();

@@ -57,7 +57,7 @@ impl std::ops::AddAssign for Saved {
 
 pub(crate) struct Recomputer<'a> {
     program: &'a Program<'a>,
-    /// All of them, down to notes: a removal may add no finding of any severity.
+    /// All rules, down to notes: a removal must add no finding of any severity.
     rules: Rules<'a>,
     what: Recompute,
     assume_no_fences: bool,

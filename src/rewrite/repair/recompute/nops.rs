@@ -1,4 +1,4 @@
-//! Finds the nops that may go if no rule misses them.
+//! Finds the nops that may be removed, provided that no rule needs them.
 
 use std::collections::HashSet;
 
@@ -67,7 +67,7 @@ fn is_near_a_call(function: &Function, index: InstId, reach: usize) -> bool {
         || meets_an_edge(function, index, reach, backward)
 }
 
-/// `neighbours` gives `None` at an edge. Nops count for nothing, since they may go too.
+/// `neighbours` gives `None` at an edge. Nops are not counted, since they may be removed too.
 fn meets_an_edge(
     function: &Function,
     start: InstId,

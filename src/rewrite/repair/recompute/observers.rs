@@ -1,4 +1,5 @@
-//! Finds the waits that a later one repeats before anything can tell the difference.
+//! Finds the waits that are redundant because a later wait repeats them before any instruction can
+//! observe the difference.
 
 use index_vec::IndexVec;
 use wavemend_decoder::{Class, Counter, Operation, Wait};
@@ -13,7 +14,7 @@ use crate::rules::counters::{ACROSS_CALLS, across_calls};
 /// The instructions that can tell whether an operation is done.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Observers {
-    /// All but ALU work and branches.
+    /// Everything except ALU instructions and branches.
     All,
     /// The user vouches that no plain access is part of a fence.
     Synchronising,

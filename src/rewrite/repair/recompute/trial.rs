@@ -1,4 +1,4 @@
-//! Makes a set of removals, and takes back those that a rule misses.
+//! Makes a set of removals, and undoes those that break a rule.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -8,17 +8,18 @@ use crate::ir::{Function, Inst, InstId};
 use crate::rewrite::repair::remedies::with_wait;
 use crate::rules::{InstRef, KnownViolations, Remedy, Rules, Severity, Violation};
 
-/// After this many rounds of taking back, the whole attempt is.
+/// After this many rounds of undoing removals, the whole attempt is undone.
 const MAX_ROUNDS: usize = 48;
-/// No change is looked for further from a violation than this.
+/// The search for a change to undo goes at most this far from a violation.
 const MAX_INSTS: usize = 4096;
 
-/// A wait or nop that may go, as far as anything but the rules is concerned.
+/// A wait or nop that may be removed, provided that no rule needs it.
 pub(super) struct Proposal {
     pub inst: InstId,
     /// The limits that must stay.
     pub kept: Wait,
-    /// Limits that never block. They stay if the instruction does, since dropping them gains nothing.
+    /// Limits that never block. They stay if the instruction does, since dropping them gains
+    /// nothing.
     pub free: Wait,
 }
 
@@ -46,7 +47,8 @@ fn ends(violation: &Violation) -> (InstRef, Option<InstRef>) {
 }
 
 impl<'a> Trial<'a> {
-    /// `None` if the function has errors or gaps, behind which a new violation could hide.
+    /// `None` if the function has errors or unanalysed code, behind which a new violation could
+    /// hide.
     pub(super) fn new(function: &'a mut Function, rules: &'a Rules<'a>) -> Option<Self> {
         let violations = rules.check_leaving(function, &|_| true);
         let is_sound = function.obstacles.is_empty()
@@ -60,7 +62,7 @@ impl<'a> Trial<'a> {
         self.function
     }
 
-    /// Returns whether any removal stands.
+    /// Returns whether any removal was kept.
     pub(super) fn attempt(&mut self, proposals: Vec<Proposal>) -> bool {
         let mut changes = BTreeMap::new();
         for Proposal { inst, kept, free } in proposals {
@@ -103,7 +105,7 @@ impl<'a> Trial<'a> {
         false
     }
 
-    /// Hazards are left until the waits are back, which are wait states too.
+    /// Hazards are checked only after the waits are restored, since a wait is also a wait state.
     fn new_violations(&self) -> Vec<Violation> {
         let is_known = |violation: &Violation| self.accepted.covers(ends(violation), violation);
         let new = |mut violations: Vec<Violation>| {
@@ -118,8 +120,8 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// Gives back the nearest change that helps with `remedy`, on each path from the producer to
-    /// the violation. Returns whether this round has given back any that does.
+    /// Undoes the nearest change that helps with `remedy`, on each path from the producer to the
+    /// violation. Returns whether this round has undone any such change.
     fn take_back(
         &mut self,
         violation: &Violation,
