@@ -100,9 +100,12 @@ impl<'a> Round<'a> {
                         editor.function(),
                         &origins,
                     );
-                    // Whether the kernel has a register to spare shows only once the counts are
-                    // raised.
-                    report.repaired = self.repair(&mut editor, Some(&older), &origins, |_| false);
+                    // Only layout shows whether the kernel has a register to spare, and what
+                    // becomes of clauses and branch offsets.
+                    let must_wait = |it: &Violation| {
+                        matches!(it.remedy, Remedy::Allocate(_)) || it.depends_on_layout()
+                    };
+                    report.repaired = self.repair(&mut editor, Some(&older), &origins, must_wait);
                 }
                 let mut outcome = self.outcome_of(id, &original, editor, report);
                 outcome.plan.edited.push(edited);
@@ -214,8 +217,12 @@ impl<'a> Round<'a> {
             let can_allocate = |vgprs| {
                 emit::has_registers_for(self.program, &allocation(function, vgprs), self.map)
             };
+            let lacks_registers = |it: &Violation| match it.remedy {
+                Remedy::Allocate(vgprs) => !can_allocate(vgprs),
+                _ => false,
+            };
             let mut editor = Editor::new(function);
-            report.repaired = self.repair(&mut editor, older.as_ref(), origins, can_allocate);
+            report.repaired = self.repair(&mut editor, older.as_ref(), origins, lacks_registers);
             self.outcome_of(id, function, editor, report)
         };
         if outcome.plan.is_empty() {
@@ -238,18 +245,19 @@ impl<'a> Round<'a> {
         Some(OlderFaults::new(&self.input.rules, &before, self.rules, function, origins))
     }
 
-    /// Returns the findings that were repaired, by address.
+    /// Leaves the violations that are `older` or `is_skipped`. Returns the findings that were
+    /// repaired, by address.
     fn repair(
         &self,
         editor: &mut Editor<'_>,
         older: Option<&OlderFaults<'_>>,
         origins: &Origins<'_>,
-        can_allocate: impl Fn(u16) -> bool,
+        is_skipped: impl Fn(&Violation) -> bool,
     ) -> Vec<Finding> {
         let repairer = Repairer {
             rules: self.rules,
             leaves: &|function, violation| {
-                matches!(violation.remedy, Remedy::Allocate(vgprs) if !can_allocate(vgprs))
+                is_skipped(violation)
                     || older.is_some_and(|older| older.contains(function, violation))
             },
             is_frozen: &|inst| {

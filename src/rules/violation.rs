@@ -59,6 +59,11 @@ impl Violation {
         self.rule == registry::ENTRY_VMEM
     }
 
+    /// Whether it is about a field that layout sets: the length of a clause, or a branch's offset.
+    pub(crate) fn depends_on_layout(&self) -> bool {
+        self.rule == registry::NSA_CLAUSE || self.rule == registry::BRANCH_OFFSET_3F
+    }
+
     pub(crate) fn after(self, producer: InstId) -> Self {
         Self { producer: Some(InstRef::here(producer)), ..self }
     }

@@ -210,3 +210,41 @@ fn a_patch_that_needs_registers_and_a_wait_is_laid_out_once() {
         assert_eq!(wavemend::audit(&new, &Default::default()).findings, []);
     }
 }
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn deleting_a_partial_entry_wait_is_the_doing_of_the_edit() {
+    let scratch = Scratch::new();
+    let body = "s_waitcnt vmcnt(0)\nv_add_f32 v0, v0, v1\ns_setpc_b64 s[30:31]";
+    scratch.write("k.co", llvm::assemble("gfx900", &llvm::function("k", body)));
+    scratch.write("edit.toml", "[[edit]]\nfunction = 'k'\nat = 0\ndelete = true");
+    let patched = run(&scratch, "patch --script edit.toml", 0);
+    assert_eq!(patched.rules("repaired"), ["callee-entry-wait"]);
+    assert!(patched.code.starts_with("s_waitcnt vmcnt(0)"), "{}", patched.code);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_clause_that_layout_ends_needs_no_repair() {
+    let body = "s_clause 1; global_load_dword v1, v[2:3], off; global_load_dword v4, v[2:3], off";
+    let sample =
+        "image_sample v[8:11], [v0, v2, v5], s[4:11], s[12:15] dmask:0xf dim:SQ_RSRC_IMG_3D";
+    let edit = format!("match = 'global_load_dword v4*'; insert_before = '{sample}'");
+    let patched = patch("gfx1010", body, &edit, "");
+    assert!(patched.rules("repaired").is_empty());
+    assert!(patched.code.starts_with("global_load_dword v1"), "{}", patched.code);
+}
+
+#[test]
+fn a_patch_may_restate_the_high_half_of_a_distance_but_not_drop_it() {
+    let object = CodeObject::parse(include_bytes!("../../samples/saxpy.co")).unwrap();
+    let edits = |action: &str| {
+        let script = format!("[[edit]]\nfunction = 'saxpy'\nmatch = 's_addc_u32*'\n{action}");
+        Patch::from_script(&script).unwrap().edits(&object)
+    };
+    let error = edits("delete = true").unwrap_err().to_string();
+    assert!(error.contains("one part of a PC-relative"), "{error}");
+    let restated = edits("replace = ['s_nop 0', 's_addc_u32 s1, s1, rel_hi(scale)']").unwrap();
+    let patched = wavemend::apply_and_repair(&object, &restated, &FixOptions::default()).unwrap();
+    assert!(patched.unanalysed.is_empty());
+}

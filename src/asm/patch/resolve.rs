@@ -127,6 +127,11 @@ impl Resolver<'_, '_> {
             let is_moved = matches!(merged.entries[index].content, Content::Moved(_));
             return Ok(is_moved.then_some(Piece::Moved(address)));
         };
+        if self.has_lost_high_half(index, reference) {
+            return Err("the edit removes one part of a PC-relative address and leaves another; \
+                 rel_lo() needs a rel_hi() after it"
+                .to_owned());
+        }
         let target = match listing.local_target(reference) {
             Some(label) => {
                 self.place_of(FUNCTION_SCOPE, &Name { symbol: label.name(), offset: 0 })?
@@ -147,6 +152,18 @@ impl Resolver<'_, '_> {
             }
         };
         self.with_reference(index, instruction, reference.form, target).map(Some)
+    }
+
+    /// Whether entry `index` holds the low half of a distance whose high half is gone, and no new
+    /// line takes its place.
+    fn has_lost_high_half(&self, index: usize, reference: Reference) -> bool {
+        let is_new_high_half = |entry: &MergedLine| match &entry.content {
+            Content::New(new) => matches!(new.operand, Some((Form::Distance(Part::High), _))),
+            _ => false,
+        };
+        reference.form == Form::Distance(Part::Low)
+            && reference.other_half.is_some_and(|high| self.survivor_at(high).is_none())
+            && !self.merged.entries[index..].iter().any(is_new_high_half)
     }
 
     /// Whether an old operand still runs between the same two points.

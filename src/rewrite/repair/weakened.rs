@@ -130,16 +130,16 @@ impl<'a> PathComparison<'a> {
             let after = self.patched.cfg.insts_after(index);
             pending.extend(after.map(|inst| Walk { inst, elapsed: 0, original }));
         }
+        let (mut seen, mut weakened) = (FxHashSet::default(), FxHashSet::default());
         if start == Start::Entry {
-            let original = self.origins.raw[0].map(|origin| (origin, 0));
-            pending.extend(self.patched.cfg.insts_after(InstId::new(0)).map(|inst| Walk {
-                inst,
-                elapsed: 0,
-                original,
-            }));
+            // The walk starts after the first instruction, so it would not see the loss of that.
+            let first = InstId::new(0);
+            let original = (self.origins[first] == Some(first)).then_some((first, 0));
+            weakened.extend(original.is_none().then_some(first));
+            let after = self.patched.cfg.insts_after(first);
+            pending.extend(after.map(|inst| Walk { inst, elapsed: 0, original }));
         }
 
-        let (mut seen, mut weakened) = (FxHashSet::default(), FxHashSet::default());
         while let Some(walk) = pending.pop() {
             if !seen.insert(walk) {
                 continue;
