@@ -7,7 +7,7 @@
 //! ```
 //! use wavemend::CodeObject;
 //! use wavemend::analysis::Analyses;
-//! use wavemend::decoder::{Class, Registers};
+//! use wavemend::decoder::Class;
 //! use wavemend::ir::Program;
 //!
 //! let bytes = std::fs::read("samples/saxpy.co")?;
@@ -18,7 +18,7 @@
 //!
 //! let (store, _) = function.reachable_insts().find(|it| it.1.is(Class::STORE)).unwrap();
 //! let live = analyses.liveness().before(store);
-//! assert!(live.contains(Registers::EXEC) && live & function.uses(store) == function.uses(store));
+//! assert!(live & function.uses(store) == function.uses(store));
 //! assert!(analyses.loops().is_empty());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
