@@ -20,7 +20,10 @@ pub use asm::diff::resources::{KernelChange, kernel_changes};
 pub use asm::diff::{DiffLine, FunctionDiff, PropertyChange, ResourceChange, diff, object_changes};
 pub use asm::listing::{DecodedFunction, ListingFormat, Printer, decode_functions, disassemble};
 pub use asm::patch::{Matches, Patch};
-pub use audit::{Audit, AuditOptions, Baseline, Finding, Line, Unanalysed, audit};
+pub use audit::{
+    Audit, AuditOptions, Baseline, Finding, Line, Occurrences, Pattern, Related, Relation, Triage,
+    Unanalysed, audit,
+};
 pub use code_object::{
     CodeObject, Kernel, KernelArgument, KernelDescriptor, ObjectError, RegisterCounts, Source,
 };
@@ -29,7 +32,7 @@ pub use rewrite::{
     Edits, FixOptions, Forced, Label, Piece, Place, Recompute, RewriteError, Rewritten, Saved,
     apply_and_repair, fix,
 };
-pub use rules::{Distance, Group, Manual, Remedy, Rule, Severity, UnknownSeverity};
+pub use rules::{Distance, Group, Manual, Rank, Remedy, Rule, Severity, UnknownSeverity};
 pub use text::{FormatError, NameFilter, TextFileError, demangle, read_text};
 pub use verify::{Map, VerifyError, verify};
 pub use wavemend_decoder as decoder;

@@ -1,11 +1,15 @@
 //! Turns a violation, which speaks of instructions, into a finding that a person can act on.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use wavemend_decoder::{Instruction, Isa, Wait};
 
-use super::{Finding, Line, Unanalysed, path};
-use crate::ir::{Function, Inst, Obstacle, Program, nops};
+use super::labels::Labels;
+use super::{Finding, Line, Related, Unanalysed, path, related};
+use crate::ir::{BlockId, Function, Inst, Obstacle, Program, nops};
 use crate::rules::{Distance, InstRef, Remedy, Violation};
 
 /// How many instructions an excerpt shows on each side of the producer and of the consumer.
@@ -14,11 +18,13 @@ const CONTEXT: usize = 2;
 pub(crate) struct Describer<'a> {
     program: &'a Program<'a>,
     function: &'a Function,
+    /// Many findings have the same path, and share its description.
+    related: RefCell<FxHashMap<Vec<BlockId>, Arc<[Related]>>>,
 }
 
 impl<'a> Describer<'a> {
     pub(crate) fn new(program: &'a Program<'a>, function: &'a Function) -> Self {
-        Self { program, function }
+        Self { program, function, related: RefCell::default() }
     }
 
     pub(crate) fn unanalysed(&self) -> Vec<Unanalysed> {
@@ -57,13 +63,15 @@ impl<'a> Describer<'a> {
             instruction: consumer.text(),
             message: message(violation, register.as_deref(), producer),
             repair: self.repair(violation, consumer),
-            producer: producer.map(line),
+            producer: producer.map(|inst| line(inst, inst.text(), None)),
             source: self.program.object().source_line(consumer.address),
+            producer_source: producer.and_then(|it| self.program.object().source_line(it.address)),
             register,
             registers: violation.registers,
             remedy: violation.remedy.clone(),
             remedy_address: self.function[violation.inst].address,
             distance: violation.distance.or(between),
+            related: self.related(path.as_ref().map_or(&[], |path| &path.blocks)),
             path: path.map_or(Vec::new(), |path| {
                 path.blocks.iter().map(|&block| self.function.block_address(block)).collect()
             }),
@@ -75,14 +83,35 @@ impl<'a> Describer<'a> {
         place.function(self.program, self.function)
     }
 
+    fn labels(&self, function: &'a Function) -> Labels<'a> {
+        Labels { object: self.program.object(), function }
+    }
+
+    fn related(&self, blocks: &[BlockId]) -> Arc<[Related]> {
+        if blocks.len() < 2 {
+            return Arc::default();
+        }
+        let describe = || related::along(self.labels(self.function), blocks);
+        self.related.borrow_mut().entry(blocks.to_vec()).or_insert_with(describe).clone()
+    }
+
     fn excerpt(&self, places: impl Iterator<Item = InstRef>) -> Vec<Line> {
         let around = |place: InstRef| {
-            let at = place.inst.index();
-            self.holder(place).insts.iter().take(at + 1 + CONTEXT).skip(at.saturating_sub(CONTEXT))
+            let (holder, at) = (self.holder(place), place.inst.index());
+            let insts = holder.insts.iter().take(at + 1 + CONTEXT).skip(at.saturating_sub(CONTEXT));
+            insts.map(move |inst| (inst.address, (holder, inst)))
         };
-        let insts: BTreeMap<u64, &Inst> =
-            places.flat_map(around).map(|inst| (inst.address, inst)).collect();
-        insts.into_values().map(line).collect()
+        let insts: BTreeMap<u64, (&Function, &Inst)> = places.flat_map(around).collect();
+        let mut expected = None;
+        let describe = |(holder, inst): (&'a Function, &Inst)| {
+            let labels = self.labels(holder);
+            let label = match expected.replace(inst.end()) == Some(inst.address) {
+                true => labels.at(inst.address).map(str::to_owned),
+                false => labels.name(inst.address),
+            };
+            line(inst, labels.text(inst), label)
+        };
+        insts.into_values().map(describe).collect()
     }
 
     fn repair(&self, violation: &Violation, consumer: &Inst) -> Option<String> {
@@ -105,8 +134,8 @@ impl<'a> Describer<'a> {
     }
 }
 
-fn line(inst: &Inst) -> Line {
-    Line { address: inst.address, size: inst.end() - inst.address, instruction: inst.text() }
+fn line(inst: &Inst, instruction: String, label: Option<String>) -> Line {
+    Line { address: inst.address, size: inst.end() - inst.address, instruction, label }
 }
 
 fn listed(isa: Isa, wait: Wait, code: &[Instruction]) -> String {

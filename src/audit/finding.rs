@@ -1,5 +1,7 @@
 //! What an audit reports.
 
+use std::sync::Arc;
+
 use wavemend_decoder::Registers;
 
 use crate::code_object::Source;
@@ -33,6 +35,8 @@ pub struct Finding {
     pub producer: Option<Line>,
     /// The consumer's source line, if the object has debug data.
     pub source: Option<Source>,
+    /// The producer's, likewise.
+    pub producer_source: Option<Source>,
     /// The registers that carry the dependency.
     pub register: Option<String>,
     /// The same as a value.
@@ -41,7 +45,9 @@ pub struct Finding {
     pub distance: Option<Distance>,
     /// The address of each block on a faulty path from producer to consumer.
     pub path: Vec<u64>,
-    /// The code around both, by address.
+    /// The branches on that path and their compares, in the order in which they run.
+    pub related: Arc<[Related]>,
+    /// The code around both, by address. A branch names its label, if the object has one.
     pub excerpt: Vec<Line>,
 }
 
@@ -62,6 +68,44 @@ pub struct Line {
     pub size: u64,
     /// Its text.
     pub instruction: String,
+    /// In an excerpt, the object's label for it. The first line of a stretch may have one with an
+    /// offset, such as `loop+0x10`.
+    pub label: Option<String>,
+}
+
+/// An instruction that helps to explain a finding.
+#[derive(Clone, PartialEq, Eq, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct Related {
+    /// Its address.
+    pub address: u64,
+    /// Its text.
+    pub instruction: String,
+    /// What it has to do with the finding.
+    pub role: Relation,
+    /// Where a branch leads if it is taken.
+    pub target: Option<u64>,
+    /// The same by a label of the object, such as `loop` or `loop+0x10`.
+    pub label: Option<String>,
+}
+
+/// What an instruction does on the path from producer to consumer.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Relation {
+    /// It writes what the next branch tests.
+    Compare,
+    /// A conditional branch that is taken.
+    Taken,
+    /// A conditional branch that falls through.
+    NotTaken,
+    /// An unconditional branch.
+    Jump,
+    /// It calls a local subroutine.
+    Call,
+    /// It returns from one.
+    Return,
 }
 
 /// Code that could not be decoded or followed, and so is not known to be clean.

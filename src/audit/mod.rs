@@ -3,13 +3,17 @@
 pub(crate) mod baseline;
 mod describe;
 mod finding;
+mod labels;
 mod path;
+mod related;
+mod triage;
 
 use rayon::prelude::*;
 
 pub use self::baseline::Baseline;
 pub(crate) use self::describe::Describer;
-pub use self::finding::{Finding, Line, Unanalysed};
+pub use self::finding::{Finding, Line, Related, Relation, Unanalysed};
+pub use self::triage::{Occurrences, Pattern, Triage};
 use crate::code_object::CodeObject;
 use crate::ir::{Extent, Program};
 use crate::rules::{Rule, Rules, Severity};

@@ -39,7 +39,7 @@ pub(super) struct Audit {
     /// Accept everything that is reported now, and record it in this file
     #[arg(long, value_name = "FILE")]
     write_baseline: Option<PathBuf>,
-    /// Show every finding in full, repeats too
+    /// Show every finding in full, and not one example of each pattern
     #[arg(long)]
     all: bool,
     /// How to print the result

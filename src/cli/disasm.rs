@@ -47,7 +47,7 @@ enum DisasmFormat {
     Text,
     /// Each instruction as llvm-objdump prints it
     Json,
-    /// A Graphviz graph of each function's control flow
+    /// A Graphviz graph of each function's control flow, with the paths of its findings
     Dot,
 }
 

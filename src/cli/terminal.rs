@@ -37,7 +37,8 @@ struct Screen {
 impl Terminal {
     pub(super) fn new() -> Self {
         let screen = Screen { stdout: io::stdout(), progress: None, is_closed: false };
-        Self { palette: palette_for(io::stdout()), out: BufWriter::with_capacity(1 << 16, screen) }
+        let palette = Palette { columns: columns(), ..palette_for(io::stdout()) };
+        Self { palette, out: BufWriter::with_capacity(1 << 16, screen) }
     }
 
     /// Whether stdout is a pipe that its reader has closed.
@@ -146,6 +147,13 @@ impl Write for Terminal {
     }
 }
 
+/// The width of standard output. `COLUMNS` overrides it.
+fn columns() -> Option<usize> {
+    let stated = env::var("COLUMNS").ok().and_then(|it| it.parse().ok()).filter(|&it| it > 0);
+    stated
+        .or_else(|| terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into()))
+}
+
 fn can_show_progress() -> bool {
     io::stderr().is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
@@ -153,5 +161,8 @@ fn can_show_progress() -> bool {
 /// anstream decides, but the output does not pass through it: it would scan every byte of a large
 /// listing for escapes to strip.
 fn palette_for(stream: impl RawStream) -> Palette {
-    Palette { has_colour: AutoStream::auto(stream).current_choice() == ColorChoice::AlwaysAnsi }
+    Palette {
+        has_colour: AutoStream::auto(stream).current_choice() == ColorChoice::AlwaysAnsi,
+        columns: None,
+    }
 }

@@ -150,8 +150,9 @@ fn repeats_are_grouped_and_still_counted() {
     for part in [
         "in: k(float*)+0x8",
         "<- producer",
-        "k(float*)+0x14, +0x20",
-        "and 21 others",
+        "ds_read_b32 -> v_not_b32, 30 findings",
+        "also: k(float*)+0x14",
+        "and 26 others",
         "load-raw  30 errors",
     ] {
         assert!(grouped.contains(part), "{part}: {grouped}");

@@ -31,3 +31,4 @@ mod rule_pages;
 mod sizes;
 mod stored;
 mod support;
+mod triage;

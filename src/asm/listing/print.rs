@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use rayon::prelude::*;
 
 use super::{Listing, dot, json, select, text};
+use crate::audit::Finding;
 use crate::code_object::CodeObject;
 use crate::ir::{Extent, Program};
 use crate::text::NameFilter;
@@ -24,7 +25,7 @@ pub enum ListingFormat {
     Text,
     /// A JSON object, with each instruction as llvm-objdump prints it.
     Json,
-    /// A Graphviz graph of its control flow.
+    /// A Graphviz graph of its control flow, with the paths of its errors and warnings marked.
     Dot,
 }
 
@@ -52,6 +53,10 @@ impl Printer {
     ) -> Result<(), E> {
         let program = Program::new(object);
         let extents: Vec<&Extent<'_>> = select(&program, &self.functions).collect();
+        let findings = match self.format {
+            ListingFormat::Dot => dot::findings(object, &self.functions),
+            _ => Vec::new(),
+        };
         let mut bytes = 0;
         let is_full = |extent: &&Extent<'_>| {
             bytes = if bytes >= PIECE { 0 } else { bytes } + extent.bytes.len();
@@ -66,7 +71,7 @@ impl Printer {
                 if self.format == ListingFormat::Json && extent.start != extents[0].start {
                     out.push(',');
                 }
-                self.write(&Listing::new(&program, extent), member, &mut out);
+                self.write(&Listing::new(&program, extent), member, &findings, &mut out);
             }
             out
         };
@@ -77,11 +82,17 @@ impl Printer {
         Ok(())
     }
 
-    fn write(&self, listing: &Listing<'_>, member: Option<&str>, out: &mut String) {
+    fn write(
+        &self,
+        listing: &Listing<'_>,
+        member: Option<&str>,
+        findings: &[Finding],
+        out: &mut String,
+    ) {
         match self.format {
             ListingFormat::Text => text::write(listing, member, self.has_sources, out),
             ListingFormat::Json => json::write(listing, self.has_sources, out),
-            ListingFormat::Dot => dot::write(listing, out),
+            ListingFormat::Dot => dot::write(listing, findings, out),
         }
     }
 }

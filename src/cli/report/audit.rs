@@ -3,18 +3,23 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use super::finding::{FindingJson, FindingPrinter, findings_json};
+use super::finding::FindingPrinter;
+use super::finding_json::{FindingJson, findings_json};
 use super::json::JsonStream;
 use super::sarif::{self, Descriptor, Outcome, Sarif};
 use super::style::Palette;
+use super::triage::TriagePrinter;
 use super::{counted, grouped, readable};
 use crate::audit::baseline::{Cause, Kind, Stored};
-use crate::audit::{Audit, Baseline, Finding, Unanalysed};
+use crate::audit::{Audit, Baseline, Finding, Triage, Unanalysed};
 use crate::container::Location;
 use crate::rules::Severity;
 use crate::text::printable;
+
+/// How many stale entries of a baseline the short report lists.
+const MAX_STALE: usize = 20;
 
 pub(crate) struct AuditReport {
     sink: Sink,
@@ -22,6 +27,9 @@ pub(crate) struct AuditReport {
 }
 
 enum Sink {
+    /// The short report, which is printed at the end.
+    Patterns(Palette),
+    /// Every finding, object by object.
     Text(Palette, FindingPrinter),
     Json(JsonStream),
     Sarif(Sarif),
@@ -39,10 +47,11 @@ pub(crate) struct Summary {
     pub accepted: usize,
     pub skipped_files: usize,
     rules: BTreeMap<&'static str, Counts>,
+    #[serde(rename = "patterns", serialize_with = "patterns_json")]
+    triage: Triage,
 }
 
-/// Ordered by errors first.
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Default, Serialize)]
 pub(crate) struct Counts {
     errors: usize,
     warnings: usize,
@@ -88,6 +97,27 @@ struct ObjectJson<'a> {
 }
 
 #[derive(Serialize)]
+struct PatternJson<'a> {
+    rule: &'static str,
+    severity: Severity,
+    producer: Option<&'a str>,
+    consumer: &'a str,
+    count: usize,
+    objects: usize,
+}
+
+fn patterns_json<S: Serializer>(triage: &Triage, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(triage.patterns().into_iter().map(|it| PatternJson {
+        rule: it.rule.id(),
+        severity: it.severity,
+        producer: it.producer.as_deref(),
+        consumer: &it.consumer,
+        count: it.findings.count,
+        objects: it.findings.objects.len(),
+    }))
+}
+
+#[derive(Serialize)]
 struct EndJson<'a> {
     summary: &'a Summary,
     /// Whether every path could be read.
@@ -98,7 +128,10 @@ struct EndJson<'a> {
 
 impl AuditReport {
     pub(crate) fn text(palette: Palette, shows_all: bool) -> Self {
-        Self::new(Sink::Text(palette, FindingPrinter::new(palette, shows_all)))
+        Self::new(match shows_all {
+            true => Sink::Text(palette, FindingPrinter::new(palette, true)),
+            false => Sink::Patterns(palette),
+        })
     }
 
     pub(crate) fn json() -> Self {
@@ -122,7 +155,9 @@ impl AuditReport {
         accepted: usize,
     ) -> io::Result<()> {
         self.summary.add(audit, accepted);
+        self.summary.triage.add(&location.with_target(), audit);
         match &mut self.sink {
+            Sink::Patterns(_) => Ok(()),
             Sink::Text(..) if audit.findings.is_empty() && audit.unanalysed.is_empty() => Ok(()),
             Sink::Text(palette, printer) => {
                 writeln!(out, "{}\n", palette.strong(location.with_target()))?;
@@ -151,6 +186,7 @@ impl AuditReport {
     /// Ends a run that failed: a document that was begun is closed, and text gets no verdict.
     pub(crate) fn abandon(self, out: &mut dyn Write) -> io::Result<()> {
         match self.sink {
+            Sink::Patterns(palette) => self.write_patterns(out, palette, &[]),
             Sink::Json(stream) if self.summary.objects > 0 => stream
                 .finish(out, &EndJson { summary: &self.summary, complete: false, stale: None }),
             Sink::Sarif(log) if self.summary.objects > 0 => log.finish(out, false),
@@ -161,8 +197,15 @@ impl AuditReport {
     /// `stale` holds the entries of the baseline that no longer apply.
     pub(crate) fn finish(self, out: &mut dyn Write, stale: Option<&Baseline>) -> io::Result<()> {
         match self.sink {
+            Sink::Patterns(palette) => {
+                let mut ending = Vec::new();
+                stale
+                    .map_or(Ok(()), |stale| write_stale(&mut ending, palette, stale, MAX_STALE))?;
+                self.summary.write(&mut ending, palette, stale)?;
+                self.write_patterns(out, palette, &ending)
+            }
             Sink::Text(palette, _) => {
-                stale.map_or(Ok(()), |stale| write_stale(out, palette, stale))?;
+                stale.map_or(Ok(()), |stale| write_stale(out, palette, stale, usize::MAX))?;
                 self.summary.write(out, palette, stale)
             }
             Sink::Json(stream) => {
@@ -171,6 +214,16 @@ impl AuditReport {
             }
             Sink::Sarif(log) => log.finish(out, true),
         }
+    }
+
+    fn write_patterns(
+        &self,
+        out: &mut dyn Write,
+        palette: Palette,
+        ending: &[u8],
+    ) -> io::Result<()> {
+        let triage = &self.summary.triage;
+        TriagePrinter::new(palette).write(out, &triage.patterns(), &triage.unanalysed(), ending)
     }
 }
 
@@ -232,15 +285,21 @@ impl Summary {
                 counted(self.skipped_files, "file")
             )?;
         }
-        match self.rules.iter().rev().max_by_key(|(_, counts)| *counts) {
-            Some((rule, _)) => writeln!(out, "To read about a rule: wavemend explain {rule}"),
+        match self.triage.patterns().first().map(|gravest| gravest.rule.id()) {
+            Some(rule) => writeln!(out, "To read about a rule: wavemend explain {rule}"),
             None => Ok(()),
         }
     }
 }
 
-fn write_stale(out: &mut dyn Write, palette: Palette, stale: &Baseline) -> io::Result<()> {
-    for (kind, count) in stale.entries() {
+fn write_stale(
+    out: &mut dyn Write,
+    palette: Palette,
+    stale: &Baseline,
+    limit: usize,
+) -> io::Result<()> {
+    let label = palette.severity(Severity::Note, "stale");
+    for (kind, count) in stale.entries().take(limit) {
         let cause = match &kind.cause {
             Cause::Finding { rule, producer: Some(producer), consumer, .. } => {
                 format!("{rule} from {producer} to {consumer}")
@@ -254,14 +313,16 @@ fn write_stale(out: &mut dyn Write, palette: Palette, stale: &Baseline) -> io::R
         let target = kind.target.map(|target| format!(" ({target})"));
         writeln!(
             out,
-            "{}: baseline entry no longer applies: {count} x {}{}{}",
-            palette.severity(Severity::Note, "stale"),
+            "{label}: baseline entry no longer applies: {count} x {}{}{}",
             printable(&cause),
             function.unwrap_or_default(),
             target.unwrap_or_default(),
         )?;
     }
-    Ok(())
+    match stale.entries().count().saturating_sub(limit) {
+        0 => Ok(()),
+        rest => writeln!(out, "{label}: and {}; --all lists them", counted(rest, "more entry")),
+    }
 }
 
 fn finding_outcome<'a>(location: &'a Location, finding: &Finding) -> Outcome<'a> {
@@ -269,7 +330,8 @@ fn finding_outcome<'a>(location: &'a Location, finding: &Finding) -> Outcome<'a>
     let (rule, function) = (finding.rule, Some(finding.function.as_str()));
     let repair = finding.repair.as_ref().map(|repair| format!(" Repair: {repair}."));
     let related = finding.producer.as_ref().map(|producer| {
-        let related = sarif::code_location(location, None, Some(producer.address), None);
+        let source = finding.producer_source.as_ref();
+        let related = sarif::code_location(location, None, Some(producer.address), source);
         sarif::with_message(related, &format!("producer: {}", producer.instruction))
     });
     Outcome {

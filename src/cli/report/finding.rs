@@ -1,20 +1,22 @@
-//! One object's findings, for people and for programs.
+//! One object's findings, as text.
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 
-use serde::Serialize;
-
 use super::style::Palette;
-use super::{counted, field, readable};
+use super::{FIELD_INDENT, counted, field, readable, shortened};
 use crate::audit::baseline::mnemonic;
-use crate::audit::{Finding, Line, Unanalysed};
+use crate::audit::{Finding, Line, Related, Relation, Unanalysed};
 use crate::code_object::Source;
 use crate::rules::Severity;
 use crate::text::printable;
 
-/// Where a list of places or blocks is cut short.
+/// Where a list of places or branches is cut short.
 const MAX_LISTED: usize = 8;
+/// The width of a report that goes to no terminal.
+const DEFAULT_COLUMNS: usize = 120;
+/// However little room there is, a name keeps this many characters.
+const MIN_NAME_WIDTH: usize = 32;
 
 /// Findings that one change to the source would probably remove together.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -62,10 +64,10 @@ impl FindingPrinter {
         for (likeness, group) in groups {
             if self.shown.insert(likeness) {
                 self.in_full(out, group[0])?;
-                self.list(out, "also", by_function(&group[1..]))?;
+                self.list_some(out, "also", self.by_function(&group[1..]))?;
             } else {
                 self.headline(out, group[0])?;
-                self.list(out, "in", by_function(&group))?;
+                self.list_some(out, "in", self.by_function(&group))?;
             }
             writeln!(out)?;
         }
@@ -81,8 +83,7 @@ impl FindingPrinter {
             let label = self.palette.severity(Severity::Warning, "unanalysed");
             writeln!(out, "{label}: {}", self.palette.strong(printable(reason)))?;
             let places = group.iter().filter(|it| it.function.is_some() || it.address.is_some());
-            let places: Vec<_> = places.collect();
-            self.list(out, "in", places.iter().map(|code| unanalysed_place(code)))?;
+            self.list_some(out, "in", places.map(|code| self.unanalysed_place(code)).collect())?;
             writeln!(out)?;
         }
         Ok(())
@@ -94,7 +95,7 @@ impl FindingPrinter {
         for finding in &repaired[..shown] {
             let label = self.palette.good(format!("repaired[{}]", finding.rule.id()));
             let repair = finding.repair.as_deref().unwrap_or(&finding.message);
-            writeln!(out, "{label}: {}: {}", place(finding), printable(repair))?;
+            writeln!(out, "{label}: {}: {}", self.place(finding), printable(repair))?;
             if finding.repair.is_some() {
                 field(out, self.palette, "because", &printable(&finding.message))?;
             }
@@ -111,7 +112,7 @@ impl FindingPrinter {
         for finding in &older[..shown] {
             let label =
                 self.palette.severity(Severity::Warning, format!("older[{}]", finding.rule.id()));
-            writeln!(out, "{label}: {}: {}", place(finding), printable(&finding.message))?;
+            writeln!(out, "{label}: {}: {}", self.place(finding), printable(&finding.message))?;
         }
         if older.len() > shown {
             writeln!(
@@ -127,7 +128,7 @@ impl FindingPrinter {
         if self.shows_all { count } else { count.min(MAX_LISTED) }
     }
 
-    fn headline(&self, out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
+    pub(super) fn headline(&self, out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
         let label = format!("{}[{}]", finding.severity, finding.rule.id());
         let message = self.palette.strong(printable(&finding.message));
         writeln!(out, "{}: {message}", self.palette.severity(finding.severity, label))
@@ -135,17 +136,25 @@ impl FindingPrinter {
 
     fn in_full(&self, out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
         self.headline(out, finding)?;
-        field(out, self.palette, "in", &place(finding))?;
-        if let Some(Source { file, line }) = &finding.source {
-            field(out, self.palette, "source", &format!("{}:{line}", printable(file)))?;
+        self.details(out, finding)
+    }
+
+    /// All that follows the headline.
+    pub(super) fn details(&self, out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
+        field(out, self.palette, "in", &self.place(finding))?;
+        if let Some(source) = &finding.source {
+            field(out, self.palette, "source", &source_line(source))?;
+        }
+        if let Some(source) = &finding.producer_source
+            && finding.producer_source != finding.source
+        {
+            field(out, self.palette, "producer", &source_line(source))?;
         }
         self.excerpt(out, finding)?;
         if let Some(register) = &finding.register {
             field(out, self.palette, "register", register)?;
         }
-        if finding.path.len() > 1 {
-            field(out, self.palette, "path", &path(&finding.path))?;
-        }
+        self.path(out, &finding.related)?;
         if let Some(distance) = &finding.distance {
             let needed = distance.needed.map(|it| format!(", {it} needed")).unwrap_or_default();
             let unit = distance.unit.strip_suffix('s').unwrap_or(distance.unit);
@@ -158,16 +167,24 @@ impl FindingPrinter {
 
     fn excerpt(&self, out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
         let (producer, lines) = (finding.producer.as_ref(), &finding.excerpt);
-        let is_marked = |line: &&Line| line.address == finding.address || Some(*line) == producer;
+        let is_producer = |address| producer.is_some_and(|it| it.address == address);
+        let is_marked = |line: &&Line| line.address == finding.address || is_producer(line.address);
         let width =
             lines.iter().filter(is_marked).map(|it| it.instruction.len()).max().unwrap_or(0);
         let mut expected = None;
-        for &Line { address, size, instruction: ref text } in lines {
+        for &Line { address, size, instruction: ref text, ref label } in lines {
             if expected.replace(address + size).is_some_and(|it| it != address) {
                 writeln!(out, "{:>10} {}", "", self.palette.faint(":"))?;
             }
-            let is_producer = producer.is_some_and(|it| it.address == address);
-            let (role, severity) = match (is_producer, address == finding.address) {
+            if let Some(label) = label {
+                writeln!(
+                    out,
+                    "{:>10} {}",
+                    "",
+                    self.palette.faint(format!("{}:", printable(label)))
+                )?;
+            }
+            let (role, severity) = match (is_producer(address), address == finding.address) {
                 (true, true) => ("<- producer, and consumer on the next turn", finding.severity),
                 (true, false) => ("<- producer", Severity::Note),
                 (false, true) => ("<- consumer", finding.severity),
@@ -185,15 +202,66 @@ impl FindingPrinter {
         Ok(())
     }
 
-    fn list(
+    fn path(&self, out: &mut dyn Write, related: &[Related]) -> io::Result<()> {
+        let mut lines = decisions(related);
+        if !self.shows_all && lines.len() > MAX_LISTED + 1 {
+            let middle = MAX_LISTED / 2..lines.len() - MAX_LISTED / 2;
+            let gap = format!("({} more branches; --all shows them)", middle.len());
+            lines.splice(middle, [gap]);
+        }
+        let count = lines.len();
+        self.list(out, "path", lines.into_iter(), count)
+    }
+
+    pub(super) fn place(&self, finding: &Finding) -> String {
+        self.name_with(&finding.function, &format!("+{:#x}", finding.offset))
+    }
+
+    pub(super) fn unanalysed_place(&self, code: &Unanalysed) -> String {
+        let address = code.address.map(|address| format!(" at {address:#x}")).unwrap_or_default();
+        match &code.function {
+            Some(function) => self.name_with(function, &address),
+            None => address.trim_start().to_owned(),
+        }
+    }
+
+    /// A line for each function, with the offsets in it.
+    fn by_function(&self, findings: &[&Finding]) -> Vec<String> {
+        let line = |findings: &[&Finding]| {
+            let offsets = findings.iter().take(MAX_LISTED).map(|it| format!("+{:#x}", it.offset));
+            let mut offsets = offsets.collect::<Vec<_>>().join(", ");
+            let rest = findings.len().saturating_sub(MAX_LISTED);
+            offsets.extend((rest > 0).then(|| format!(" and {}", counted(rest, "other"))));
+            self.name_with(&findings[0].function, &offsets)
+        };
+        findings.chunk_by(|a, b| a.function == b.function).map(line).collect()
+    }
+
+    /// A function's name, shortened so that a field has room for `suffix` too.
+    fn name_with(&self, function: &str, suffix: &str) -> String {
+        let default = if self.shows_all { usize::MAX } else { DEFAULT_COLUMNS };
+        let room =
+            self.palette.columns.unwrap_or(default).saturating_sub(FIELD_INDENT + suffix.len());
+        shortened(readable(function), room.max(MIN_NAME_WIDTH)) + suffix
+    }
+
+    fn list_some(&self, out: &mut dyn Write, label: &str, items: Vec<String>) -> io::Result<()> {
+        let count = items.len();
+        self.list(out, label, items.into_iter().take(self.shown_of(count)), count)
+    }
+
+    /// A line for each item, and one for how many of `count` that leaves.
+    pub(super) fn list(
         &self,
         out: &mut dyn Write,
         label: &str,
-        items: impl ExactSizeIterator<Item = String>,
+        items: impl Iterator<Item = String>,
+        count: usize,
     ) -> io::Result<()> {
-        let (count, shown) = (items.len(), self.shown_of(items.len()));
-        for (index, item) in items.take(shown).enumerate() {
-            field(out, self.palette, if index == 0 { label } else { "" }, &item)?;
+        let mut shown = 0;
+        for item in items {
+            field(out, self.palette, if shown == 0 { label } else { "" }, &item)?;
+            shown += 1;
         }
         match count - shown {
             0 => Ok(()),
@@ -207,91 +275,32 @@ impl FindingPrinter {
     }
 }
 
-fn place(finding: &Finding) -> String {
-    format!("{}+{:#x}", readable(&finding.function), finding.offset)
+fn source_line(source: &Source) -> String {
+    format!("{}:{}", printable(&source.file), source.line)
 }
 
-/// A line for each function, with the offsets in it.
-fn by_function(findings: &[&Finding]) -> impl ExactSizeIterator<Item = String> {
-    let functions: Vec<_> = findings.chunk_by(|a, b| a.function == b.function).collect();
-    functions.into_iter().map(|findings| {
-        let mut line = place(findings[0]);
-        line.extend(
-            findings.iter().take(MAX_LISTED).skip(1).map(|it| format!(", +{:#x}", it.offset)),
-        );
-        let rest = findings.len().saturating_sub(MAX_LISTED);
-        line.extend((rest > 0).then(|| format!(" and {}", counted(rest, "other"))));
-        line
-    })
-}
-
-fn unanalysed_place(code: &Unanalysed) -> String {
-    let address = code.address.map(|address| format!("at {address:#x}"));
-    code.function.as_deref().map(readable).into_iter().chain(address).collect::<Vec<_>>().join(" ")
-}
-
-fn path(blocks: &[u64]) -> String {
-    let mut steps: Vec<String> = blocks.iter().map(|block| format!("{block:#x}")).collect();
-    if steps.len() > MAX_LISTED + 1 {
-        let middle = MAX_LISTED / 2..steps.len() - MAX_LISTED / 2;
-        let gap = format!("({} blocks)", middle.len());
-        steps.splice(middle, [gap]);
+/// A line for each branch, with the compare that decides it.
+fn decisions(related: &[Related]) -> Vec<String> {
+    let (mut lines, mut compare) = (Vec::new(), None);
+    for Related { address, instruction, role, target, label } in related {
+        let outcome = match role {
+            Relation::Compare => {
+                compare = Some(format!(", after {instruction}"));
+                continue;
+            }
+            Relation::Taken => ": taken",
+            Relation::NotTaken => ": not taken",
+            Relation::Jump => "",
+            Relation::Call => ": call",
+            Relation::Return => ": return",
+        };
+        let target = label.clone().or(target.map(|target| format!("{target:#x}")));
+        lines.push(format!(
+            "{address:#x} {} to {}{outcome}{}",
+            mnemonic(instruction),
+            printable(&target.unwrap_or_default()),
+            compare.take().unwrap_or_default(),
+        ));
     }
-    steps.join(" -> ")
-}
-
-#[derive(Serialize)]
-pub(crate) struct FindingJson<'a> {
-    rule: &'static str,
-    severity: Severity,
-    function: &'a str,
-    address: u64,
-    offset: u64,
-    instruction: &'a str,
-    message: &'a str,
-    repair: Option<&'a str>,
-    producer: Option<LineJson<'a>>,
-    source: Option<&'a Source>,
-    register: Option<&'a str>,
-    distance: Option<DistanceJson>,
-    path: &'a [u64],
-}
-
-#[derive(Serialize)]
-struct LineJson<'a> {
-    address: u64,
-    instruction: &'a str,
-}
-
-#[derive(Serialize)]
-struct DistanceJson {
-    found: u32,
-    needed: Option<u32>,
-    unit: &'static str,
-}
-
-pub(crate) fn findings_json(findings: &[Finding]) -> Vec<FindingJson<'_>> {
-    fn line(line: &Line) -> LineJson<'_> {
-        LineJson { address: line.address, instruction: &line.instruction }
-    }
-    let views = findings.iter().map(|it| FindingJson {
-        rule: it.rule.id(),
-        severity: it.severity,
-        function: &it.function,
-        address: it.address,
-        offset: it.offset,
-        instruction: &it.instruction,
-        message: &it.message,
-        repair: it.repair.as_deref(),
-        producer: it.producer.as_ref().map(line),
-        source: it.source.as_ref(),
-        register: it.register.as_deref(),
-        distance: it.distance.as_ref().map(|it| DistanceJson {
-            found: it.found,
-            needed: it.needed,
-            unit: it.unit,
-        }),
-        path: &it.path,
-    });
-    views.collect()
+    lines
 }

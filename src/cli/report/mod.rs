@@ -5,6 +5,7 @@ pub(crate) mod comparison;
 pub(crate) mod diff;
 pub(crate) mod excerpt;
 pub(crate) mod finding;
+mod finding_json;
 pub(crate) mod info;
 pub(crate) mod json;
 pub(crate) mod rewrite;
@@ -12,6 +13,7 @@ mod sarif;
 pub(crate) mod sizes;
 pub(crate) mod style;
 mod table;
+mod triage;
 pub(crate) mod verify;
 
 use std::io::{self, Write};
@@ -19,10 +21,13 @@ use std::io::{self, Write};
 use self::style::Palette;
 use crate::text::printable;
 
+/// The column at which [`field`] starts its value.
+const FIELD_INDENT: usize = 13;
+
 /// An indented line of detail. An empty label continues the line before.
 fn field(out: &mut dyn Write, palette: Palette, label: &str, value: &str) -> io::Result<()> {
     let label = if label.is_empty() { String::new() } else { format!("{label}:") };
-    writeln!(out, "{:>12} {value}", palette.faint(label))
+    writeln!(out, "{:>1$} {value}", palette.faint(label), FIELD_INDENT - 1)
 }
 
 /// A number with thousands separators.
@@ -46,6 +51,18 @@ pub(crate) fn readable(name: &str) -> String {
     printable(&crate::text::demangle(name)).into_owned()
 }
 
+/// At most `width` characters. The middle goes, since generated names differ at either end.
+fn shortened(name: String, width: usize) -> String {
+    const GAP: &str = "...";
+    let length = name.chars().count();
+    if length <= width {
+        return name;
+    }
+    let kept = width.saturating_sub(GAP.len());
+    let (start, end) = (name.chars().take(kept - kept / 3), name.chars().skip(length - kept / 3));
+    start.chain(GAP.chars()).chain(end).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -56,5 +73,11 @@ mod tests {
         assert_eq!(counted(0, "entry"), "0 entries");
         assert_eq!(counted(1_234_567, "error"), "1,234,567 errors");
         assert_eq!(grouped(999u32), "999");
+    }
+
+    #[test]
+    fn a_long_name_keeps_its_start_and_its_end() {
+        assert_eq!(shortened("äbcdefghï".into(), 9), "äbcdefghï");
+        assert_eq!(shortened("äbcdefghij\u{e9}".into(), 9), "äbcd...j\u{e9}");
     }
 }

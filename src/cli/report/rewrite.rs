@@ -6,7 +6,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::finding::{FindingJson, FindingPrinter, findings_json};
+use super::finding::FindingPrinter;
+use super::finding_json::{FindingJson, findings_json};
 use super::json::JsonStream;
 use super::style::Palette;
 use super::{counted, diff, grouped};

@@ -1,4 +1,4 @@
-//! Colour, for the streams that want it.
+//! Colour and width, for the streams that have them.
 
 use std::fmt;
 
@@ -10,6 +10,8 @@ use crate::rules::Severity;
 #[derive(Clone, Copy)]
 pub(crate) struct Palette {
     pub has_colour: bool,
+    /// The width of the terminal, if there is one.
+    pub columns: Option<usize>,
 }
 
 impl Palette {
