@@ -270,6 +270,11 @@ impl<'a> Round<'a> {
             if violation.consumer().callee.is_none() {
                 finding.source = self.program.object().source_line(origins.anchor(finding.address));
             }
+            if violation.producer.is_some_and(|it| it.callee.is_none()) {
+                let address = finding.producer.as_ref().map(|it| origins.anchor(it.address));
+                finding.producer_source =
+                    address.and_then(|it| self.program.object().source_line(it));
+            }
             repaired.push(finding);
         });
         repaired.sort_by_key(|finding| finding.address);

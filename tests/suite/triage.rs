@@ -41,7 +41,7 @@ fn patterns_span_files_and_the_gravest_is_first() {
     let overwrite = "ds_read_b32 v1, v0; v_mov_b32 v1, 0; s_waitcnt lgkmcnt(0)";
     let branchy = BRANCHY.replace("v_not_b32", "v_bfrev_b32");
     let all = [replay, distance, &branchy, EARLY_READ, EARLY_READ, overwrite].join("; ");
-    scratch.write_kernel("in/a.co", "gfx900:xnack+", &all);
+    scratch.write_kernel("in/a.co", "gfx900 +xnack", &all);
     scratch.write_kernel("in/b.co", "gfx900", EARLY_READ);
     let report = scratch.wavemend("audit in --format json").exits(1).json();
     let keys = ["rule", "severity", "producer", "consumer", "count", "objects"];
@@ -94,7 +94,7 @@ fn the_report_is_short_and_counts_what_it_leaves_out() {
                 for (compare, kind) in types.iter().flat_map(|it| [("cmp", it), ("cmpx", it)]) {
                     body += &format!(
                         "{segment}_load_{load} v1, {address}; \
-                         v_{compare}_{condition}_{kind} vcc, v1, v2; s_waitcnt vmcnt(0); "
+                         v_{compare}_{condition}_{kind} vcc, v1, v2; s_nop 4; s_waitcnt vmcnt(0); "
                     );
                 }
             }
@@ -210,6 +210,6 @@ fn a_finding_gives_the_source_line_of_its_producer() {
     scratch.copy_in("samples");
     let report = scratch.wavemend("audit samples/tile.co --format json").exits(1).json();
     let finding = &report["objects"][0]["findings"][0];
-    assert_eq!(finding["producer_source"], json!({"file": "./tile.c", "line": 11}));
-    assert_has(&scratch.wavemend("audit samples/tile.co").stdout, &["producer: ./tile.c:11\n"]);
+    assert_eq!(finding["producer_source"], json!({"file": "./tile.c", "line": 9}));
+    assert_has(&scratch.wavemend("audit samples/tile.co").stdout, &["producer: ./tile.c:9\n"]);
 }

@@ -78,6 +78,6 @@ mod tests {
     #[test]
     fn a_long_name_keeps_its_start_and_its_end() {
         assert_eq!(shortened("äbcdefghï".into(), 9), "äbcdefghï");
-        assert_eq!(shortened("äbcdefghij\u{e9}".into(), 9), "äbcd...j\u{e9}");
+        assert_eq!(shortened("äbcdefghijé".into(), 9), "äbcd...jé");
     }
 }

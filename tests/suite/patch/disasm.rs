@@ -94,7 +94,9 @@ fn labels_data_and_odd_names_are_shown_and_read_back() {
     let graph = scratch.wavemend("disasm object --format dot").exits(0).stdout;
     let edges: Vec<&str> =
         graph.lines().filter(|line| line.contains("->")).map(str::trim).collect();
-    assert_eq!(edges, ["b0 -> b1;", "b1 -> b1 [label=taken];", "b1 -> b2;", "b2 -> b3;"]);
+    // The swizzle reads its own result on the next turn.
+    let back_edge = "b1 -> b1 [label=taken, color=darkorange, penwidth=3];";
+    assert_eq!(edges, ["b0 -> b1;", back_edge, "b1 -> b2;", "b2 -> b3;"]);
     assert!(graph.contains("\\\"01pip\\\"") && !graph.contains('\u{1b}'));
 }
 
