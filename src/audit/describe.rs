@@ -10,6 +10,7 @@ use wavemend_decoder::{Instruction, Isa, Wait};
 use super::labels::Labels;
 use super::{Finding, Line, Related, Unanalysed, path, related};
 use crate::ir::{BlockId, Function, Inst, Obstacle, Program, nops};
+use crate::rules::counters::shared_waits::SharedWait;
 use crate::rules::{Distance, InstRef, Remedy, Violation};
 
 /// How many instructions an excerpt shows on each side of the producer and of the consumer.
@@ -62,6 +63,7 @@ impl<'a> Describer<'a> {
             offset: consumer.address - holder.address(),
             instruction: consumer.text(),
             message: message(violation, register.as_deref(), producer),
+            later_consumers: Vec::new(),
             repair: self.repair(violation, consumer),
             producer: producer.map(|inst| line(inst, inst.text(), None)),
             source: self.program.object().source_line(consumer.address),
@@ -77,6 +79,19 @@ impl<'a> Describer<'a> {
             }),
             excerpt: self.excerpt(violation.producer.into_iter().chain([place])),
         }
+    }
+
+    /// One finding for all the consumers that lack one wait.
+    pub(crate) fn shared_finding(&self, shared: &SharedWait<'_>) -> Finding {
+        let mut finding = self.finding(&shared.first);
+        finding.later_consumers =
+            shared.later.iter().map(|it| self.function[it.inst].address).collect();
+        match shared.later.len() {
+            0 => {}
+            1 => finding.message += "; 1 later instruction lacks the same wait",
+            count => finding.message += &format!("; {count} later instructions lack the same wait"),
+        }
+        finding
     }
 
     fn holder(&self, place: InstRef) -> &'a Function {

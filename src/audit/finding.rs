@@ -25,7 +25,9 @@ pub struct Finding {
     pub instruction: String,
     /// What is wrong, in one line.
     pub message: String,
-    /// What `fix` would do, if it can do anything.
+    /// The addresses of further consumers that lack the same wait. The repair cures them too.
+    pub later_consumers: Vec<u64>,
+    /// A change that cures it, if `fix` knows one. `fix` may find a cheaper place for it.
     pub repair: Option<String>,
     /// The same as a value.
     pub remedy: Remedy,
@@ -55,6 +57,12 @@ impl Finding {
     /// For one whose usual repair cannot be made.
     pub(crate) fn without_repair(self) -> Self {
         Self { repair: None, remedy: Remedy::Manual, ..self }
+    }
+
+    /// For one whose repair went before the loop that starts at `header`.
+    pub(crate) fn repair_before_loop(&mut self, header: u64) {
+        self.remedy_address = header;
+        self.repair = self.repair.take().map(|it| format!("before the loop at {header:#x}, {it}"));
     }
 }
 

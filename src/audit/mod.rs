@@ -16,6 +16,7 @@ pub use self::finding::{Finding, Line, Related, Relation, Unanalysed};
 pub use self::triage::{Occurrences, Pattern, Triage};
 use crate::code_object::CodeObject;
 use crate::ir::{Extent, Program};
+use crate::rules::counters::shared_waits;
 use crate::rules::{Rule, Rules, Severity};
 use crate::text::NameFilter;
 
@@ -82,14 +83,16 @@ pub fn audit(object: &CodeObject<'_>, options: &AuditOptions) -> Audit {
         let function = program.lift(extent);
         let describer = Describer::new(&program, &function);
         let violations = rules.check(&function);
-        let masked = match options.lists_masked && !violations.is_empty() {
-            true => rules.masked_by(&function, &violations),
-            false => Vec::new(),
-        };
+        let groups = shared_waits::group(&function, &violations);
+        let mut masked = Vec::new();
+        if options.lists_masked && !violations.is_empty() {
+            masked.extend(groups.iter().flat_map(|group| group.later.iter().copied().cloned()));
+            masked.extend(rules.masked_by(&function, &violations));
+        }
         Audit {
             functions: 1,
             instructions: function.insts.len(),
-            findings: violations.iter().map(|violation| describer.finding(violation)).collect(),
+            findings: groups.iter().map(|group| describer.shared_finding(group)).collect(),
             masked: masked.iter().map(|violation| describer.finding(violation)).collect(),
             unanalysed: describer.unanalysed(),
         }

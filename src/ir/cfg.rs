@@ -172,6 +172,32 @@ impl Cfg {
         self.blocks.push(Block { insts, exit, edges: first..self.edges.len() as u32 });
     }
 
+    /// Makes so many first instructions of each of these blocks, which are in order, a block of their
+    /// own. The block above falls through to it, and every other edge skips it.
+    pub(crate) fn with_heads_split_off(&self, heads: &[(BlockId, usize)]) -> Self {
+        let moved = |block: BlockId| block + heads.partition_point(|head| head.0 <= block);
+        let head_of =
+            |block| heads.binary_search_by_key(&block, |head| head.0).ok().map(|at| heads[at].1);
+        let mut new = Self::with_capacity(self.blocks.len() + heads.len());
+        for block in self.blocks() {
+            let Block { mut insts, exit, .. } = self[block];
+            if let Some(count) = head_of(block) {
+                let head = InstRange::new(insts.start, insts.start + count);
+                new.add_block(head, Exit::Local, &[moved(block)]);
+                insts.start = head.end;
+            }
+            let target = |&next: &BlockId| {
+                moved(next) - usize::from(next == block + 1 && head_of(next).is_some())
+            };
+            let successors: Vec<_> = self.successors(block).iter().map(target).collect();
+            new.add_block(insts, exit, &successors);
+        }
+        new.entries = self.entries.iter().copied().map(moved).collect();
+        new.stranded = self.stranded.iter().copied().map(moved).collect();
+        new.find_order();
+        new
+    }
+
     /// Finds the reachable blocks and their order, once `entries` and the edges are final.
     /// Returns which blocks are reachable.
     pub(crate) fn find_order(&mut self) -> IndexVec<BlockId, bool> {

@@ -109,6 +109,22 @@ impl Function {
         }
     }
 
+    /// Inserts instructions before the blocks given, which are in order. They form new blocks, which
+    /// only the block above leads to.
+    pub(crate) fn insert_on_fall_throughs(&mut self, insertions: &[(BlockId, Instruction)]) {
+        let before_first =
+            |&(block, new): &(BlockId, Instruction)| (self.cfg[block].insts.start, new);
+        self.insert(&insertions.iter().map(before_first).collect::<Vec<_>>());
+        let runs = insertions.chunk_by(|a, b| a.0 == b.0);
+        let heads: Vec<_> = runs.map(|run| (run[0].0, run.len())).collect();
+        for &(block, count) in &heads {
+            for id in self.cfg[block].insts.iter().take(count) {
+                self.insts[id].edit_state = EditState::OnFallThrough;
+            }
+        }
+        self.cfg = self.cfg.with_heads_split_off(&heads);
+    }
+
     /// The same code with lane masks of 64 bits.
     pub(crate) fn as_wave64(&self) -> Self {
         let mut copy = Self { may_be_wave64: false, ..self.clone() };

@@ -49,6 +49,8 @@ pub(crate) enum EditState {
     Present,
     /// It has no address of its own yet, and uses that of the instruction that it precedes.
     Inserted,
+    /// The same, but a branch to that instruction skips it.
+    OnFallThrough,
     /// It keeps its ID so that it can be put back, but has no effect and takes no time.
     Removed,
 }
@@ -113,7 +115,11 @@ impl Inst {
     }
 
     pub(crate) fn is_inserted(&self) -> bool {
-        self.edit_state == EditState::Inserted
+        matches!(self.edit_state, EditState::Inserted | EditState::OnFallThrough)
+    }
+
+    pub(crate) fn is_on_fall_through(&self) -> bool {
+        self.edit_state == EditState::OnFallThrough
     }
 
     /// Whether it has any of the flags in `class`.

@@ -265,8 +265,11 @@ impl<'a> Round<'a> {
             },
         };
         let mut repaired = Vec::new();
-        repairer.repair(editor, |function, violation| {
+        repairer.repair(editor, &mut |function, violation, header| {
             let mut finding = Describer::new(self.program, function).finding(violation);
+            if let Some(header) = header {
+                finding.repair_before_loop(function[header].address);
+            }
             if violation.consumer().callee.is_none() {
                 finding.source = self.program.object().source_line(origins.anchor(finding.address));
             }

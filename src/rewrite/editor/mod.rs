@@ -6,7 +6,7 @@ mod rebuild;
 use wavemend_decoder::Instruction;
 
 use super::edits::{Change, Edits, Piece};
-use crate::ir::{Function, InstId};
+use crate::ir::{BlockId, Function, Inst, InstId};
 use crate::verify::Position;
 
 /// Where an instruction of an edited function comes from. Each holds an address of the original.
@@ -28,6 +28,8 @@ pub(crate) struct Editor<'a> {
     deleted: Vec<u64>,
     /// Held back until [`commit`](Self::commit), so that instruction IDs stay valid until then.
     insertions: Vec<(InstId, Instruction)>,
+    /// Held back likewise.
+    fall_through_insertions: Vec<(BlockId, Instruction)>,
     allocated_vgprs: Option<u16>,
 }
 
@@ -68,8 +70,17 @@ impl<'a> Editor<'a> {
     }
 
     fn holding(original: &'a Function, function: Function) -> Self {
-        let (slots, deleted, insertions, allocated_vgprs) = Default::default();
-        Self { original, function, slots, deleted, insertions, allocated_vgprs }
+        let (slots, deleted, insertions, fall_through_insertions, allocated_vgprs) =
+            Default::default();
+        Self {
+            original,
+            function,
+            slots,
+            deleted,
+            insertions,
+            fall_through_insertions,
+            allocated_vgprs,
+        }
     }
 
     /// Makes the user's changes, which may add and remove blocks. The instructions get the
@@ -129,6 +140,16 @@ impl<'a> Editor<'a> {
         self.insertions.extend(code.into_iter().map(|instruction| (inst, instruction)));
     }
 
+    /// The new code runs only when the block above falls through to `block`, which it must do.
+    pub(crate) fn insert_on_fall_through(
+        &mut self,
+        block: BlockId,
+        code: impl IntoIterator<Item = Instruction>,
+    ) {
+        self.fall_through_insertions
+            .extend(code.into_iter().map(|instruction| (block, instruction)));
+    }
+
     /// Code that follows an instruction goes before the next one, so there must be one.
     pub(crate) fn has_inst_after(&self, id: InstId) -> bool {
         let inst = &self.function[id];
@@ -136,12 +157,17 @@ impl<'a> Editor<'a> {
             || self.function.below(id).first().is_some_and(|it| it.address == inst.end())
     }
 
-    /// Makes the insertions, which gives later instructions new IDs.
+    /// Makes the insertions, which gives later instructions and blocks new IDs.
     pub(crate) fn commit(&mut self) {
         if !self.insertions.is_empty() {
             self.insertions.sort_by_key(|insertion| insertion.0);
             self.function.insert(&self.insertions);
             self.insertions.clear();
+        }
+        if !self.fall_through_insertions.is_empty() {
+            self.fall_through_insertions.sort_by_key(|insertion| insertion.0);
+            self.function.insert_on_fall_throughs(&self.fall_through_insertions);
+            self.fall_through_insertions.clear();
         }
     }
 
@@ -164,7 +190,8 @@ impl<'a> Editor<'a> {
     pub(crate) fn into_edits(self) -> Edits {
         let mut edits = Edits::default();
         self.deleted.iter().for_each(|&address| edits.delete(address));
-        let mut groups = self.function.insts.raw.split_inclusive(|inst| !inst.is_inserted());
+        let mut groups =
+            self.function.insts.raw.split_inclusive(|inst| !inst.is_inserted()).peekable();
         for slot in self.slots() {
             let address = self.original[slot.anchor].address;
             let mut add = |piece: Piece| match slot.position {
@@ -176,7 +203,7 @@ impl<'a> Editor<'a> {
                 continue;
             };
             let Some((inst, inserted)) = groups.next().and_then(<[_]>::split_last) else { break };
-            inserted.iter().for_each(|new| add(new.instruction.into()));
+            split_at_label(inserted).1.iter().for_each(|new| add(new.instruction.into()));
             let is_changed = inst.is_removed() || inst.instruction != before;
             let replacement = (!inst.is_removed()).then_some(Piece::from(inst.instruction));
             match (slot.piece, is_changed) {
@@ -185,7 +212,19 @@ impl<'a> Editor<'a> {
                 (Some(piece), false) => add(piece),
                 (Some(_), true) => replacement.into_iter().for_each(add),
             }
+            for new in groups.peek().map_or(&[][..], |next| split_at_label(next).0) {
+                let piece = [Piece::from(new.instruction)];
+                match (slot.piece, slot.position) {
+                    (Some(_), Position::Before) => edits.insert_before(address, piece),
+                    _ => edits.insert_after(address, piece),
+                }
+            }
         }
         edits
     }
+}
+
+/// Splits the code inserted before one instruction into what a branch there skips, and the rest.
+fn split_at_label(insts: &[Inst]) -> (&[Inst], &[Inst]) {
+    insts.split_at(insts.iter().rposition(Inst::is_on_fall_through).map_or(0, |last| last + 1))
 }

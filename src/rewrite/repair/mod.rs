@@ -2,7 +2,9 @@
 //! editor, and check the function again after each round.
 
 mod force;
+mod hoist;
 mod older;
+mod point;
 mod recompute;
 pub(super) mod registers;
 mod remedies;

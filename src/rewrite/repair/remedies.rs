@@ -1,14 +1,19 @@
 //! Applies remedies until a function has no violation left.
 
-use rustc_hash::FxHashSet;
-use wavemend_decoder::{Class, Instruction, Wait};
+use std::collections::BTreeMap;
 
-use crate::ir::{self, Function, Inst, InstId};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::hoist::{Hoist, Hoister};
+use super::point::{RepairPoint, Site};
+use crate::ir::{Function, Inst, InstId};
 use crate::rewrite::editor::Editor;
-use crate::rules::{Remedy, Rules, Violation};
+use crate::rules::{Remedy, Rules, Unrepaired, Violation};
 
 /// Each round repairs every violation that it sees, so real code takes three or four.
 const MAX_ROUNDS: usize = 64;
+/// Rounds for moving repairs out of loops, on top of those. Then each goes to its consumer.
+const MAX_HOISTING_ROUNDS: usize = 16;
 
 /// What the repair of one function may do.
 pub(crate) struct Repairer<'a> {
@@ -19,38 +24,53 @@ pub(crate) struct Repairer<'a> {
     pub is_frozen: &'a dyn Fn(&Inst) -> bool,
 }
 
-impl Repairer<'_> {
+/// `Rules::check_counters` or `Rules::check_hazards`.
+type Engine<'a> = fn(&Rules<'a>, &Function, Unrepaired<'_>) -> Vec<Violation>;
+
+/// Takes a repaired violation, and the loop's first instruction if the repair went before a loop.
+type OnRepair<'a> = &'a mut dyn FnMut(&Function, &Violation, Option<InstId>);
+
+/// A violation's rule and the addresses of its consumer and producer, which repairs leave alone.
+type Identity = (&'static str, u64, Option<u64>);
+
+impl<'a> Repairer<'a> {
     /// Calls `on_repair` for each violation that it repairs, but not for one that the repair of
     /// another cures.
-    pub(crate) fn repair(
-        &self,
-        editor: &mut Editor<'_>,
-        mut on_repair: impl FnMut(&Function, &Violation),
-    ) {
-        for _ in 0..MAX_ROUNDS {
-            let violations = self.next_violations(editor);
+    pub(crate) fn repair(&self, editor: &mut Editor<'_>, on_repair: OnRepair<'_>) {
+        let (mut hoisting_rounds, mut pinned) = (0..MAX_HOISTING_ROUNDS, FxHashSet::default());
+        for _ in 0..MAX_ROUNDS + MAX_HOISTING_ROUNDS {
+            let (engine, mut violations) = self.next_violations(editor);
             if violations.is_empty() {
                 return;
             }
-            violations.iter().for_each(|violation| on_repair(editor.function(), violation));
+            if !hoisting_rounds.is_empty() {
+                // A repair before a loop may cure any of the others, so those wait for a later round.
+                let (inside, outside) = self.split_at_loops(editor, engine, &violations, &pinned);
+                if !inside.is_empty() {
+                    hoisting_rounds.next();
+                    violations = inside;
+                } else if !outside.is_empty() {
+                    hoisting_rounds.next();
+                    pinned.extend(self.try_hoists(editor, engine, &outside, on_repair));
+                    continue;
+                }
+            }
+            violations.iter().for_each(|violation| on_repair(editor.function(), violation, None));
             for at_inst in violations.chunk_by(|a, b| a.inst == b.inst) {
-                RepairPoint { editor, inst: at_inst[0].inst, is_frozen: self.is_frozen }
-                    .apply(at_inst);
+                RepairPoint::new(editor, Site::Before(at_inst[0].inst), self.is_frozen)
+                    .apply(at_inst.iter().map(|violation| &violation.remedy));
             }
             editor.commit();
         }
     }
 
-    /// The violations to repair in one round, in order. No remedy among them makes another
-    /// needless.
-    fn next_violations(&self, editor: &Editor<'_>) -> Vec<Violation> {
-        let is_left = |violation: &Violation| (self.leaves)(editor.function(), violation);
-        let is_open = |violation: &Violation| !is_left(violation) && can_apply(editor, violation);
-        let mut violations = self.rules.check_counters(editor.function(), &is_left);
-        violations.retain(is_open);
+    /// The violations to repair in one round, in order. No remedy among them makes another needless.
+    fn next_violations(&self, editor: &Editor<'_>) -> (Engine<'a>, Vec<Violation>) {
+        let mut engine: Engine<'a> = Rules::check_counters;
+        let mut violations = self.open_violations(editor, engine, &|_| false);
         if violations.is_empty() {
-            violations = self.rules.check_hazards(editor.function(), &is_left);
-            violations.retain(is_open);
+            engine = Rules::check_hazards;
+            violations = self.open_violations(editor, engine, &|_| false);
         }
         let first_turn = violations.iter().map(turn).min();
         violations.retain(|violation| Some(turn(violation)) == first_turn);
@@ -61,7 +81,118 @@ impl Repairer<'_> {
             violations.iter().filter(|it| Some(it.severity) == least).map(|it| it.inst).collect();
         violations.retain(|violation| insts.contains(&violation.inst));
         violations.sort_by_key(|violation| violation.inst);
+        (engine, violations)
+    }
+
+    /// Those that are to be repaired. The engine assumes no remedy for any that `is_deferred` picks.
+    fn open_violations(
+        &self,
+        editor: &Editor<'_>,
+        engine: Engine<'a>,
+        is_deferred: Unrepaired<'_>,
+    ) -> Vec<Violation> {
+        let is_left = |violation: &Violation| (self.leaves)(editor.function(), violation);
+        let mut violations =
+            engine(self.rules, editor.function(), &|it| is_left(it) || is_deferred(it));
+        violations.retain(|violation| !is_left(violation) && can_apply(editor, violation));
         violations
+    }
+
+    /// Takes the consumers of `due` that have a producer before their loop. Returns what they need
+    /// inside the loop in any case, and what can go before it. The first may cure the second.
+    fn split_at_loops(
+        &self,
+        editor: &Editor<'_>,
+        engine: Engine<'a>,
+        due: &[Violation],
+        pinned: &FxHashSet<Identity>,
+    ) -> (Vec<Violation>, Vec<(Violation, Hoist)>) {
+        let function = editor.function();
+        let hoister = Hoister::new(function);
+        let turns: FxHashMap<InstId, u8> = due
+            .iter()
+            .filter(|it| hoister.is_in_loop(it.inst))
+            .map(|it| (it.inst, turn(it)))
+            .collect();
+        let (mut inside, mut outside) = (Vec::new(), Vec::new());
+        if turns.is_empty() {
+            return (inside, outside);
+        }
+        let hoist = |it: &Violation| {
+            hoister.hoist(it).filter(|_| !pinned.contains(&identity(function, it)))
+        };
+        let mut violations = self.open_violations(editor, engine, &|it| hoist(it).is_some());
+        violations.retain(|it| turns.get(&it.inst) == Some(&turn(it)));
+        violations.sort_by_key(|violation| violation.inst);
+        for violation in violations {
+            match hoist(&violation) {
+                Some(hoist) => outside.push((violation, hoist)),
+                None => inside.push(violation),
+            }
+        }
+        inside.retain(|it| outside.binary_search_by_key(&it.inst, |other| other.0.inst).is_ok());
+        (inside, outside)
+    }
+
+    /// Makes these repairs before their loops. If that leaves any uncured, takes all of them back and
+    /// returns those.
+    fn try_hoists(
+        &self,
+        editor: &mut Editor<'_>,
+        engine: Engine<'a>,
+        hoists: &[(Violation, Hoist)],
+        on_repair: OnRepair<'_>,
+    ) -> Vec<Identity> {
+        let before = editor.function().clone();
+        // One remedy at a site serves every violation that asks for one there.
+        let mut sites: BTreeMap<Site, (Remedy, usize)> = BTreeMap::new();
+        for (position, (_, hoist)) in hoists.iter().enumerate() {
+            for (site, remedy) in &hoist.remedies {
+                let (known, _) = sites.entry(*site).or_insert((remedy.clone(), position));
+                strengthen(known, remedy);
+            }
+        }
+        for (&site, (remedy, _)) in &sites {
+            RepairPoint::new(editor, site, self.is_frozen).apply([remedy]);
+        }
+        editor.commit();
+
+        let hoisted: FxHashSet<_> = hoists.iter().map(|it| identity(&before, &it.0)).collect();
+        let left = engine(self.rules, editor.function(), &|_| true);
+        let left = left.iter().map(|violation| identity(editor.function(), violation));
+        let uncured: Vec<_> = left.filter(|it| hoisted.contains(it)).collect();
+        if !uncured.is_empty() {
+            *editor.function_mut() = before;
+            return uncured;
+        }
+        let mut made: BTreeMap<usize, Remedy> = BTreeMap::new();
+        for (remedy, position) in sites.values() {
+            strengthen(made.entry(*position).or_insert(remedy.clone()), remedy);
+        }
+        for (position, remedy) in made {
+            let (violation, hoist) = &hoists[position];
+            on_repair(&before, &Violation { remedy, ..violation.clone() }, Some(hoist.header));
+        }
+        Vec::new()
+    }
+}
+
+fn identity(function: &Function, violation: &Violation) -> Identity {
+    let producer = violation.producer.filter(|it| it.callee.is_none());
+    (
+        violation.rule.id(),
+        function[violation.inst].address,
+        producer.map(|it| function[it.inst].address),
+    )
+}
+
+/// Makes `remedy` do the work of `other` too. The remedies of one turn are of one kind.
+fn strengthen(remedy: &mut Remedy, other: &Remedy) {
+    match (remedy, other) {
+        (Remedy::Wait(wait), Remedy::Wait(more)) => *wait = wait.and(*more),
+        (Remedy::Nops(count), Remedy::Nops(more))
+        | (Remedy::VectorNops(count), Remedy::VectorNops(more)) => *count = (*count).max(*more),
+        _ => {}
     }
 }
 
@@ -81,108 +212,4 @@ fn turn(violation: &Violation) -> u8 {
         Remedy::VectorNops(_) => 1,
         _ => 0,
     }
-}
-
-/// The place just before one instruction.
-struct RepairPoint<'a, 'd> {
-    editor: &'a mut Editor<'d>,
-    inst: InstId,
-    is_frozen: &'a dyn Fn(&Inst) -> bool,
-}
-
-impl RepairPoint<'_, '_> {
-    fn apply(mut self, violations: &[Violation]) {
-        let isa = self.editor.function().isa;
-        let (mut wait, mut code, mut states) = (Wait::NONE, Vec::new(), 0);
-        for violation in violations {
-            match &violation.remedy {
-                Remedy::Wait(needed) => wait = wait.and(*needed),
-                Remedy::Insert(needed, more) => {
-                    wait = wait.and(*needed);
-                    code.extend(more);
-                }
-                Remedy::Nops(more) => states += usize::from(*more),
-                Remedy::VectorNops(count) => code.extend((0..*count).map(|_| isa.vector_nop())),
-                Remedy::Append(more) => {
-                    self.editor.insert_before(self.inst + 1, more.iter().copied())
-                }
-                Remedy::Replace(instruction) => {
-                    self.editor.function_mut().replace(self.inst, *instruction)
-                }
-                Remedy::Allocate(vgprs) => self.editor.allocate_vgprs(*vgprs),
-                Remedy::Manual => {}
-            }
-        }
-        let wait = self.tighten(wait, code.is_empty());
-        let states = self.lengthen(states);
-        self.editor
-            .insert_before(self.inst, isa.waits(wait).chain(code).chain(ir::nops(isa, states)));
-    }
-
-    /// The waits and nops directly before the instruction that may be changed, the nearest first.
-    fn idle_insts(&self) -> Vec<InstId> {
-        let function = self.editor.function();
-        let run = function
-            .earlier_in_block(self.inst)
-            .iter()
-            .rev()
-            .take_while(|&index| function[index].is_idle());
-        run.filter(|&index| function[index].is_inserted() || !(self.is_frozen)(&function[index]))
-            .collect()
-    }
-
-    /// Adds what it can of `wait` to the waits that are there, and returns the rest. The
-    /// instruction's own wait field will do if nothing is to be inserted behind the wait.
-    fn tighten(&mut self, mut wait: Wait, may_use_own: bool) -> Wait {
-        let may_use_own = may_use_own && !(self.is_frozen)(&self.editor.function()[self.inst]);
-        let holders: Vec<InstId> =
-            may_use_own.then_some(self.inst).into_iter().chain(self.idle_insts()).collect();
-        for (counter, limit) in wait.limits() {
-            let insts = &self.editor.function().insts;
-            let tightened = |&index: &InstId| {
-                let held = insts[index].wait?;
-                let instruction = with_wait(&insts[index], held.with(counter, limit))?;
-                Some((held.limit(counter).is_none(), index, instruction))
-            };
-            if let Some((_, index, instruction)) =
-                holders.iter().filter_map(tightened).min_by_key(|found| found.0)
-            {
-                self.editor.function_mut().replace(index, instruction);
-                wait = wait.without(counter);
-            }
-        }
-        wait
-    }
-
-    /// Adds what it can of `states` to a nop that is there, and returns the rest.
-    fn lengthen(&mut self, states: usize) -> usize {
-        let function = self.editor.function();
-        let room = |index: InstId| {
-            function.isa.processor().longest_nop().saturating_sub(function[index].wait_states)
-        };
-        let is_nop = |&index: &InstId| function[index].is(Class::NOP) && room(index) > 0;
-        let Some(index) = self
-            .idle_insts()
-            .into_iter()
-            .take(1)
-            .find(is_nop)
-            .filter(|&index| states > 0 && index + 1 == self.inst)
-        else {
-            return states;
-        };
-        let added = states.min(room(index).into());
-        let longer = function.isa.nop(function[index].wait_states + added as u8);
-        self.editor.function_mut().replace(index, longer);
-        states - added
-    }
-}
-
-/// One instruction that does what `inst` does but has exactly these limits. On gfx12 that may take
-/// another opcode, as two counters share one.
-pub(super) fn with_wait(inst: &Inst, wait: Wait) -> Option<Instruction> {
-    inst.instruction.with_wait(wait).or_else(|| {
-        let mut instructions = inst.isa().waits(wait);
-        let is_plain = inst.is(Class::SOPP) && inst.is(Class::WAIT);
-        instructions.next().filter(|_| is_plain && instructions.next().is_none())
-    })
 }

@@ -3,6 +3,7 @@
 mod conflicts;
 mod drains;
 mod memory;
+pub(crate) mod shared_waits;
 mod vccz;
 
 use std::cmp::Reverse;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use wavemend_decoder::{Class, Counter, Instruction, Wait};
 
 use crate::ir::{Function, Inst, InstId};
-use crate::rewrite::repair::remedies::with_wait;
+use crate::rewrite::repair::point::with_wait;
 use crate::rules::{InstRef, KnownViolations, Remedy, Rules, Severity, Violation};
 
 /// After this many rounds of undoing removals, the whole attempt is undone.
