@@ -1,10 +1,12 @@
 //! Finds each function's wave size. Only a kernel records its own.
 
 use rayon::prelude::*;
-use wavemend_decoder::{Access, Class, Operation, Property, Registers, Role, WaveSize};
+use wavemend_decoder::{Class, Operation, Property, Registers, Role, WaveSize};
 
 use super::extents;
 use crate::ir::{Extent, Function, Inst, Program};
+
+const EXEC_HI: Registers = Registers::new(Registers::EXEC.first() + 1, 1);
 
 /// The sizes that a function is seen to run in.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -21,6 +23,14 @@ impl Sizes {
         }
     }
 
+    fn union(self, other: Self) -> Self {
+        Self { wave32: self.wave32 || other.wave32, wave64: self.wave64 || other.wave64 }
+    }
+
+    fn is_empty(self) -> bool {
+        !self.wave32 && !self.wave64
+    }
+
     fn only(self) -> Option<WaveSize> {
         let size = if self.wave32 { WaveSize::Wave32 } else { WaveSize::Wave64 };
         (self.wave32 != self.wave64).then_some(size)
@@ -33,82 +43,113 @@ impl FromIterator<WaveSize> for Sizes {
     }
 }
 
-/// Sets the size of each function that is no kernel. Where nothing decides, it is wave32 and
-/// marked as assumed.
+/// What a function's own code says of its size.
+#[derive(Clone, Copy, Default)]
+struct Evidence {
+    /// The widths in which it writes EXEC.
+    sizes: Sizes,
+    /// This is only a hint, since wave32 code may read all of EXEC too.
+    reads_exec_hi: bool,
+}
+
+/// Sets the size of each function that is no kernel. Where nothing decides, or the evidence
+/// conflicts, it is wave32 and marked as assumed, so that both sizes are checked.
 pub(super) fn assign(program: &mut Program<'_>) {
     let processor = program.object.target().processor;
     if !(processor.has(Property::Wave32) && processor.has(Property::Wave64)) {
         return;
     }
-    let kernels = program.extents.iter().filter(|it| it.is_kernel());
-    let of_kernels: Sizes = kernels.map(|kernel| kernel.wave_size).collect();
-    let sizes: Vec<Option<WaveSize>> = if let Some(size) = of_kernels.only() {
-        vec![Some(size); program.extents.len()]
-    } else if of_kernels == Sizes::default() {
-        from_code(program)
-    } else {
-        from_callers(program)
+    let extents = program.extents();
+    if extents.iter().all(Extent::is_kernel) {
+        return;
+    }
+    let evidence: Vec<_> = extents.par_iter().map(|it| evidence_in(program, it)).collect();
+    let of_kernels: Sizes =
+        extents.iter().filter(|it| it.is_kernel()).map(|kernel| kernel.wave_size).collect();
+    let of_object = evidence.iter().fold(of_kernels, |all, it| all.union(it.sizes));
+    // Following calls takes time, and changes nothing where all the code agrees.
+    let is_mixed =
+        of_object.wave32 && (of_object.wave64 || evidence.iter().any(|it| it.reads_exec_hi));
+    let callers = match is_mixed {
+        true => of_callers(program, &evidence),
+        false => vec![Sizes::default(); extents.len()],
     };
-    for (extent, size) in program.extents.iter_mut().zip(sizes) {
-        extent.wave_size = size.unwrap_or(WaveSize::Wave32);
-        extent.is_wave_size_assumed = size.is_none();
+    for ((extent, own), callers) in program.extents.iter_mut().zip(evidence).zip(callers) {
+        if extent.is_kernel() {
+            continue;
+        }
+        let sizes = if !callers.is_empty() {
+            // Wave64 code may write only the low half, so that does not contradict a caller.
+            callers.union(Sizes { wave32: false, ..own.sizes })
+        } else if !own.sizes.is_empty() {
+            of_kernels.only().map_or(own.sizes, |size| own.sizes.with(size))
+        } else if own.reads_exec_hi && of_object.wave32 {
+            of_object.with(WaveSize::Wave64)
+        } else {
+            of_object
+        };
+        extent.wave_size = sizes.only().unwrap_or(WaveSize::Wave32);
+        extent.is_wave_size_assumed = sizes.only().is_none();
     }
 }
 
-/// A function that does not show its size has that of the others, if they agree.
-fn from_code(program: &Program<'_>) -> Vec<Option<WaveSize>> {
-    let shown: Vec<_> = program.extents().par_iter().map(|it| shown_by_exec(program, it)).collect();
-    let usual = shown.iter().flatten().copied().collect::<Sizes>().only();
-    shown.into_iter().map(|size| size.or(usual)).collect()
-}
-
-/// For an object with kernels of both sizes.
-fn from_callers(program: &Program<'_>) -> Vec<Option<WaveSize>> {
+/// The sizes in which each function is reached from a kernel, or from code that shows wave64.
+fn of_callers(program: &Program<'_>, evidence: &[Evidence]) -> Vec<Sizes> {
     let extents = program.extents();
     let mut sizes = vec![Sizes::default(); extents.len()];
     let mut pending = Vec::new();
-    for (position, kernel) in extents.iter().enumerate().filter(|it| it.1.is_kernel()) {
-        sizes[position] = sizes[position].with(kernel.wave_size);
-        pending.push((position, kernel.wave_size));
+    for (position, (extent, own)) in extents.iter().zip(evidence).enumerate() {
+        if extent.is_kernel() {
+            pending.push((position, Sizes::default().with(extent.wave_size)));
+        } else if own.sizes.wave64 {
+            pending.push((position, own.sizes));
+        }
     }
-    if pending.len() == extents.len() {
-        pending.clear();
-    }
-    while let Some((caller, size)) = pending.pop() {
+    while let Some((caller, passed)) = pending.pop() {
         let extent = &extents[caller];
         for target in extents::possible_callees(extent, &program.lift(extent)) {
             let target = program.object.got_entry(target).unwrap_or(target);
             let Some(callee) = program.function_at(target).map(|id| id.index()) else { continue };
-            if !extents[callee].is_kernel() && sizes[callee] != sizes[callee].with(size) {
-                sizes[callee] = sizes[callee].with(size);
-                pending.push((callee, size));
+            let joined = sizes[callee].union(passed);
+            if callee != caller && !extents[callee].is_kernel() && sizes[callee] != joined {
+                sizes[callee] = joined;
+                pending.push((callee, passed));
             }
         }
     }
-    let decide = |(extent, sizes): (&Extent<'_>, Sizes)| match sizes == Sizes::default() {
-        true => shown_by_exec(program, extent),
-        false => sizes.only(),
-    };
-    extents.iter().zip(sizes).map(decide).collect()
+    sizes
 }
 
-/// The first scalar instruction that works on EXEC shows how wide that is.
-fn shown_by_exec(program: &Program<'_>, extent: &Extent<'_>) -> Option<WaveSize> {
-    let (isa, mut code) = (program.isa(extent.wave_size), extent.bytes);
-    let is_exec = |it: &&Access| it.is_write && it.registers.first() == Registers::EXEC.first();
-    loop {
-        let shape = isa.skim(code).ok()?;
-        if shape.class().intersects(Class::SALU) {
+/// Looks at every instruction that can name EXEC, since wave64 code may treat each half apart.
+fn evidence_in(program: &Program<'_>, extent: &Extent<'_>) -> Evidence {
+    let mut found = Evidence::default();
+    if extent.is_kernel() {
+        return found;
+    }
+    // In wave32 no implicit operand takes in the high half.
+    let (isa, mut code) = (program.isa(WaveSize::Wave32), extent.bytes);
+    while !code.is_empty() {
+        let Ok(shape) = isa.skim(code) else {
+            // Code may go on after data.
+            code = code.get(4..).unwrap_or_default();
+            continue;
+        };
+        if shape.class().intersects(Class::SALU | Class::READLANE | Class::READFIRSTLANE) {
+            let is_scalar = shape.class().intersects(Class::SALU);
             let effects = shape.instruction(code).effects();
-            match effects.accesses().iter().find(is_exec).map(|it| it.registers.count()) {
-                Some(2) => return Some(WaveSize::Wave64),
-                // Wave64 code may set each half apart.
-                Some(_) if shape.operation() != Operation::Move => return Some(WaveSize::Wave32),
-                _ => {}
+            for access in effects.accesses() {
+                if access.registers.overlaps(EXEC_HI) {
+                    found.sizes.wave64 |= access.is_write;
+                    found.reads_exec_hi |= is_scalar && !access.is_write;
+                } else if access.is_write && access.registers.overlaps(Registers::EXEC) {
+                    // Compilers split a move of 64 bits in two.
+                    found.sizes.wave32 |= is_scalar && shape.operation() != Operation::Move;
+                }
             }
         }
         code = &code[shape.size()..];
     }
+    found
 }
 
 /// Whether the function, read as wave32, has an instruction that wave64 does not allow.

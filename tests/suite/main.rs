@@ -34,3 +34,4 @@ mod sizes;
 mod stored;
 mod support;
 mod triage;
+mod wave_sizes;
