@@ -6,22 +6,22 @@
 //! second.
 
 use rustc_hash::FxHashMap;
-use wavemend_decoder::{Class, Operation, Registers};
+use wavemend_decoder::{Operation, Registers};
 
-use super::call_effects::{self, CallEffects};
+use super::call_effects::{CallEffects, Needed};
 use super::dataflow::{Analysis, Direction, Lattice, Solution};
 use super::in_flight::InFlight;
 use super::lanes::{self, VECTORS};
 use crate::ir::{BlockId, Exit, Function, InstId, Program, RegSet};
 
-/// Where a trap handler looks for the queue.
-const TRAP_ARGUMENT: Registers = Registers::scalar(0, 2);
-
 /// The registers in use at each instruction. New code may take any other.
 ///
 /// - A vector write under a mask kills nothing that another lane still needs.
-/// - A call reads what its callee may read, and kills what the callee may clobber. Where the callee
-///   is not known, LLVM's calling convention decides, as it does at a return.
+/// - A call reads what its callee may read, and kills what the callee overwrites on every path.
+///   Where the callee is not known, LLVM's calling convention decides.
+/// - At a return or a tail call every register is in use, since a caller may keep a value in any
+///   that its callee leaves alone. That includes the caller's inactive lanes, so no vector register
+///   is free on a path that returns.
 /// - A register stays in use while a memory operation has yet to write it or to read it.
 /// - After a jump that could not be followed, every register is in use.
 /// - In a kernel, a vector register is not in use before anything has written it.
@@ -40,7 +40,7 @@ impl<'a> Liveness<'a> {
         in_flight: InFlight<'a>,
     ) -> Self {
         let mut calls = FxHashMap::default();
-        for exit in function.cfg.exits().filter(|exit| exit.may_call()) {
+        for exit in function.cfg.exits().filter(|exit| matches!(exit, Exit::Call(_))) {
             calls.entry(exit.callee()).or_insert_with(|| CallEffects::of(program, exit.callee()));
         }
         let needed = Solution::new(function, NeededRegisters { calls });
@@ -75,29 +75,11 @@ impl<'a> Liveness<'a> {
     }
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
-struct Needed {
-    /// Scalar registers, and vector ones in the lanes that are active here.
-    active: RegSet,
-    /// Vector registers, in any lane.
-    any_lane: RegSet,
-}
-
 impl Needed {
     /// Leaves out vector registers that hold nothing yet.
     fn among(&self, written: &Written) -> RegSet {
         let scalars = self.active - RegSet::from(VECTORS);
         scalars | (self.active | self.any_lane) & written.0
-    }
-
-    fn change_exec(&mut self) {
-        self.any_lane |= self.active & RegSet::from(VECTORS);
-    }
-}
-
-impl Lattice for Needed {
-    fn join(&mut self, other: &Self) -> bool {
-        self.active.join(&other.active) | self.any_lane.join(&other.any_lane)
     }
 }
 
@@ -120,43 +102,19 @@ impl Analysis for NeededRegisters {
         {
             needed.active.remove(write.registers);
         }
-        for read in function.reads(inst) {
-            let is_any_lane = lanes::is_cross_lane(inst) && read.registers.overlaps(VECTORS);
-            let set = if is_any_lane { &mut needed.any_lane } else { &mut needed.active };
-            set.insert(lanes::reach(inst, read));
-            // These two are read off VCC and EXEC.
-            match read.registers {
-                Registers::VCCZ => needed.active.insert(Registers::VCC),
-                Registers::EXECZ => needed.active.insert(Registers::EXEC),
-                _ => {}
-            }
-        }
-        let flat_scratch = function.isa.processor().flat_scratch();
-        if let Some(registers) = flat_scratch.filter(|_| inst.is(Class::FLAT | Class::SCRATCH)) {
-            needed.active.insert(registers);
-        }
-        if inst.operation == Operation::Trap {
-            needed.active.insert(TRAP_ARGUMENT);
-        }
+        needed.add_reads(function, inst);
     }
 
     fn transfer_exit(&self, function: &Function, block: BlockId, needed: &mut Needed) {
         let exit = function.cfg[block].exit;
         let last = function.last_in(block);
         let is_obstacle = |address| function.obstacles.iter().any(|it| it.address == address);
-        if exit == Exit::Unknown || is_obstacle(last.address) || is_obstacle(last.end()) {
-            *needed = Needed { active: RegSet::ALL, any_lane: VECTORS.into() };
-            return;
-        }
-        if !matches!(exit, Exit::Local | Exit::Call(_)) {
-            needed.active |= call_effects::read_after_return();
-        }
-        if exit.may_call() {
-            let call = &self.calls[&exit.callee()];
-            if exit != Exit::ReturnOrTailCall {
-                needed.active -= call.clobbers;
-            }
-            needed.active |= call.reads;
+        let leaves = !matches!(exit, Exit::Local | Exit::Call(_))
+            || last.operation == Operation::ReturnFromTrap;
+        if leaves || is_obstacle(last.address) || is_obstacle(last.end()) {
+            *needed = Needed::whole(RegSet::ALL);
+        } else if let Exit::Call(callee) = exit {
+            self.calls[&callee].apply(needed);
         }
     }
 }

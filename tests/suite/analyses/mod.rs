@@ -114,6 +114,74 @@ fn a_call_reads_and_clobbers_what_its_callee_does() {
     );
 }
 
+/// Whether `register` is in use at the `s_sleep` in `caller`, where `CALL` calls a function `f`.
+fn is_live_with(caller: &str, f: &str, register: Registers) -> bool {
+    let source =
+        function("k", &format!("{DRAIN}; {}; s_endpgm", caller.replace("CALL", &call("f"))))
+            + &function("f", &format!("{DRAIN}; {f}; {RETURN}"));
+    let mut is_live = false;
+    with_function("gfx900", &source, |_, function, analyses| {
+        is_live = analyses.liveness().before(inst(function, "s_sleep")).contains(register);
+    });
+    is_live
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_call_kills_only_what_its_callee_always_overwrites() {
+    let caller = "s_sleep 1; CALL; v_add_u32 v0, s20, v32";
+    let both = "s_mov_b32 s20, 1; v_mov_b32 v32, 1";
+    let live = |f: &str| [Registers::scalar(20, 1), vgpr(32)].map(|it| is_live_with(caller, f, it));
+    assert_eq!(live(both), [false, false]);
+    assert_eq!(live(&format!("s_cbranch_scc0 .Lskip; {both}; .Lskip:")), [true, true]);
+    let masked = format!("s_and_saveexec_b64 s[4:5], vcc; {both}; s_mov_b64 exec, s[4:5]");
+    assert_eq!(live(&masked), [false, true]);
+    assert_eq!(live("s_cmov_b32 s20, 1; v_writelane_b32 v32, 1, 0"), [true, true]);
+    let may_call = "s_cbranch_scc0 .Lskip; s_swappc_b64 s[6:7], s[4:5]; .Lskip:";
+    assert_eq!(live(may_call), [true, true]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_callee_may_need_lanes_that_are_off_at_the_call() {
+    let live = |rest: &str, f: &str| {
+        is_live_with(&format!("s_sleep 1; v_mov_b32 v7, 0; {rest}"), f, vgpr(7))
+    };
+    assert!(!live("CALL; v_not_b32 v0, v7", "v_not_b32 v0, v7"));
+    let found = [
+        live("CALL", "v_readlane_b32 s4, v7, 3"),
+        live("CALL", "s_mov_b64 exec, -1; v_not_b32 v0, v7"),
+        live("CALL; v_not_b32 v0, v7", "s_mov_b64 exec, -1"),
+        live("s_swappc_b64 s[30:31], s[8:9]", "s_nop 0"),
+    ];
+    assert_eq!(found, [true; 4]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_callee_reads_registers_that_it_does_not_name() {
+    let flat_scratch = Registers::scalar(102, 2);
+    assert!(!is_live_with("s_sleep 1; CALL", "s_nop 0", flat_scratch));
+    let found = [
+        is_live_with("s_sleep 1; CALL", "scratch_load_dword v0, v1, off", flat_scratch),
+        is_live_with("s_sleep 1; s_swappc_b64 s[30:31], s[8:9]", "s_nop 0", flat_scratch),
+        is_live_with("s_sleep 1; CALL", "v_mov_b32 v0, src_vccz", Registers::VCC),
+        is_live_with("s_sleep 1; CALL", "s_trap 2", Registers::scalar(0, 2)),
+    ];
+    assert_eq!(found, [true; 4]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_return_leaves_every_register_to_the_caller() {
+    let tail_call = call("f").replace("s_swappc_b64 s[30:31],", "s_setpc_b64");
+    for exit in [RETURN, &tail_call, "s_rfe_b64 s[4:5]"] {
+        let body = format!("s_sleep 1; v_mov_b32 v33, 0; s_mov_b32 s20, 0; {exit}");
+        let probes = [vgpr(33), Registers::VCC, Registers::scalar(20, 1)];
+        assert_eq!(probes.map(|it| is_live_with(&body, "s_nop 0", it)), [true, true, false]);
+    }
+}
+
 #[test]
 #[ignore = "needs LLVM 22"]
 fn calls_and_references_lead_to_functions() {

@@ -256,6 +256,46 @@ fn check_blocks(
     Ok(())
 }
 
+/// Code with no branch.
+fn straight_ops() -> impl Strategy<Value = Vec<Op>> {
+    let op = op().prop_filter("a branch", |op| !matches!(op, Op::Branch { .. }));
+    prop::collection::vec(op, 1..6)
+}
+
+/// The search sees the callee inlined. The product may keep more in use than that, but never less.
+fn check_call(before: &[Op], callee: &[Op], after: &[Op]) -> Result<(), TestCaseError> {
+    // The last label is on the return.
+    let labels = callee.len() + 1;
+    // The call keeps a position of its own, since a loop in the callee does not lead back to it.
+    let start = before.len() + 1;
+    let enter = Op::Branch { is_conditional: false, to: start };
+    let inlined = callee.iter().map(|&op| match op {
+        Op::Branch { is_conditional, to } => Op::Branch { is_conditional, to: start + to % labels },
+        op => op,
+    });
+    let ops = Ops([before, &[enter], &inlined.collect::<Vec<_>>(), after, &[Op::End]].concat());
+
+    let text = |ops: &[Op]| ops.iter().map(|op| op.text(labels) + "\n").collect::<String>();
+    let call = super::call("f").replace("; ", "\n");
+    let caller = format!("{}{call}\n{}s_endpgm", text(before), text(after));
+    let lines = callee.iter().map(|op| op.text(labels)).chain([super::RETURN.to_owned()]);
+    let callee: String = lines.enumerate().map(|(at, line)| format!(".L{at}: {line}\n")).collect();
+    let source = llvm::kernel("gfx900", "k", &caller) + &llvm::function("f", &callee);
+    let bytes = llvm::assemble("gfx900", &source);
+    let object = CodeObject::parse(&bytes).unwrap();
+    let program = Program::new(&object);
+    let function = program.function(program.find("k").unwrap());
+    let analyses = Analyses::new(&program, &function);
+    for at in 0..=before.len() {
+        let live = analyses.liveness().before(InstId::new(at));
+        for register in NUMBERS.flat_map(|number| [Scalar(number), Vector(number)]) {
+            let is_missed = ops.is_in_use(at, register) && !live.contains(run_of(register));
+            prop_assert!(!is_missed, "{:?} before {}", register, at);
+        }
+    }
+    Ok(())
+}
+
 proptest! {
     #![proptest_config(Config {
         cases: if is_full_campaign() { 3000 } else { 150 },
@@ -277,5 +317,15 @@ proptest! {
         let analyses = Analyses::new(&program, &function);
         check_registers(&ops, &function, &analyses)?;
         check_blocks(&ops, &function, &analyses)?;
+    }
+
+    #[test]
+    #[ignore = "needs LLVM 22"]
+    fn a_call_frees_no_register_that_a_search_finds_in_use(
+        before in straight_ops(),
+        callee in prop::collection::vec(op(), 1..8),
+        after in straight_ops(),
+    ) {
+        check_call(&before, &callee, &after)?;
     }
 }
