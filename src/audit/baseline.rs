@@ -123,17 +123,23 @@ impl Baseline {
         let count = |it: &Audit| it.findings.len() + it.masked.len() + it.unanalysed.len();
         let found = count(audit);
         let mut accepted: BTreeMap<Kind, Vec<u64>> = BTreeMap::new();
-        let mut is_new = |finding: &mut Finding| {
-            let kind = Kind::of_finding(target, finding);
-            if self.take(kind.clone()) {
-                accepted.entry(kind).or_default().push(finding.address);
-                return false;
-            }
-            finding.message.extend(accepted.get(&kind).map(|twins| doubt(twins)));
-            true
-        };
-        audit.findings.retain_mut(&mut is_new);
-        audit.masked.retain_mut(is_new);
+        // The gravest go first, since a lesser finding can take their counts.
+        for severity in [Severity::Error, Severity::Warning, Severity::Note] {
+            let mut stays = |finding: &mut Finding| {
+                if finding.severity != severity {
+                    return true;
+                }
+                let kind = Kind::of_finding(target, finding);
+                if self.take(kind.clone()) {
+                    accepted.entry(kind).or_default().push(finding.address);
+                    return false;
+                }
+                finding.message.extend(accepted.get(&kind).map(|twins| doubt(twins)));
+                true
+            };
+            audit.findings.retain_mut(&mut stays);
+            audit.masked.retain_mut(stays);
+        }
         audit.unanalysed.retain(|code| !self.take(Kind::of_unanalysed(target, code)));
         unmask(audit);
         found - count(audit)

@@ -1,6 +1,6 @@
 //! What a baseline accepts must hide nothing else.
 
-use wavemend::{AuditOptions, Baseline, CodeObject};
+use wavemend::{AuditOptions, Baseline, CodeObject, Severity};
 
 use crate::support::Scratch;
 
@@ -57,6 +57,37 @@ fn the_library_unmasks_by_default() {
     assert_eq!(later.findings.len(), 1);
     assert_eq!(baseline.subtract(None, &mut later), 1);
     assert_eq!(later.findings[0].register.as_deref(), Some("v2"));
+}
+
+#[test]
+fn the_gravest_findings_are_accepted_first() {
+    use Severity::{Error, Note, Warning};
+    let object = CodeObject::parse(include_bytes!("../../samples/tile.co")).unwrap();
+    let sample = wavemend::audit(&object, &AuditOptions::default());
+    let audit = |findings: &[Severity], masked: &[Severity]| {
+        let alike = |&severity: &Severity| {
+            let mut finding = sample.findings[0].clone();
+            finding.severity = severity;
+            finding
+        };
+        let mut audit = sample.clone();
+        audit.findings = findings.iter().map(alike).collect();
+        audit.masked = masked.iter().map(alike).collect();
+        audit
+    };
+    let new = |accepted: &[Severity], findings: &[Severity], masked: &[Severity]| {
+        let mut baseline = Baseline::default();
+        baseline.record(None, &audit(accepted, &[]));
+        let mut later = audit(findings, masked);
+        Baseline::parse(&baseline.to_string()).unwrap().subtract(None, &mut later);
+        later.findings.iter().map(|it| it.severity).collect::<Vec<_>>()
+    };
+    assert_eq!(new(&[Error], &[Warning, Error], &[]), [Warning]);
+    assert_eq!(new(&[Error], &[Warning], &[Error]), [Warning]);
+    assert_eq!(new(&[Error], &[Note, Warning], &[]), [Note]);
+    assert_eq!(new(&[Warning], &[Note, Warning], &[]), [Note]);
+    assert_eq!(new(&[Error, Warning], &[Note, Warning], &[]), []);
+    assert_eq!(new(&[Warning], &[Error], &[]), [Error]);
 }
 
 #[test]
