@@ -248,6 +248,20 @@ fn delays_point_where_they_did() {
     }
 }
 
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_first_delay_is_recounted_when_new_code_follows_its_hint() {
+    check_kernel(
+        "gfx1100",
+        "v_mov_b32 v0, 0
+         + v_mov_b32 v9, 0
+         s_delay_alu 0x1 => s_delay_alu 0x2
+         + s_waitcnt vmcnt(0)
+         v_mov_b32 v1, v0
+         s_endpgm",
+    );
+}
+
 /// The assembler adds the same nop.
 #[test]
 #[ignore = "needs LLVM 22"]

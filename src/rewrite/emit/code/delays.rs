@@ -52,10 +52,12 @@ pub(super) fn adjust(code: &Code, stretch: &mut Stretch<'_>) {
             let between = items[at + 1..].iter().filter(|item| item.instruction().is_some());
             Some((delay, between.count()))
         };
-        // If new code now comes before the first consumer, the delay applies to that code, which is
-        // early enough.
-        let first = old >> FIRST_SHIFT & 15;
-        let first = follow(first, 0).filter(|found| found.1 == 0).map_or(first, |found| found.0);
+        // The first delay counts back from the hint. If new code now comes before its consumer, it
+        // applies to that code, which is early enough.
+        let mut first = old >> FIRST_SHIFT & 15;
+        if must_recount {
+            first = recount(first, &code.insts.raw[..=index], &stretch.items[..=at]);
+        }
         let second = match old >> SECOND_SHIFT & 15 {
             NO_DELAY => Some((NO_DELAY, usize::from(old >> SKIP_SHIFT & 7))),
             delay => follow(delay, usize::from(old >> SKIP_SHIFT & 7))
