@@ -22,7 +22,7 @@ pub use asm::listing::{DecodedFunction, ListingFormat, Printer, decode_functions
 pub use asm::patch::{Matches, Patch};
 pub use audit::{
     Audit, AuditOptions, Baseline, Finding, Line, Occurrences, Pattern, Related, Relation, Triage,
-    Unanalysed, audit,
+    Unanalysed, audit, audit_for_baseline,
 };
 pub use code_object::{
     CodeObject, Kernel, KernelArgument, KernelDescriptor, ObjectError, RegisterCounts, Source,
@@ -32,7 +32,7 @@ pub use rewrite::{
     Edits, FixOptions, Forced, Label, Piece, Place, Recompute, RewriteError, Rewritten, Saved,
     apply_and_repair, fix,
 };
-pub use rules::{Distance, Group, Manual, Rank, Remedy, Rule, Severity, UnknownSeverity};
+pub use rules::{Distance, Group, Manual, Rank, Remedy, Rule, Severity, UnknownSeverity, Xnack};
 pub use text::{FormatError, NameFilter, TextFileError, demangle, read_text};
 pub use verify::{Map, VerifyError, verify};
 pub use wavemend_decoder as decoder;

@@ -119,6 +119,9 @@ pub enum Field {
     MatrixBFormat,
     /// A packed instruction's `op_sel`: the sources whose high half feeds the low result.
     OpSel,
+    /// The part of its destination that an SDWA instruction writes: bytes 0 to 3, words 0 and 1, or
+    /// all.
+    DstSel,
     /// Where an export goes.
     ExportTarget,
     /// The 16-bit immediate of a SOPP or SOPK instruction.

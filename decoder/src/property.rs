@@ -81,6 +81,8 @@ properties! {
     PackedWorkItemIds = families(Gfx90a..=Gfx950) | since(Gfx110);
     /// A kernel that preloads its arguments has a second entry, 256 bytes after the first.
     KernargPreloadEntry = families(Gfx90a..=Gfx950);
+    /// A wave can leave a barrier to handle a memory fault.
+    BackOffBarrier = since(Gfx90a);
 
     // Registers.
 

@@ -1,14 +1,15 @@
 //! Accepts today's findings, so that an audit fails only on new ones.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use wavemend_decoder::Target;
 
-use crate::audit::{Audit, Finding, Unanalysed};
+use crate::audit::{Audit, AuditOptions, Finding, Unanalysed, audit};
+use crate::code_object::CodeObject;
 use crate::container::Selection;
-use crate::rules::{Rule, Severity};
+use crate::rules::{Remedy, Rule, Severity};
 use crate::text::{self, FormatError, SCHEMA};
 
 /// Counts of accepted findings and of accepted unanalysed code. It holds no addresses, so it
@@ -90,6 +91,32 @@ fn unmask(audit: &mut Audit) {
         audit.findings.extend(exposed);
         audit.findings.sort_by_key(|finding| finding.address);
     }
+}
+
+/// An [`audit`] whose findings suit one [`Baseline`] whatever [`AuditOptions::rules`] is.
+///
+/// One missing wait may break several rules, and a baseline counts it under the first. So this checks
+/// the other rules too, and keeps their findings where they stand for one of a chosen rule.
+pub fn audit_for_baseline(object: &CodeObject<'_>, options: &AuditOptions) -> Audit {
+    let options = AuditOptions { lists_masked: true, ..options.clone() };
+    let alone = audit(object, &options);
+    let Some(chosen) = options.rules.as_ref().filter(|_| !alone.findings.is_empty()) else {
+        return alone;
+    };
+    let awaited = |finding: &Finding| match finding.remedy {
+        Remedy::Wait(_) => finding.producer.as_ref().map(|producer| producer.address),
+        _ => None,
+    };
+    let producers: BTreeSet<u64> =
+        alone.findings.iter().chain(&alone.masked).filter_map(awaited).collect();
+    let is_kept = |finding: &Finding| {
+        chosen.contains(&finding.rule) || awaited(finding).is_some_and(|it| producers.contains(&it))
+    };
+    let mut all = audit(object, &AuditOptions { rules: None, ..options.clone() });
+    all.findings.retain(is_kept);
+    all.masked.retain(is_kept);
+    unmask(&mut all);
+    all
 }
 
 impl Baseline {

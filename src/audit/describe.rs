@@ -167,5 +167,6 @@ fn message(violation: &Violation, register: Option<&str>, producer: Option<&Inst
         (None, Some(producer)) => format!("{summary} (after {producer})"),
         (None, None) => summary.to_owned(),
     };
+    let message = message + &violation.remark.map_or(String::new(), |it| format!("; {it}"));
     if violation.is_wave64_only { message + ", if the function runs as wave64" } else { message }
 }

@@ -10,14 +10,14 @@ mod triage;
 
 use rayon::prelude::*;
 
-pub use self::baseline::Baseline;
+pub use self::baseline::{Baseline, audit_for_baseline};
 pub(crate) use self::describe::Describer;
 pub use self::finding::{Finding, Line, Related, Relation, Unanalysed};
 pub use self::triage::{Occurrences, Pattern, Triage};
 use crate::code_object::CodeObject;
 use crate::ir::{Extent, Program};
 use crate::rules::counters::shared_waits;
-use crate::rules::{Rule, Rules, Severity};
+use crate::rules::{Rule, Rules, Severity, Xnack, left_out};
 use crate::text::NameFilter;
 
 /// What [`audit`] looks for.
@@ -28,8 +28,12 @@ pub struct AuditOptions {
     pub level: Severity,
     /// The functions to check; by default, all.
     pub functions: NameFilter,
+    /// The rules to check; by default, all.
+    pub rules: Option<Vec<&'static Rule>>,
     /// Rules to leave out.
     pub allowed: Vec<&'static Rule>,
+    /// The machine's setting, for code that was built for either. The default is [`Xnack::On`].
+    pub xnack: Xnack,
     /// Whether to fill in [`Audit::masked`], as by default. Without a baseline, turning it off
     /// saves time on faulty code.
     pub lists_masked: bool,
@@ -40,7 +44,9 @@ impl Default for AuditOptions {
         Self {
             level: Severity::Warning,
             functions: NameFilter::default(),
+            rules: None,
             allowed: Vec::new(),
+            xnack: Xnack::On,
             lists_masked: true,
         }
     }
@@ -78,7 +84,8 @@ impl Audit {
 /// Finds missing waits and hazards. Functions are checked in parallel, on rayon's current pool.
 pub fn audit(object: &CodeObject<'_>, options: &AuditOptions) -> Audit {
     let program = Program::new(object);
-    let rules = Rules::new(&program, options.level, &options.allowed);
+    let left_out = left_out(options.rules.as_deref(), &options.allowed);
+    let rules = Rules::new(&program, options.level, &left_out).with_xnack(options.xnack);
     let check = |extent: &Extent<'_>| {
         let function = program.lift(extent);
         let describer = Describer::new(&program, &function);

@@ -8,13 +8,13 @@ use clap::Args;
 use wavemend_decoder::Target;
 
 use super::inputs::{self, Inputs};
-use super::options::{Allow, Filter, GateFormat, severity_parser};
+use super::options::{Filter, GateFormat, RuleChoice, severity_parser};
 use super::user_file::{load, load_or_default};
 use super::{Status, Terminal, output};
-use crate::audit::{AuditOptions, Baseline, Unanalysed};
+use crate::audit::{AuditOptions, Baseline, Finding, Unanalysed, audit_for_baseline};
 use crate::cli::report::audit::AuditReport;
 use crate::cli::report::counted;
-use crate::rules::Severity;
+use crate::rules::{Severity, left_out};
 
 /// Find missing waits and hazards
 #[derive(Args)]
@@ -28,11 +28,12 @@ pub(super) struct Audit {
     /// Code objects, bundles, host binaries, archives, wheels or directories
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// The least severity that fails the audit
-    #[arg(long, default_value = "error", ignore_case = true, value_parser = severity_parser())]
-    level: Severity,
+    /// Show this severity and above, and fail on it; warnings are always counted [default: show
+    /// warnings too, and fail on errors]
+    #[arg(long, ignore_case = true, value_parser = severity_parser())]
+    level: Option<Severity>,
     #[command(flatten)]
-    allow: Allow,
+    rules: RuleChoice,
     /// Report only what this baseline does not accept
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
@@ -51,16 +52,20 @@ pub(super) struct Audit {
 
 impl Audit {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
-        let level = self.level;
+        let level = self.level.unwrap_or(Severity::Error);
         let options = AuditOptions {
-            // Warnings are shown even where they do not fail the audit.
+            // Warnings are counted even where they do not fail the audit.
             level: level.min(Severity::Warning),
             functions: self.filter.functions(),
-            allowed: self.allow.rules.clone(),
+            rules: self.rules.chosen()?,
+            allowed: self.rules.allowed.clone(),
+            xnack: self.rules.xnack,
             lists_masked: self.baseline.is_some() || self.write_baseline.is_some(),
         };
-        let split =
-            |all: Baseline| all.split(&self.filter.selection(), options.level, &options.allowed);
+        let mut unsought = left_out(options.rules.as_deref(), &options.allowed);
+        unsought.extend(options.xnack.relaxed_rules());
+        let split = |all: Baseline| all.split(&self.filter.selection(), options.level, &unsought);
+        let check = if options.lists_masked { audit_for_baseline } else { crate::audit::audit };
         let mut ledger = Ledger {
             unmet: self.baseline.as_ref().map(|path| load(path, Baseline::parse)).transpose()?,
             recorded: self.write_baseline.is_some().then(Baseline::default),
@@ -76,7 +81,7 @@ impl Audit {
         };
         let visited = Inputs::new(&self.paths, &self.filter.objects).visit(
             terminal,
-            |object| crate::audit::audit(object, &options),
+            |object| check(object, &options),
             |terminal, location, audit| {
                 let mut audit = audit.unwrap_or_else(|reason| crate::audit::Audit {
                     unanalysed: vec![Unanalysed {
@@ -86,6 +91,8 @@ impl Audit {
                     ..Default::default()
                 });
                 let accepted = ledger.enter(location.target, &mut audit);
+                let is_unshown = |it: &mut Finding| Some(it.severity) < self.level;
+                audit.findings.extract_if(.., is_unshown).for_each(|it| report.summary.count(&it));
                 Ok(report.object(terminal, &location, &audit, accepted)?)
             },
         )?;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
-use super::options::{Allow, Filter, severity_parser};
+use super::options::{Filter, RuleChoice, severity_parser};
 use super::output::Output;
 use super::{Status, Terminal, inputs};
 use crate::rewrite::{FixOptions, Recompute};
@@ -28,7 +28,7 @@ pub(super) struct Fix {
     #[arg(long, ignore_case = true, value_parser = severity_parser())]
     level: Option<Severity>,
     #[command(flatten)]
-    allow: Allow,
+    rules: RuleChoice,
     /// Also remove what is provably not needed. With no value: waits and false clause breaks
     #[arg(long, value_name = "WHAT", num_args = 0.., require_equals = true, value_delimiter = ',')]
     recompute: Option<Vec<Removable>>,
@@ -72,7 +72,9 @@ impl Fix {
         let options = FixOptions {
             level: self.level.unwrap_or(defaults.level),
             functions: self.filter.functions(),
-            allowed: self.allow.rules,
+            rules: self.rules.chosen()?,
+            allowed: self.rules.allowed,
+            xnack: self.rules.xnack,
             recompute,
             assume_no_fences: self.assume_no_fences,
             force_waits: self.force_waits,

@@ -6,7 +6,7 @@ use clap::{Args, ValueEnum};
 use wavemend_decoder::Target;
 
 use crate::container::Selection;
-use crate::rules::{Rule, Severity};
+use crate::rules::{Group, Rule, Severity, Xnack, left_out};
 use crate::text::NameFilter;
 
 /// Which code objects to work on.
@@ -52,12 +52,51 @@ impl Filter {
     }
 }
 
-/// The rules to leave out.
+/// Which rules apply.
 #[derive(Args)]
-pub(super) struct Allow {
+pub(super) struct RuleChoice {
+    /// Only this rule, or this group: counter, hazard, race or resource [may be repeated]
+    #[arg(long = "rule", value_name = "RULE|GROUP", value_delimiter = ',', value_parser = parse_rules)]
+    named: Vec<NamedRules>,
     /// Ignore this rule; `wavemend explain` lists them [may be repeated]
     #[arg(long = "allow", value_name = "RULE", value_delimiter = ',', value_parser = parse_rule)]
-    pub rules: Vec<&'static Rule>,
+    pub allowed: Vec<&'static Rule>,
+    /// Whether the machine replays page faults, for code that was built for either setting
+    #[arg(long, default_value = "on", ignore_case = true, value_parser = xnack_parser())]
+    pub xnack: Xnack,
+}
+
+impl RuleChoice {
+    /// What `--rule` names. A choice of no rule at all must not look like a clean result.
+    pub(super) fn chosen(&self) -> Result<Option<Vec<&'static Rule>>> {
+        if self.named.is_empty() {
+            return Ok(None);
+        }
+        let chosen: Vec<_> = self.named.iter().flat_map(|it| it.0.iter().copied()).collect();
+        anyhow::ensure!(
+            left_out(Some(&chosen), &self.allowed).len() < Rule::all().len(),
+            "--rule names only empty groups, or rules that --allow leaves out"
+        );
+        Ok(Some(chosen))
+    }
+}
+
+/// One rule, or those of one group.
+#[derive(Clone)]
+struct NamedRules(Vec<&'static Rule>);
+
+fn parse_rules(name: &str) -> Result<NamedRules, String> {
+    if let Some(group) = Group::ALL.iter().find(|group| group.name() == name) {
+        return Ok(NamedRules(group.rules().collect()));
+    }
+    let groups = Group::ALL.iter().map(|group| group.name());
+    let rule = Rule::find(name).ok_or_else(|| unknown("rule or group", name, groups))?;
+    Ok(NamedRules(vec![rule]))
+}
+
+fn xnack_parser() -> impl TypedValueParser<Value = Xnack> {
+    PossibleValuesParser::new(["on", "off"])
+        .map(|it| if it.eq_ignore_ascii_case("off") { Xnack::Off } else { Xnack::On })
 }
 
 pub(super) fn severity_parser() -> impl TypedValueParser<Value = Severity> {
@@ -65,13 +104,17 @@ pub(super) fn severity_parser() -> impl TypedValueParser<Value = Severity> {
 }
 
 pub(super) fn parse_rule(id: &str) -> Result<&'static Rule, String> {
-    Rule::find(id).ok_or_else(|| {
-        let ids = Rule::all().iter().map(|rule| (strsim::jaro(id, rule.id()), rule.id()));
-        match ids.filter(|&(likeness, _)| likeness > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)) {
-            Some((_, nearest)) => format!("no such rule; did you mean {nearest}?"),
-            None => "no such rule; `wavemend explain` lists them".to_owned(),
-        }
-    })
+    Rule::find(id).ok_or_else(|| unknown("rule", id, std::iter::empty()))
+}
+
+/// Suggests the nearest of the rules and of `others`.
+fn unknown(kind: &str, name: &str, others: impl Iterator<Item = &'static str>) -> String {
+    let known = Rule::all().iter().map(|rule| rule.id()).chain(others);
+    let known = known.map(|it| (strsim::jaro(name, it), it));
+    match known.filter(|&(likeness, _)| likeness > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((_, nearest)) => format!("no such {kind}; did you mean {nearest}?"),
+        None => format!("no such {kind}; `wavemend explain` lists them"),
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Default, ValueEnum)]

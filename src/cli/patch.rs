@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::Result;
 use clap::{ArgGroup, Args};
 
-use super::options::{Allow, Filter, severity_parser};
+use super::options::{Filter, RuleChoice, severity_parser};
 use super::output::Output;
 use super::user_file::UserFile;
 use super::{Status, Terminal};
@@ -42,7 +42,7 @@ pub(super) struct Patch {
     #[arg(long, ignore_case = true, value_parser = severity_parser())]
     level: Option<Severity>,
     #[command(flatten)]
-    allow: Allow,
+    rules: RuleChoice,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -59,7 +59,12 @@ impl Patch {
         };
         self.output.protect_input(path)?;
         let selection = self.filter.selection();
-        let mut options = FixOptions { allowed: self.allow.rules, ..FixOptions::default() };
+        let mut options = FixOptions {
+            rules: self.rules.chosen()?,
+            allowed: self.rules.allowed,
+            xnack: self.rules.xnack,
+            ..FixOptions::default()
+        };
         if let Some(level) = self.level {
             (options.level, options.edit_level) = (level, level);
         }

@@ -13,7 +13,7 @@ use super::round::{CleanFunctions, Input, Left, Outcome, Report, Round};
 use crate::audit::Finding;
 use crate::code_object::CodeObject;
 use crate::ir::{Function, Program};
-use crate::rules::{Rules, Severity};
+use crate::rules::Severity;
 use crate::sizes;
 use crate::verify::verify;
 
@@ -37,7 +37,7 @@ impl<'a, 'p> Driver<'a, 'p> {
         level: Severity,
         keeps_older_faults: bool,
     ) -> Self {
-        let rules = Rules::new(program, level, &options.allowed);
+        let rules = options.rules_for(program, level);
         let input = Input { program, rules, options, level, keeps_older_faults };
         Self {
             input_bytes: bytes,
@@ -147,7 +147,7 @@ impl<'a, 'p> Driver<'a, 'p> {
         };
         let object = CodeObject::parse(&self.revision.bytes)?;
         let program = Program::new(&object);
-        let rules = Rules::new(&program, input.level, &input.options.allowed);
+        let rules = input.options.rules_for(&program, input.level);
         work(&Round { input, program: &program, rules: &rules, map: Some(map) })
     }
 

@@ -1,7 +1,8 @@
 //! What a rewrite is asked to do.
 
 use super::repair::Recompute;
-use crate::rules::{Rule, Severity};
+use crate::ir::Program;
+use crate::rules::{Rule, Rules, Severity, Xnack, left_out};
 use crate::text::NameFilter;
 
 /// What [`fix`](crate::fix) repairs, removes and adds.
@@ -16,8 +17,12 @@ pub struct FixOptions {
     pub edit_level: Severity,
     /// The functions to change; by default, all.
     pub functions: NameFilter,
+    /// The rules to repair; by default, all.
+    pub rules: Option<Vec<&'static Rule>>,
     /// Rules to leave unrepaired.
     pub allowed: Vec<&'static Rule>,
+    /// The machine's setting, for code that was built for either. The default is [`Xnack::On`].
+    pub xnack: Xnack,
     /// What to remove.
     pub recompute: Recompute,
     /// Lets `recompute` take it that the code has no fences, volatile accesses or traffic between
@@ -32,13 +37,22 @@ pub struct FixOptions {
     pub repair_sizes: bool,
 }
 
+impl FixOptions {
+    pub(super) fn rules_for<'p>(&self, program: &'p Program<'p>, level: Severity) -> Rules<'p> {
+        let left_out = left_out(self.rules.as_deref(), &self.allowed);
+        Rules::new(program, level, &left_out).with_xnack(self.xnack)
+    }
+}
+
 impl Default for FixOptions {
     fn default() -> Self {
         Self {
             level: Severity::Warning,
             edit_level: Severity::Note,
             functions: NameFilter::default(),
+            rules: None,
             allowed: Vec::new(),
+            xnack: Xnack::On,
             recompute: Recompute::default(),
             assume_no_fences: false,
             force_waits: false,

@@ -7,6 +7,7 @@ mod query;
 mod rank;
 mod registry;
 mod rule;
+mod settings;
 mod severity;
 mod targets;
 mod violation;
@@ -23,6 +24,8 @@ use self::query::Query;
 pub(crate) use self::query::Unrepaired;
 pub use self::rank::Rank;
 pub use self::rule::{Group, Manual, Rule};
+pub use self::settings::Xnack;
+pub(crate) use self::settings::left_out;
 pub use self::severity::{Severity, UnknownSeverity};
 pub use self::violation::{Distance, Remedy};
 pub(crate) use self::violation::{InstRef, Violation};
@@ -34,6 +37,7 @@ pub(crate) struct Rules<'a> {
     program: &'a Program<'a>,
     level: Severity,
     allowed: Vec<&'static Rule>,
+    xnack: Xnack,
     hazards: Hazards,
     /// Read from the metadata when first needed.
     kernels: OnceLock<Vec<Kernel>>,
@@ -47,7 +51,18 @@ impl<'a> Rules<'a> {
         allowed: &[&'static Rule],
     ) -> Self {
         let hazards = Hazards::new(&Query::new(program.object().target(), level, allowed));
-        Self { program, level, allowed: allowed.to_vec(), hazards, kernels: OnceLock::new() }
+        Self {
+            program,
+            level,
+            allowed: allowed.to_vec(),
+            xnack: Xnack::On,
+            hazards,
+            kernels: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn with_xnack(self, xnack: Xnack) -> Self {
+        Self { xnack, ..self }
     }
 
     pub(crate) fn program(&self) -> &'a Program<'a> {
@@ -122,7 +137,7 @@ impl<'a> Rules<'a> {
     }
 
     fn query(&self) -> Query<'_> {
-        Query::new(self.program.object().target(), self.level, &self.allowed)
+        Query::new(self.xnack.applied_to(self.program.object().target()), self.level, &self.allowed)
     }
 
     fn on_possible_paths(

@@ -40,6 +40,14 @@ pub enum Group {
 }
 
 impl Group {
+    /// Every group.
+    pub const ALL: &[Self] = &[Self::Counter, Self::Hazard, Self::Race, Self::Resource];
+
+    /// The rules of the group.
+    pub fn rules(self) -> impl Iterator<Item = &'static Rule> {
+        Rule::all().iter().copied().filter(move |rule| rule.group == self)
+    }
+
     /// The name that `wavemend explain` shows, such as `counter`.
     pub fn name(self) -> &'static str {
         match self {

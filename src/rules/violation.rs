@@ -20,6 +20,8 @@ pub(crate) struct Violation {
     /// For a missing wait, what would have retired the producer.
     pub retirement: Option<Retirement>,
     pub remedy: Remedy,
+    /// What the message adds to the rule's summary.
+    pub remark: Option<&'static str>,
     /// Nothing shows the function's wave size, and in wave32 there is no violation.
     pub is_wave64_only: bool,
 }
@@ -41,6 +43,7 @@ impl Violation {
             distance: None,
             retirement: None,
             remedy,
+            remark: None,
             is_wave64_only: false,
         }
     }

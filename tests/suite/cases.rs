@@ -184,27 +184,33 @@ fn an_entry_wait_grows_its_symbol_by_four_bytes_in_both_tables() {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn a_broken_rule_is_found_at_its_mark_and_repaired() {
-    check_each("rules/*.bad.s", |case| {
-        let (bytes, level) = (case.build(), level_of(case));
-        let mark = text_address(&bytes) + case.fault_offset();
-        let found = findings(&bytes, level);
-        assert!(found.iter().any(|it| it.address == mark), "{}: {found:#?}", case.name);
-        if case.header("repair") != Some("optional") {
-            let mut options = FixOptions::default();
-            options.level = level;
-            assert_eq!(findings(&fixed(&bytes, &options), level), [], "{}", case.name);
-        }
-    });
+    check_each("rules/*.bad.s", is_found_and_repaired);
+    check_each("paths/*.bad.s", is_found_and_repaired);
+}
+
+fn is_found_and_repaired(case: &Case) {
+    let (bytes, level) = (case.build(), level_of(case));
+    let mark = text_address(&bytes) + case.fault_offset();
+    let found = findings(&bytes, level);
+    assert!(found.iter().any(|it| it.address == mark), "{}: {found:#?}", case.name);
+    if case.header("repair") != Some("optional") {
+        let mut options = FixOptions::default();
+        options.level = level;
+        assert_eq!(findings(&fixed(&bytes, &options), level), [], "{}", case.name);
+    }
 }
 
 #[test]
 #[ignore = "needs LLVM 22"]
 fn a_kept_rule_is_quiet() {
-    check_each("rules/*.ok.s", |case| {
-        let level = match case.header("tolerates") {
-            Some("warning") => Severity::Error,
-            _ => Severity::Warning,
-        };
-        assert_eq!(findings(&case.build(), level), [], "{}", case.name);
-    });
+    check_each("rules/*.ok.s", is_quiet);
+    check_each("paths/*.ok.s", is_quiet);
+}
+
+fn is_quiet(case: &Case) {
+    let level = match case.header("tolerates") {
+        Some("warning") => Severity::Error,
+        _ => Severity::Warning,
+    };
+    assert_eq!(findings(&case.build(), level), [], "{}", case.name);
 }

@@ -28,6 +28,7 @@ mod quiet;
 mod recompute;
 mod repairs;
 mod rewriting;
+mod rule_choice;
 mod rule_pages;
 mod shared_waits;
 mod sizes;

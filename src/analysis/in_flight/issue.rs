@@ -110,6 +110,16 @@ fn awaited_kind(inst: &Inst, processor: Processor) -> Option<Dependency> {
     }
 }
 
+/// Only a barrier that cannot back off tells a load into registers from other operations.
+fn side_effect(function: &Function, inst: &Inst, events: WaitEvents) -> Option<Dependency> {
+    if events.has(Property::BackOffBarrier) || !function.classes.contains(Class::BARRIER) {
+        return None;
+    }
+    let only_loads = !inst.is(Class::STORE | Class::ATOMIC | Class::LDS_DMA)
+        && function.writes(inst).next().is_some();
+    (!only_loads).then_some(Dependency::SideEffect)
+}
+
 fn uncertainty(
     event: WaitEvent,
     inst: &Inst,
@@ -164,7 +174,11 @@ pub(crate) fn issue(
     held: &mut RegFilter,
 ) {
     let inst = &function[index];
-    let other_dependencies = [memory.dependency, awaited_kind(inst, events.processor)];
+    let other_dependencies = [
+        memory.dependency,
+        awaited_kind(inst, events.processor),
+        side_effect(function, inst, events),
+    ];
     let flat = if memory.uses_lds_aperture { Uncertainty::Aperture } else { Uncertainty::Flat };
     // The LDS half of a flat access may be done before the other has even been translated.
     let own_event = events.joined_by(inst).find(|&event| event != WaitEvent::FlatLds);

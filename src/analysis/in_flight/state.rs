@@ -23,6 +23,8 @@ pub(crate) enum Dependency {
     Latest,
     /// The latest load that could be part of an acquire.
     CoherentLoad,
+    /// The latest operation that does more than load registers, where a barrier needs it done.
+    SideEffect,
     /// The latest cache write-back.
     Writeback,
     /// The latest store to scratch.

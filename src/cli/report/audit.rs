@@ -234,10 +234,12 @@ impl Summary {
         self.instructions += audit.instructions;
         self.unanalysed += audit.unanalysed.len();
         self.accepted += accepted;
-        for finding in &audit.findings {
-            self.findings.add(finding.severity);
-            self.rules.entry(finding.rule.id()).or_default().add(finding.severity);
-        }
+        audit.findings.iter().for_each(|finding| self.count(finding));
+    }
+
+    pub(crate) fn count(&mut self, finding: &Finding) {
+        self.findings.add(finding.severity);
+        self.rules.entry(finding.rule.id()).or_default().add(finding.severity);
     }
 
     fn write(

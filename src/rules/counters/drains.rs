@@ -8,7 +8,7 @@ use crate::analysis::in_flight::{
 use crate::ir::{Exit, Inst};
 use crate::rules::Severity::{Error, Note, Warning};
 use crate::rules::registry::*;
-use crate::rules::{Rule, Severity};
+use crate::rules::{Query, Rule, Severity};
 
 pub(super) struct Drain {
     pub rule: &'static Rule,
@@ -21,6 +21,8 @@ pub(super) struct Drain {
     only: Option<WaitEvent>,
     /// The kind of operation that matters; `Latest` for all.
     dependency: Dependency,
+    /// Whether it holds only for code that may run with XNACK on, or only for other code.
+    replay: Option<bool>,
 }
 
 /// What the calling convention drains on entry to a function and before its return.
@@ -41,6 +43,14 @@ impl Drain {
 
     const fn awaiting(self, dependency: Dependency) -> Self {
         Self { dependency, ..self }
+    }
+
+    const fn if_replay(self, may_replay: bool) -> Self {
+        Self { replay: Some(may_replay), ..self }
+    }
+
+    pub(super) fn is_wanted(&self, query: &Query<'_>) -> bool {
+        query.wants(self.rule, self.severity) && self.replay.is_none_or(|it| it == query.may_replay)
     }
 
     pub(super) fn awaits(&self, entry: &Pending, events: WaitEvents) -> bool {
@@ -66,6 +76,10 @@ fn is_dealloc(inst: &Inst, _: Exit, _: Processor) -> bool {
     inst.is(Class::SOPP) && inst.instruction.immediate() == Some(MESSAGE_DEALLOC_VGPRS)
 }
 
+fn is_barrier(inst: &Inst, _: Exit, _: Processor) -> bool {
+    inst.operation == Operation::Barrier
+}
+
 fn is_first_level(inst: &Inst, _: Exit, _: Processor) -> bool {
     inst.operation != Operation::InvalidateL2
 }
@@ -87,7 +101,8 @@ const fn drain(
     classes: Class,
     applies: fn(&Inst, Exit, Processor) -> bool,
 ) -> Drain {
-    Drain { rule, severity, classes, applies, counters, only: None, dependency: Dependency::Latest }
+    let dependency = Dependency::Latest;
+    Drain { rule, severity, classes, applies, counters, only: None, dependency, replay: None }
 }
 
 #[rustfmt::skip]
@@ -113,8 +128,10 @@ pub(super) static DRAINS: &[Drain] = {
         drain(RETURN_WAIT, Error, ACROSS_CALLS, EXIT, |_, exit, _| exit == Exit::Return),
         // A tail call through a pointer needs no wait, and looks the same.
         drain(RETURN_WAIT, Note, ACROSS_CALLS, EXIT, |_, exit, _| exit == Exit::ReturnOrTailCall),
-        drain(BARRIER_DRAIN, Error, ACROSS_CALLS, Class::BARRIER,
-            |inst, _, _| inst.operation == Operation::Barrier),
+        drain(BARRIER_DRAIN, Error, ACROSS_CALLS, Class::BARRIER, is_barrier).if_replay(true),
+        drain(BARRIER_DRAIN, Error, ACROSS_CALLS, Class::BARRIER, is_barrier).if_replay(false).awaiting(Dependency::SideEffect),
+        // LLVM drains loads too. With no fault to replay, MIOpen and Tensile prefetch across barriers.
+        drain(BARRIER_DRAIN, Note, ACROSS_CALLS, Class::BARRIER, is_barrier).if_replay(false),
         drain(INVALIDATE_AFTER_LOADS, Warning, Counters::of(&[Vm]), Class::INVALIDATE, is_first_level)
             .awaiting(Dependency::CoherentLoad),
         // The memory model needs only the acquire's own load. LLVM waits for all, and calls that a leftover.

@@ -29,7 +29,7 @@ pub(super) fn check(function: &Function, query: &Query<'_>) -> Vec<Violation> {
     {
         entry.inherited = across_calls(events.processor);
     }
-    let drains: Vec<_> = DRAINS.iter().filter(|it| query.wants(it.rule, it.severity)).collect();
+    let drains: Vec<_> = DRAINS.iter().filter(|it| it.is_wanted(query)).collect();
     let mut checker = Checker {
         function,
         query,

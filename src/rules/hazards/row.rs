@@ -208,6 +208,13 @@ pub(super) struct Hazard {
     pub outlasts_calls: bool,
     /// The highest severity of a finding when a call or return lies between the two.
     pub across_calls: Severity,
+    /// The highest severity of a finding once an SALU has rewritten the producer's registers.
+    pub after_salu_write: Option<Severity>,
+    /// Whether an instruction between the two must wait for the matrix unit that the producer runs
+    /// on. If the time that this takes covers the distance, a finding is a warning at most.
+    pub stalls: Option<fn(&Pair<'_>) -> bool>,
+    /// What a finding's message adds to the rule's summary.
+    pub remark: Option<fn(&Pair<'_>) -> Option<&'static str>>,
 }
 
 /// `consumer` needs `wait_states` after `producer`. If both name operands, these must overlap.
@@ -233,6 +240,9 @@ pub(super) const fn row(
         remedy: None,
         outlasts_calls: false,
         across_calls: Severity::Warning,
+        after_salu_write: None,
+        stalls: None,
+        remark: None,
     }
 }
 
@@ -261,6 +271,24 @@ impl Hazard {
 
     pub(super) const fn note_across_calls(self) -> Self {
         Self { across_calls: Severity::Note, ..self }
+    }
+
+    /// The consumer then reads what the SALU wrote, as ACO has it. LLVM pads all the same.
+    pub(super) const fn note_once_rewritten(self) -> Self {
+        Self { after_salu_write: Some(Severity::Note), ..self }
+    }
+
+    /// For the EXEC that an instruction runs under, only shipped code shows that exemption.
+    pub(super) const fn warning_once_rewritten(self) -> Self {
+        Self { after_salu_write: Some(Severity::Warning), ..self }
+    }
+
+    pub(super) const fn stalling(self, stalls: fn(&Pair<'_>) -> bool) -> Self {
+        Self { stalls: Some(stalls), ..self }
+    }
+
+    pub(super) const fn remarking(self, remark: fn(&Pair<'_>) -> Option<&'static str>) -> Self {
+        Self { remark: Some(remark), ..self }
     }
 
     pub(super) const fn unlinked(self) -> Self {

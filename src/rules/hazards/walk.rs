@@ -1,7 +1,7 @@
 //! Walks forward from a producer along every path, until its hazard has passed.
 
 use rustc_hash::FxHashMap;
-use wavemend_decoder::{Access, Counters, Half, Registers};
+use wavemend_decoder::{Access, Class, Counters, Half, Registers, Role};
 
 use super::index::{Ends, Index};
 use super::row::{Clock, Hazard, Pair, Side, exactly};
@@ -28,11 +28,54 @@ pub(super) struct Progress {
     has_returned: bool,
     /// One bit for each of the operand's registers that no later producer has taken over.
     own: u64,
+    /// One bit for each of them that an SALU has rewritten.
+    rewritten: u64,
+    stalls: Stalls,
 }
 
 impl Progress {
-    pub(super) const START: Self =
-        Self { elapsed: 0, is_marked: false, has_returned: false, own: u64::MAX };
+    pub(super) const START: Self = Self {
+        elapsed: 0,
+        is_marked: false,
+        has_returned: false,
+        own: u64::MAX,
+        rewritten: 0,
+        stalls: Stalls { total: 0, busy_until: 0 },
+    };
+
+    /// The highest severity that the instructions in between leave a finding with, and why.
+    fn excuse(
+        &self,
+        row: &Hazard,
+        open: &Open,
+        pair: &Pair<'_>,
+        needed: u8,
+    ) -> Option<(Severity, &'static str)> {
+        if self.stalls.total > 0 && self.elapsed.saturating_add(self.stalls.total) >= needed {
+            return Some((Severity::Warning, "the passes of the MFMAs in between may cover it"));
+        }
+        let (severity, produced) = (row.after_salu_write?, open.operand?.registers);
+        let consumed = pair.operands.map_or(produced, |(_, consumed)| consumed.registers);
+        let from_producer = bits_of(consumed, produced) & self.own & !self.rewritten;
+        (from_producer == 0).then_some((severity, "an SALU has rewritten it since"))
+    }
+}
+
+/// The time that MFMAs after the producer spend waiting for the matrix unit, in wait states.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Stalls {
+    total: u8,
+    /// When the last of them frees the unit, counted from the instruction after the producer.
+    busy_until: u8,
+}
+
+impl Stalls {
+    /// The pair's consumer starts once the unit is free, and holds it for its own passes.
+    fn after(self, pair: &Pair<'_>) -> Self {
+        let free = self.busy_until.max(pair.producer.passes.saturating_sub(1));
+        let start = free.max(pair.found.saturating_add(self.total));
+        Self { total: start - pair.found, busy_until: start.saturating_add(pair.consumer.passes) }
+    }
 }
 
 /// A function, with the hazards that each of its instructions may produce or consume.
@@ -57,6 +100,8 @@ struct Visit {
     is_marked: bool,
     has_returned: bool,
     own: u64,
+    rewritten: u64,
+    stalls: Stalls,
 }
 
 /// The least distance at which each visit was made.
@@ -131,7 +176,7 @@ impl<'a> Walker<'a> {
         self.leave(open, root, root, block, progress);
         while let Some((code, block, progress)) = self.pending.pop() {
             let registers = open.operand.filter(|_| row.is_linked).map(|operand| operand.registers);
-            let Progress { is_marked, has_returned, own, .. } = progress;
+            let Progress { is_marked, has_returned, own, rewritten, stalls, .. } = progress;
             let (called, counters) = (code.called, producer.counters);
             let visit = Visit {
                 row: open.row,
@@ -142,6 +187,8 @@ impl<'a> Walker<'a> {
                 is_marked,
                 has_returned,
                 own,
+                rewritten,
+                stalls,
             };
             let visits = match row.clock {
                 Clock::Stopped => &mut self.endless_visits,
@@ -233,6 +280,12 @@ impl<'a> Walker<'a> {
             if ends.produces >> open.row & 1 != 0 {
                 progress.own &= !taken_over(row, open, code.function, &pair);
             }
+            if row.after_salu_write.is_some() {
+                progress.rewritten |= rewritten_by_salu(open, code.function, inst);
+            }
+            if row.stalls.is_some_and(|stalls| stalls(&pair)) {
+                progress.stalls = progress.stalls.after(&pair);
+            }
             progress.is_marked |= row.is_marked_by(inst);
             progress.elapsed = progress.elapsed.saturating_add(row.clock.ticks(inst));
             let all = open
@@ -306,6 +359,8 @@ impl<'a> Walker<'a> {
         } else {
             Severity::Warning
         });
+        let excuse = progress.excuse(row, open, pair, needed.least).filter(|it| it.0 < severity);
+        let severity = excuse.map_or(severity, |it| it.0);
         if pair.found >= needed.most || severity < self.query.level {
             return false;
         }
@@ -327,6 +382,7 @@ impl<'a> Walker<'a> {
             producer: Some(open.producer),
             registers: shared.or(open.operand.map(|operand| operand.registers)),
             distance: (row.clock != Clock::Stopped).then_some(distance),
+            remark: excuse.map(|it| it.1).or_else(|| row.remark?(pair)),
             ..Violation::new(
                 row.rule,
                 severity,
@@ -361,6 +417,18 @@ fn bits_of(part: Registers, whole: Registers) -> u64 {
     part.intersection(whole).map_or(0, |shared| {
         (u64::MAX >> (64 - shared.count().min(64))) << (shared.first() - whole.first()).min(63)
     })
+}
+
+/// The registers of the hazard's operand that `inst`, if it is an SALU, is sure to write whole.
+fn rewritten_by_salu(open: &Open, function: &Function, inst: &Inst) -> u64 {
+    let Some(produced) = open.operand else { return 0 };
+    if !inst.is(Class::SALU)
+        || inst.may_be_relative()
+        || function.accesses(inst).iter().any(|access| access.role == Role::Kept)
+    {
+        return 0;
+    }
+    function.writes(inst).fold(0, |bits, it| bits | bits_of(it.registers, produced.registers))
 }
 
 /// The registers whose hazard the pair's consumer, which is another producer, takes over from here

@@ -19,6 +19,18 @@ use crate::support::{is_full_campaign, random};
 const PADDING: [&str; 3] = ["s_wait", "s_nop", "v_nop"];
 const EXPERT_MODE: &str = "s_setreg_imm32_b32 hwreg(26, 0, 2), 2";
 
+/// Rules with notes for what only LLVM pads.
+const NOTES_OF_LLVM: &[&str] = &[
+    "barrier-drain",
+    "m0-lds",
+    "valu-sgpr-lane-select",
+    "valu-sgpr-smem",
+    "valu-sgpr-valu",
+    "valu-sgpr-vmem",
+    "valu-vcc-div-fmas",
+    "vgpr-dpp",
+];
+
 /// What the translation to machine IR does not know, or LLVM would take for something else.
 const UNTRANSLATED: &[&str] = &[
     "_pc",
@@ -155,7 +167,8 @@ fn llvm_and_the_audit_agree_on_the_tables_of_boundaries() {
             lines.retain(|line| !PADDING.iter().any(|it| line.starts_with(it)));
             let is_known =
                 !lines.iter().any(|line| UNTRANSLATED.iter().any(|it| line.contains(it)));
-            if is_known && case.expected != Expected::Exactly(Severity::Note) {
+            let is_note = case.expected == Expected::Exactly(Severity::Note);
+            if is_known && (!is_note || NOTES_OF_LLVM.contains(&case.rule.id())) {
                 programs.insert(lines);
             }
         }

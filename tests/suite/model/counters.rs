@@ -201,7 +201,11 @@ fn completion(function: &Function, producer: &Step, breaches: &mut Breaches) {
             report("return-wait", Grade::Certain);
         }
         if step.does(Operation::Barrier) && family <= Family::Gfx908 {
-            report("barrier-drain", Grade::Certain);
+            // With no replay, only LLVM waits for a load into registers.
+            let is_prefetch = producer.results().next().is_some()
+                && !producer.is(Class::STORE | Class::ATOMIC | Class::LDS_DMA);
+            let is_disputed = is_prefetch && !function.may_replay;
+            report("barrier-drain", if is_disputed { Grade::Strict } else { Grade::Certain });
         }
         let is_first_level = step.is(Class::INVALIDATE) && !step.does(Operation::InvalidateL2);
         let is_gs_done = step.is(Class::MESSAGE)

@@ -138,7 +138,13 @@ fn gcn(p: &Step, c: &Step, needs: &mut Needs) {
             1,
             p.is(Class::TRANS) && !c.is(Class::TRANS) && feeds(VECTORS),
         );
-        needs.add("dst-sel-forward", Gfx942..=Gfx950, 1, p.is(Class::PARTIAL_DST) && touches());
+        let stays_in_place = p.is(Class::SDWA)
+            && ["dst_sel:BYTE_0", "dst_sel:WORD_0"]
+                .iter()
+                .any(|it| p.instruction.to_string().contains(it));
+        needs
+            .add("dst-sel-forward", Gfx942..=Gfx950, 1, p.is(Class::PARTIAL_DST) && touches())
+            .disputed_if(stays_in_place);
         needs
             .add(
                 "valu-sgpr-valu",
@@ -190,7 +196,9 @@ fn gcn(p: &Step, c: &Step, needs: &mut Needs) {
             1,
             m0 && c.class.contains(Class::MOVREL | Class::SALU),
         );
-        needs.add("m0-lds", Gfx9..=Gfx950, 1, m0 && through_m0);
+        needs
+            .add("m0-lds", Gfx9..=Gfx950, 1, m0 && through_m0)
+            .disputed_if(c.instruction.mnemonic().starts_with("buffer_load"));
     }
     if p.is(Class::SETREG) && p.hardware_register() == c.hardware_register() {
         needs.add("setreg-getreg", Gfx6..=Gfx950, 2, c.is(Class::GETREG));
@@ -348,10 +356,12 @@ pub(super) fn check(function: &Function, breaches: &mut Breaches) {
             for need in needs(function.processor, producer, &function.steps[consumer]) {
                 function.walk(
                     &producer.successors,
-                    (0, need.grade),
-                    |at, step, (time, mut grade)| {
+                    (0, need.grade, matrix::Unit::running(producer)),
+                    |at, step, (time, mut grade, unit)| {
                         if at == consumer {
-                            breaches.add(need.rule, step, grade);
+                            let is_covered = unit.covers(need.rule, need.distance);
+                            let most = if is_covered { Grade::Strict } else { Grade::Certain };
+                            breaches.add(need.rule, step, grade.min(most));
                         }
                         // Sources differ on whether a result that is overwritten can still do harm.
                         if producer.writes_any(step.results(), Registers::ALL)
@@ -364,7 +374,8 @@ pub(super) fn check(function: &Function, breaches: &mut Breaches) {
                             grade = grade.min(Grade::Moot);
                         }
                         let time = time + (need.clock)(step);
-                        (time < need.distance && !step.is_call()).then_some((time, grade))
+                        let unit = unit.after(producer, step, wait_states(step));
+                        (time < need.distance && !step.is_call()).then_some((time, grade, unit))
                     },
                 );
             }

@@ -9,6 +9,36 @@ use super::hazards::Needs;
 
 const MEMORY: Class = Class::VMEM.union(Class::DS).union(Class::EXPORT);
 
+/// The matrix unit that a producer runs on, where an MFMA waits for the passes of the one before.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Default)]
+pub(super) struct Unit {
+    passes_left: u32,
+    /// Wait states since the producer, those spent waiting for the unit included.
+    time: u32,
+}
+
+impl Unit {
+    pub(super) fn running(producer: &Step) -> Self {
+        Self { passes_left: producer.passes.saturating_sub(1), time: 0 }
+    }
+
+    pub(super) fn after(self, producer: &Step, step: &Step, states: u32) -> Self {
+        let kind = |it: &Step| it.class & (Class::MFMA | Class::XDL | Class::DGEMM);
+        if !producer.is(Class::MFMA) {
+            self
+        } else if kind(step) == kind(producer) {
+            Self { time: self.time + self.passes_left + 1, ..Self::running(step) }
+        } else {
+            Self { passes_left: self.passes_left.saturating_sub(states), time: self.time + states }
+        }
+    }
+
+    pub(super) fn covers(self, rule: &str, distance: u32) -> bool {
+        let awaits_result = rule.ends_with("-read") || rule.ends_with("-waw") || rule == "mfma-ab";
+        awaits_result && self.time >= distance
+    }
+}
+
 pub(super) fn mfma(p: &Step, c: &Step, needs: &mut Needs) {
     let is_first = p.family == Gfx908;
     if p.is(Class::VALU) && (c.is(Class::MFMA) || is_first && c.is(Class::ACC_WRITE)) {

@@ -20,24 +20,25 @@ const WIDE_STORE: Side = VMEM
 
 #[rustfmt::skip]
 pub(super) static ROWS: &[Hazard] = &[
-    row(VALU_SGPR_SMEM, VALU.writing(SCALARS), SMEM.reading(SCALARS), 4),
+    row(VALU_SGPR_SMEM, VALU.writing(SCALARS), SMEM.reading(SCALARS), 4).note_once_rewritten(),
     // LLVM calls this distance a guess.
     row(SALU_SGPR_SBUFFER, SALU.writing(SCALARS), any(Class::SCALAR_BUFFER).reading(SCALARS), 4).warning(),
     // ACO has it too, for the descriptor alone.
     row(SALU_SGPR_SBUFFER, SALU.writing(SCALARS), any(Class::SCALAR_BUFFER).reading(SCALARS).as_one_of(&[Base]), 4),
     row(INTERP_READLANE, any(Class::INTERP).writing(VGPRS), LANE_READ.reading(VGPRS), 1).warning(),
 
-    row(VALU_SGPR_VMEM, VALU.writing(SCALARS), VMEM.reading(SCALARS).explicitly(), 5).on(GFX8.to(GFX9)),
+    row(VALU_SGPR_VMEM, VALU.writing(SCALARS), VMEM.reading(SCALARS).explicitly(), 5).on(GFX8.to(GFX9)).note_once_rewritten(),
     // Only ACO has it here, and LLVM breaks it routinely.
     row(VALU_SGPR_VMEM, VALU.writing(SCALARS), VMEM.reading(SCALARS).explicitly(), 5).on(GFX6.to(GFX7)).note(),
     // A load to LDS reads M0 without naming it.
-    row(VALU_SGPR_VMEM, VALU.writing(Registers::M0), VMEM.reading(Registers::M0).as_one_of(&[Implicit]), 5).on(GFX8.to(GFX9)),
-    row(VALU_SGPR_VMEM, VALU.writing(EXEC), VMEM.reading(EXEC), 5).on(GFX8.to(GFX9)).warning(),
-    row(VALU_VCC_DIV_FMAS, VALU.writing(VCC), any(Class::DIV_FMAS).reading(VCC), 4),
+    row(VALU_SGPR_VMEM, VALU.writing(Registers::M0), VMEM.reading(Registers::M0).as_one_of(&[Implicit]), 5).on(GFX8.to(GFX9))
+        .note_once_rewritten(),
+    row(VALU_SGPR_VMEM, VALU.writing(EXEC), VMEM.reading(EXEC), 5).on(GFX8.to(GFX9)).warning().note_once_rewritten(),
+    row(VALU_VCC_DIV_FMAS, VALU.writing(VCC), any(Class::DIV_FMAS).reading(VCC), 4).note_once_rewritten(),
     row(VALU_SGPR_LANE_SELECT, VALU.writing(SCALARS),
-        any_of(&[Class::READLANE, Class::WRITELANE]).reading(SCALARS).as_one_of(&[Src1]), 4),
-    row(VALU_VCCZ_EXECZ, VALU.writing(VCC), VALU.reading(Registers::VCCZ), 5).unlinked().warning(),
-    row(VALU_VCCZ_EXECZ, VALU.writing(EXEC), VALU.reading(Registers::EXECZ), 5).unlinked().warning(),
+        any_of(&[Class::READLANE, Class::WRITELANE]).reading(SCALARS).as_one_of(&[Src1]), 4).note_once_rewritten(),
+    row(VALU_VCCZ_EXECZ, VALU.writing(VCC), VALU.reading(Registers::VCCZ), 5).unlinked().warning().note_once_rewritten(),
+    row(VALU_VCCZ_EXECZ, VALU.writing(EXEC), VALU.reading(Registers::EXECZ), 5).unlinked().warning().note_once_rewritten(),
     // The manual asks for it only where VCC also goes by an SGPR's number, and LLVM never pads.
     row(VCC_ALIAS, VALU.writing(VCC), VALU.reading(VCC).as_one_of(&[Src0, Src1, Src2]), 1).note(),
 
@@ -56,7 +57,9 @@ pub(super) static ROWS: &[Hazard] = &[
     row(M0_MESSAGE, M0_WRITE, MESSAGE_OR_GDS, 1).on(GFX8.to(GFX9)),
     row(M0_MESSAGE, M0_WRITE, MESSAGE_OR_GDS, 1).on(GFX6.to(GFX7)).warning(),
     row(M0_MOVREL, M0_WRITE, any(Class::MOVREL).but_not(Class::VALU), 1),
-    row(M0_LDS, M0_WRITE, any_of(&[Class::LDS_DMA, Class::ADDTID, Class::INTERP]), 1),
+    row(M0_LDS, M0_WRITE, any_of(&[Class::LDS_DMA, Class::ADDTID, Class::INTERP]).when(|inst| !is_buffer_load(inst)), 1),
+    // The manuals and ACO leave this one out, and LLVM does not.
+    row(M0_LDS, M0_WRITE, any(Class::LDS_DMA).when(is_buffer_load), 1).note(),
     row(M0_LDS, M0_WRITE, VALU.reading(Registers::LDS_DIRECT), 1).unlinked(),
 
     row(WIDE_STORE_DATA, WIDE_STORE, VALU.writing(VECTORS), 1).on(GFX7.to(GFX90A)),
@@ -67,9 +70,9 @@ pub(super) static ROWS: &[Hazard] = &[
         VALU.writing(VECTORS), 1),
 
     row(VGPR_DPP, VALU.writing(VGPRS), DPP.reading(VGPRS).as_one_of(&[Src0]), 2),
-    // LLVM pads for any writer and any source, the old destination included.
-    row(VGPR_DPP, ANY_VECTOR.writing(VGPRS), DPP.reading(VGPRS), 2).warning(),
-    row(EXEC_DPP, VALU.writing(EXEC), DPP, 5),
+    // LLVM pads for any writer and any operand. ACO does not, and shipped code breaks it routinely.
+    row(VGPR_DPP, ANY_VECTOR.writing(VGPRS), DPP.reading(VGPRS), 2).note().remarking(unshuffled_operand),
+    row(EXEC_DPP, VALU.writing(EXEC), DPP, 5).warning_once_rewritten(),
 
     // The wait that must follow it is one of the two.
     row(GDS_ORDERED, any(Class::GWS), END, 2).warning(),
@@ -81,6 +84,23 @@ pub(super) static ROWS: &[Hazard] = &[
 
 fn names_one_register(pair: &Pair<'_>) -> bool {
     Bits::named_by(pair.producer).is_some_and(|bits| Bits::is_named(pair.consumer, bits.register))
+}
+
+fn is_buffer_load(inst: &Inst) -> bool {
+    inst.is(Class::BUFFER) && !inst.is(Class::STORE)
+}
+
+fn unshuffled_operand(pair: &Pair<'_>) -> Option<&'static str> {
+    let (produced, _) = pair.operands?;
+    let is_source = |role| match pair.consumer.instruction.operand(role) {
+        Some(Operand::Registers(registers)) => registers.overlaps(produced.registers),
+        _ => false,
+    };
+    match [Src0, Src1, Src2].into_iter().find(|&role| is_source(role)) {
+        Some(Src0) => None,
+        Some(_) => Some("it is a source that is not shuffled"),
+        None => Some("it is the destination, whose old value stays in lanes that are not written"),
+    }
 }
 
 /// More than 64 bits of data. An image with a 256-bit descriptor is exempt.

@@ -1,6 +1,7 @@
 //! Hazards of the matrix units of CDNA.
 
 use super::terms::*;
+use crate::rules::Rule;
 
 const AGPRS: Registers = Registers::AGPRS;
 const MFMA: Side = any(Class::MFMA);
@@ -19,8 +20,8 @@ const OVERWRITES: Side =
 pub(super) static ROWS: &[Hazard] = &[
     row(MFMA908_C, RESULT, READS_C, 2).needing(|pair| only_if(!pair.has_identical_operands(), 2)),
     row(MFMA908_AB, RESULT, READS_AB, 4),
-    row(MFMA908_ACC_READ, RESULT, ACC_READ.reading(AGPRS), 18).needing(|pair| exactly(by_size(pair, [4, 10, 18]))),
-    row(MFMA908_ACC_WAW, RESULT, ACC_WRITE.writing(AGPRS), 15).needing(|pair| exactly(by_size(pair, [1, 7, 15]))),
+    after_result(MFMA908_ACC_READ, ACC_READ.reading(AGPRS), 18).needing(|pair| exactly(by_size(pair, [4, 10, 18]))),
+    after_result(MFMA908_ACC_WAW, ACC_WRITE.writing(AGPRS), 15).needing(|pair| exactly(by_size(pair, [1, 7, 15]))),
     row(MFMA908_ACC_WAR, READS_C, ACC_WRITE.writing(AGPRS), 13).needing(|pair| exactly(by_size(pair, [0, 5, 13]))),
     row(ACC_WRITE_USE, ACC_WRITE.writing(AGPRS), READS_C, 1),
     row(ACC_WRITE_USE, ACC_WRITE.writing(AGPRS), READS_AB, 3),
@@ -33,8 +34,8 @@ pub(super) static ROWS: &[Hazard] = &[
 
     row(VALU_MFMA, PLAIN_VALU.writing(VGPRS), MFMA_OR_ACC_WRITE.reading(VGPRS), 2).on(GFX908),
     row(VALU_MFMA, PLAIN_VALU.but_not(Class::DOT).writing(VECTORS), MFMA.reading(VECTORS), 2).on(GFX90A.to(GFX94X)),
-    row(EXEC_MFMA, VALU.writing(EXEC), MFMA_OR_ACC_WRITE, 4).on(GFX908),
-    row(EXEC_MFMA, VALU.writing(EXEC), MFMA, 4).on(GFX90A.to(GFX94X)),
+    row(EXEC_MFMA, VALU.writing(EXEC), MFMA_OR_ACC_WRITE, 4).on(GFX908).warning_once_rewritten(),
+    row(EXEC_MFMA, VALU.writing(EXEC), MFMA, 4).on(GFX90A.to(GFX94X)).warning_once_rewritten(),
     row(DGEMM_FMA64, any(Class::DGEMM), any(Class::FMA_F64), 2),
     row(VALU_DGEMM_MEM, VALU.writing(VECTORS), VMEM_OR_DS.reading(VECTORS), 2).only_across(Class::DGEMM),
 
@@ -42,10 +43,10 @@ pub(super) static ROWS: &[Hazard] = &[
     row(MFMA_C_OVERLAP_X, RESULT, READS_C, 18).needing(|pair| accumulate_part(pair, Unit::Xdl)),
     row(MFMA_C_OVERLAP_S, RESULT, READS_C, 18).needing(|pair| accumulate_part(pair, Unit::Single)),
     row(MFMA_C_OVERLAP_D, RESULT, READS_C, 18).needing(|pair| accumulate_part(pair, Unit::Double)),
-    row(MFMA_AB, RESULT, READS_AB, 20).needing(|pair| exactly(READ.after(pair))),
-    row(MFMA_VALU_READ, RESULT, PLAIN_VALU.reading(VECTORS), 20).needing(|pair| exactly(READ.after(pair))),
-    row(MFMA_MEM_READ, RESULT, MEMORY.reading(VECTORS), 20).needing(|pair| at_least_a_read(&MEMORY_READ, pair)),
-    row(MFMA_WAW, RESULT, OVERWRITES, 20).needing(|pair| at_least_a_read(&WRITE, pair)),
+    after_result(MFMA_AB, READS_AB, 20).needing(|pair| exactly(READ.after(pair))),
+    after_result(MFMA_VALU_READ, PLAIN_VALU.reading(VECTORS), 20).needing(|pair| exactly(READ.after(pair))),
+    after_result(MFMA_MEM_READ, MEMORY.reading(VECTORS), 20).needing(|pair| at_least_a_read(&MEMORY_READ, pair)),
+    after_result(MFMA_WAW, OVERWRITES, 20).needing(|pair| at_least_a_read(&WRITE, pair)),
     row(MFMA_C_WAR, READS_C, OVERWRITES, 15).needing(|pair| exactly(WRITE_C.after(pair))).on(GFX94X),
     // The CDNA2 guide keeps a VALU away for longer than LLVM does.
     row(MFMA_C_WAR, READS_C, OVERWRITES, 19).on(GFX90A).needing(|pair| {
@@ -54,6 +55,14 @@ pub(super) static ROWS: &[Hazard] = &[
         Needed { least, most: if is_listed { by_size(pair, [1, 11, 19]) } else { least } }
     }),
 ];
+
+/// `consumer` needs the result to be complete. That later MFMAs wait for the unit is inferred from
+/// the length of a pass: LLVM and the manuals count each as one wait state.
+const fn after_result(rule: &'static Rule, consumer: Side, wait_states: u8) -> Hazard {
+    row(rule, RESULT, consumer, wait_states).stalling(|pair| {
+        pair.consumer.is(Class::MFMA) && Unit::of(pair.consumer) == Unit::of(pair.producer)
+    })
+}
 
 /// Wait states by producer. Three values are for 2, 8 and 16 passes; four for 2, 4, 8 and 16.
 struct Distances {
