@@ -127,6 +127,8 @@ properties! {
     DeallocVgprsMessage = since(Gfx110);
     /// MODE has the VSKIP bit, which skips vector instructions.
     Vskip = up_to(Gfx950);
+    /// With EXEC 0, a vector memory instruction may be skipped if its vector counter is 0 too.
+    SkipsWithoutLanes = since(Gfx110);
     /// It has the expert scheduling mode, in which code waits for VALU results itself.
     ExpertScheduling = since(Gfx120);
 

@@ -32,6 +32,7 @@ mod lanes;
 mod liveness;
 mod loops;
 pub(crate) mod modes;
+pub(crate) mod paths;
 mod reaching_defs;
 pub(crate) mod usage;
 pub(crate) mod values;

@@ -3,6 +3,7 @@
 use wavemend_decoder::{Class, Operation, Processor, Property, Role};
 
 use super::dataflow::{self, Lattice};
+use super::values::constants;
 use crate::ir::hardware_register::{self, RegisterWrite};
 use crate::ir::{Function, Inst, Mode, Obstacle, Reason};
 
@@ -86,9 +87,17 @@ fn has_modes(function: &Function) -> bool {
 
 /// Stores each instruction's mode, and moves its VGPR accesses to the banks in force.
 pub(crate) fn resolve(function: &mut Function) {
-    if !has_modes(function) {
-        return;
+    if has_modes(function) {
+        follow_modes(function);
     }
+    if function.isa.processor().has(Property::SkipsWithoutLanes) {
+        for access in constants::flat_accesses_without_lanes(function) {
+            function.insts[access].mode.may_skip = true;
+        }
+    }
+}
+
+fn follow_modes(function: &mut Function) {
     let states = dataflow::forward(&function.cfg, &Mode::default(), |block, mode| {
         let insts = &function[function.cfg[block].insts];
         insts.iter().filter(|inst| sets_mode(inst)).for_each(|inst| mode.advance(inst));

@@ -45,7 +45,10 @@ impl<'a> Describer<'a> {
         let producer = violation.producer.map(|place| &self.holder(place)[place.inst]);
         let path = violation.producer.filter(|producer| producer.callee.or(place.callee).is_none());
         let path = path.and_then(|producer| {
-            path::shortest(self.function, producer.inst, place.inst, violation.retirement)
+            let route = violation.route.as_deref().cloned();
+            route.or_else(|| {
+                path::shortest(self.function, producer.inst, place.inst, violation.retirement())
+            })
         });
         let between = path.as_ref().map(|path| Distance {
             needed: None,

@@ -37,6 +37,8 @@ pub struct AuditOptions {
     /// Whether to fill in [`Audit::masked`], as by default. Without a baseline, turning it off
     /// saves time on faulty code.
     pub lists_masked: bool,
+    /// Also reports what only an impossible path can reach, as a compiler's own checks would.
+    pub every_path: bool,
 }
 
 impl Default for AuditOptions {
@@ -48,6 +50,7 @@ impl Default for AuditOptions {
             allowed: Vec::new(),
             xnack: Xnack::On,
             lists_masked: true,
+            every_path: false,
         }
     }
 }
@@ -85,7 +88,9 @@ impl Audit {
 pub fn audit(object: &CodeObject<'_>, options: &AuditOptions) -> Audit {
     let program = Program::new(object);
     let left_out = left_out(options.rules.as_deref(), &options.allowed);
-    let rules = Rules::new(&program, options.level, &left_out).with_xnack(options.xnack);
+    let rules = Rules::new(&program, options.level, &left_out)
+        .with_xnack(options.xnack)
+        .on_every_path(options.every_path);
     let check = |extent: &Extent<'_>| {
         let function = program.lift(extent);
         let describer = Describer::new(&program, &function);

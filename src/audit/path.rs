@@ -4,17 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
 use crate::analysis::in_flight::{Retirement, WaitEvents};
+use crate::analysis::paths::Route;
 use crate::ir::{BlockId, Exit, Function, InstId, InstRange};
 
 /// A search gives up after this many instructions, and the finding goes without a path.
 const MAX_INSTS: usize = 20_000;
-
-pub(super) struct Path {
-    /// From the producer's to the consumer's.
-    pub blocks: Vec<BlockId>,
-    /// How many instructions lie between the two.
-    pub instructions: u32,
-}
 
 /// A block that a path enters, and the arrival that it came from.
 struct Arrival {
@@ -30,7 +24,7 @@ pub(super) fn shortest(
     producer: InstId,
     consumer: InstId,
     retirement: Option<Retirement>,
-) -> Option<Path> {
+) -> Option<Route> {
     let events = WaitEvents::of(function);
     let mut arrivals = vec![Arrival {
         block: function.cfg.block_of(producer),
@@ -49,7 +43,7 @@ pub(super) fn shortest(
                 let mut blocks: Vec<BlockId> =
                     trail.map(|arrival| arrivals[arrival].block).collect();
                 blocks.reverse();
-                return Some(Path { blocks, instructions });
+                return Some(Route { producer, blocks, instructions });
             }
             budget = budget.checked_sub(1)?;
             let inst = &function[index];

@@ -61,6 +61,7 @@ impl Audit {
             allowed: self.rules.allowed.clone(),
             xnack: self.rules.xnack,
             lists_masked: self.baseline.is_some() || self.write_baseline.is_some(),
+            ..AuditOptions::default()
         };
         let mut unsought = left_out(options.rules.as_deref(), &options.allowed);
         unsought.extend(options.xnack.relaxed_rules());

@@ -222,18 +222,6 @@ impl Cfg {
         self.find_order();
     }
 
-    /// Makes each of these blocks always take its branch, or never.
-    pub(crate) fn decide_branches(&mut self, choices: impl Iterator<Item = (BlockId, bool)>) {
-        for (block, is_taken) in choices {
-            let edges = &mut self.blocks[block].edges;
-            if edges.len() == 2 {
-                let chosen = edges.start + u32::from(!is_taken);
-                *edges = chosen..chosen + 1;
-            }
-        }
-        self.find_order();
-    }
-
     fn append_postorder(
         &self,
         root: BlockId,

@@ -15,7 +15,7 @@ pub struct Mode {
     pub(crate) indexed: u8,
     /// Expert scheduling: software tracks dependencies between the vector ALU and memory.
     pub is_expert: bool,
-    /// VSKIP: vector instructions may be skipped.
+    /// Vector instructions may be skipped: VSKIP is on, or this is a flat access and EXEC is 0.
     pub may_skip: bool,
 }
 

@@ -208,6 +208,7 @@ impl Builder<'_> {
             SetPc | AddPc => match jump {
                 Destination::Addresses(addresses) => self.jump(addresses, targets),
                 Destination::Constant => Flow::leave(Exit::TailCall(None)),
+                Destination::Never => Flow::leave(Exit::Local),
                 _ if stage == Stage::Resolving => Flow::leave(Exit::Local),
                 _ if matches!(self.extent.kind, FunctionKind::Kernel(_)) => {
                     Flow::lost(Reason::ComputedJump)

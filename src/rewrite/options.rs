@@ -35,12 +35,14 @@ pub struct FixOptions {
     pub force_nops: u8,
     /// Corrects the sizes of function symbols that disagree with their code.
     pub repair_sizes: bool,
+    /// Also repairs what only an impossible path can reach, as a compiler's own checks would.
+    pub every_path: bool,
 }
 
 impl FixOptions {
     pub(super) fn rules_for<'p>(&self, program: &'p Program<'p>, level: Severity) -> Rules<'p> {
         let left_out = left_out(self.rules.as_deref(), &self.allowed);
-        Rules::new(program, level, &left_out).with_xnack(self.xnack)
+        Rules::new(program, level, &left_out).with_xnack(self.xnack).on_every_path(self.every_path)
     }
 }
 
@@ -58,6 +60,7 @@ impl Default for FixOptions {
             force_waits: false,
             force_nops: 0,
             repair_sizes: false,
+            every_path: false,
         }
     }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod counters;
 mod hazards;
 mod known;
+mod possible;
 mod query;
 mod rank;
 mod registry;
@@ -11,8 +12,8 @@ mod settings;
 mod severity;
 mod targets;
 mod violation;
-mod wave_cases;
 
+use std::cell::OnceCell;
 use std::sync::OnceLock;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -20,6 +21,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use self::hazards::BAD_BRANCH_OFFSET;
 use self::hazards::Hazards;
 pub(crate) use self::known::KnownViolations;
+use self::possible::PossiblePaths;
 use self::query::Query;
 pub(crate) use self::query::Unrepaired;
 pub use self::rank::Rank;
@@ -29,6 +31,7 @@ pub(crate) use self::settings::left_out;
 pub use self::severity::{Severity, UnknownSeverity};
 pub use self::violation::{Distance, Remedy};
 pub(crate) use self::violation::{InstRef, Violation};
+use crate::analysis::paths::Paths;
 use crate::code_object::Kernel;
 use crate::ir::{Function, Program};
 
@@ -39,8 +42,15 @@ pub(crate) struct Rules<'a> {
     allowed: Vec<&'static Rule>,
     xnack: Xnack,
     hazards: Hazards,
+    takes_every_path: bool,
     /// Read from the metadata when first needed.
     kernels: OnceLock<Vec<Kernel>>,
+}
+
+#[derive(Clone, Copy)]
+enum Engine {
+    Counters,
+    Hazards,
 }
 
 impl<'a> Rules<'a> {
@@ -57,12 +67,18 @@ impl<'a> Rules<'a> {
             allowed: allowed.to_vec(),
             xnack: Xnack::On,
             hazards,
+            takes_every_path: false,
             kernels: OnceLock::new(),
         }
     }
 
     pub(crate) fn with_xnack(self, xnack: Xnack) -> Self {
         Self { xnack, ..self }
+    }
+
+    /// Also reports what only an impossible path can reach, as a compiler would.
+    pub(crate) fn on_every_path(self, takes_every_path: bool) -> Self {
+        Self { takes_every_path, ..self }
     }
 
     pub(crate) fn program(&self) -> &'a Program<'a> {
@@ -79,8 +95,8 @@ impl<'a> Rules<'a> {
         function: &Function,
         is_unrepaired: Unrepaired<'_>,
     ) -> Vec<Violation> {
-        let mut violations = self.check_counters(function, is_unrepaired);
-        violations.extend(self.check_hazards(function, is_unrepaired));
+        let mut violations =
+            self.run(function, &[Engine::Counters, Engine::Hazards], is_unrepaired);
         violations.sort_by_key(|violation| violation.inst);
         violations
     }
@@ -88,7 +104,7 @@ impl<'a> Rules<'a> {
     /// The violations that the repairs of `reported` would cure too, and that `check` therefore leaves
     /// out: one for each further producer.
     pub(crate) fn masked_by(&self, function: &Function, reported: &[Violation]) -> Vec<Violation> {
-        let cause = |violation: &Violation| match (violation.producer, violation.retirement) {
+        let cause = |violation: &Violation| match (violation.producer, violation.retirement()) {
             (Some(producer), Some(_)) => (Some(producer), None),
             (None, _) if violation.is_inherited() => (None, None),
             (producer, _) => (producer.or(Some(violation.consumer())), Some(violation.rule.id())),
@@ -123,8 +139,7 @@ impl<'a> Rules<'a> {
         function: &Function,
         is_unrepaired: Unrepaired<'_>,
     ) -> Vec<Violation> {
-        let query = self.query().leaving(is_unrepaired);
-        self.on_possible_paths(function, |function| counters::check(function, &query))
+        self.run(function, &[Engine::Counters], is_unrepaired)
     }
 
     pub(crate) fn check_hazards(
@@ -132,28 +147,21 @@ impl<'a> Rules<'a> {
         function: &Function,
         is_unrepaired: Unrepaired<'_>,
     ) -> Vec<Violation> {
-        let query = self.query().leaving(is_unrepaired);
-        self.on_possible_paths(function, |it| self.hazards.check(self.program, it, &query))
+        self.run(function, &[Engine::Hazards], is_unrepaired)
     }
 
     fn query(&self) -> Query<'_> {
         Query::new(self.xnack.applied_to(self.program.object().target()), self.level, &self.allowed)
     }
 
-    fn on_possible_paths(
+    fn run(
         &self,
         function: &Function,
-        check: impl Fn(&Function) -> Vec<Violation>,
+        engines: &[Engine],
+        is_unrepaired: Unrepaired<'_>,
     ) -> Vec<Violation> {
-        let workgroup_size = || {
-            let kernels = self.kernels.get_or_init(|| self.program.object().kernels());
-            let address = function.address();
-            // Kernels may share their code, and then the largest counts.
-            let sizes =
-                kernels.iter().filter(|it| it.address == address).map(|it| it.max_workgroup_size);
-            sizes.reduce(|a, b| Some(a?.max(b?)))?
-        };
-        let mut violations = wave_cases::check(function, workgroup_size, &check);
+        let check = |function: &Function| self.on_possible_paths(function, engines, is_unrepaired);
+        let mut violations = check(function);
         if function.may_be_wave64 {
             let identity = |it: &Violation| (it.consumer(), it.producer, it.rule.id(), it.severity);
             let in_wave32: FxHashSet<_> = violations.iter().map(identity).collect();
@@ -162,7 +170,62 @@ impl<'a> Rules<'a> {
             violations
                 .extend(more.map(|violation| Violation { is_wave64_only: true, ..violation }));
         }
+        violations
+    }
+
+    fn on_possible_paths(
+        &self,
+        function: &Function,
+        engines: &[Engine],
+        is_unrepaired: Unrepaired<'_>,
+    ) -> Vec<Violation> {
+        let possible = OnceCell::new();
+        let find_paths = || {
+            let paths =
+                Paths::new(self.program.object(), function, || self.workgroup_size(function))?;
+            Some(PossiblePaths::new(function, paths))
+        };
+        let paths_to = |violation: &Violation| {
+            let is_wanted =
+                !self.takes_every_path && possible::depends_on_path(function, violation);
+            is_wanted.then(|| possible.get_or_init(find_paths).as_ref()).flatten()
+        };
+        let is_impossible = |it: &Violation| paths_to(it).is_some_and(|paths| paths.rule_out(it));
+        let check = |&engine: &Engine| {
+            let mut violations = self.on_all_paths(function, engine, is_unrepaired);
+            // The engine went on as if each were repaired, so one that is dropped may have hidden others.
+            if violations.iter().any(is_impossible) {
+                violations = self
+                    .on_all_paths(function, engine, &|it| is_unrepaired(it) || is_impossible(it));
+                violations.retain(|it| !is_impossible(it));
+            }
+            for violation in &mut violations {
+                paths_to(violation).inspect(|paths| paths.trace(violation));
+            }
+            violations
+        };
+        engines.iter().flat_map(check).collect()
+    }
+
+    fn on_all_paths(
+        &self,
+        function: &Function,
+        engine: Engine,
+        is_unrepaired: Unrepaired<'_>,
+    ) -> Vec<Violation> {
+        let query = self.query().leaving(is_unrepaired);
+        let mut violations = match engine {
+            Engine::Counters => counters::check(self.program.object(), function, &query),
+            Engine::Hazards => self.hazards.check(self.program, function, &query),
+        };
         violations.retain(|violation| violation.severity >= self.level);
         violations
+    }
+
+    /// Kernels may share their code, and then the largest counts.
+    fn workgroup_size(&self, function: &Function) -> Option<u32> {
+        let kernels = self.kernels.get_or_init(|| self.program.object().kernels());
+        let sharing = kernels.iter().filter(|it| it.address == function.address());
+        sharing.map(|it| it.max_workgroup_size).reduce(|a, b| Some(a?.max(b?)))?
     }
 }

@@ -4,6 +4,7 @@ use wavemend_decoder::{Instruction, Registers, Wait};
 
 use super::{Rule, Severity, registry};
 use crate::analysis::in_flight::Retirement;
+use crate::analysis::paths::Route;
 use crate::ir::{Function, InstId, Program};
 
 #[derive(Clone, Debug)]
@@ -17,13 +18,25 @@ pub(crate) struct Violation {
     pub producer: Option<InstRef>,
     pub registers: Option<Registers>,
     pub distance: Option<Distance>,
-    /// For a missing wait, what would have retired the producer.
-    pub retirement: Option<Retirement>,
+    pub trail: Trail,
+    /// A path from the producer that no branch condition rules out, if the paths were looked at.
+    pub route: Option<Box<Route>>,
     pub remedy: Remedy,
     /// What the message adds to the rule's summary.
     pub remark: Option<&'static str>,
     /// Nothing shows the function's wave size, and in wave32 there is no violation.
     pub is_wave64_only: bool,
+}
+
+/// How to follow a violation from its producer along one path.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Trail {
+    /// Until a wait retires the producer.
+    Counter(Retirement),
+    /// For this many wait states, or with `None` for ever.
+    Hazard { wait_states: Option<u8> },
+    /// The violation involves more than a producer and a consumer, or names only one of its producers.
+    Untraced,
 }
 
 impl Violation {
@@ -41,7 +54,8 @@ impl Violation {
             producer: None,
             registers: None,
             distance: None,
-            retirement: None,
+            trail: Trail::Untraced,
+            route: None,
             remedy,
             remark: None,
             is_wave64_only: false,
@@ -50,6 +64,14 @@ impl Violation {
 
     pub(crate) fn consumer(&self) -> InstRef {
         self.consumer.unwrap_or(InstRef::here(self.inst))
+    }
+
+    /// For a missing wait, what would have retired the producer.
+    pub(crate) fn retirement(&self) -> Option<Retirement> {
+        match self.trail {
+            Trail::Counter(retirement) => Some(retirement),
+            _ => None,
+        }
     }
 
     /// Whether it is about what the function's caller left in flight.

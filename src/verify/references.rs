@@ -53,7 +53,13 @@ pub(super) fn find(units: &[Unit<'_>]) -> References {
     let (registers, carry, found, strange_uses) = Default::default();
     let mut scanner = Scanner { registers, carry, found, strange_uses };
     if units.iter().any(|unit| matches!(unit.operation, GetPc | AddPc | PrefetchPcRelative)) {
-        units.iter().for_each(|unit| scanner.step(unit));
+        let mut resume = 0;
+        for (position, unit) in units.iter().enumerate() {
+            if unit.address >= resume {
+                resume = scanner.end_of_dead_arm(&units[position..]).unwrap_or(0);
+                scanner.step(unit);
+            }
+        }
     }
     // Another path may have reused the registers, so a PC value that did lead to an address is not
     // reported.
@@ -64,6 +70,26 @@ pub(super) fn find(units: &[Unit<'_>]) -> References {
 }
 
 impl Scanner {
+    /// Tensile's long branch tests the sign of its offset, and skips the arm that subtracts. If
+    /// `units` start with such a test of an offset that is not negative, where that arm ends.
+    fn end_of_dead_arm(&self, units: &[Unit<'_>]) -> Option<u64> {
+        let [test, branch, arm @ ..] = units else { return None };
+        if branch.operation != Operation::BranchScc1
+            || test.instruction()?.mnemonic() != "s_cmp_ge_i32"
+        {
+            return None;
+        }
+        let [Some(Value::Constant { value, .. }), Some(Value::Constant { value: 0, .. })] =
+            [Role::Src0, Role::Src1].map(|role| self.value(test, role, 0))
+        else {
+            return None;
+        };
+        let jump = arm.iter().find(|unit| unit.is_branch || unit.operation == Operation::SetPc)?;
+        branch.branch_target().filter(|&end| {
+            value as i32 >= 0 && jump.operation == Operation::SetPc && end == jump.end()
+        })
+    }
+
     fn step(&mut self, unit: &Unit<'_>) {
         let Some(instruction) = &unit.instruction() else { return };
         let holds_pc = self.registers.values().any(|value| matches!(value, Value::Pc { .. }));

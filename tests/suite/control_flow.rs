@@ -199,15 +199,14 @@ fn a_call_leaves_no_stale_vccz() {
 }
 
 /// A load that each of the waves listed waits for in its own arm, with `opening` to make s7.
-fn switch_on_wave(workgroup: u32, opening: &str, waves: &[u32], tail: &str) -> Vec<String> {
+fn switch_on_wave(workgroup: u32, opening: &str, waves: &[u32]) -> Vec<String> {
     let arm = |wave: &u32| match wave % 2 {
         0 => format!("s_cmp_eq_i32 s7, {wave}; s_cbranch_scc0 1; s_waitcnt lgkmcnt(0); "),
         _ => format!("s_cmp_lg_u32 s7, {wave}; s_cbranch_scc1 1; s_waitcnt lgkmcnt(0); "),
     };
     let arms: String = waves.iter().map(arm).collect();
-    let body = format!(
-        "{opening}; s_nop 4; s_load_dword s8, s[0:1], 0; {arms}v_mov_b32 v1, s8; {tail}s_endpgm"
-    );
+    let body =
+        format!("{opening}; s_nop 4; s_load_dword s8, s[0:1], 0; {arms}v_mov_b32 v1, s8; s_endpgm");
     let metadata = format!(
         ".amdgpu_metadata
 {{amdhsa.version: [1, 2], amdhsa.kernels: [{{.name: k, .symbol: k.kd, .kernarg_segment_size: 0,
@@ -220,18 +219,18 @@ fn switch_on_wave(workgroup: u32, opening: &str, waves: &[u32], tail: &str) -> V
 
 #[test]
 #[ignore = "needs LLVM 22"]
-fn a_path_that_no_wave_takes_is_a_note() {
+fn a_path_that_no_wave_takes_is_ruled_out() {
     const NUMBER: &str =
         "v_and_b32 v0, 0x3ff, v0; v_lshrrev_b32 v3, 6, v0; s_nop 0; v_readfirstlane_b32 s7, v3";
     let (all, error) = ([0, 1, 2, 3], ["error load-raw v_mov_b32_e32"]);
-    assert_eq!(switch_on_wave(256, NUMBER, &all, ""), ["note load-raw v_mov_b32_e32"]);
-    assert_eq!(switch_on_wave(257, NUMBER, &all, ""), error);
-    assert_eq!(switch_on_wave(256, NUMBER, &[0, 1, 3], ""), error);
-    assert_eq!(switch_on_wave(256, NUMBER, &all, "s_mov_b32 s7, 9; "), error);
+    assert_eq!(switch_on_wave(256, NUMBER, &all), NOTHING);
+    assert_eq!(switch_on_wave(257, NUMBER, &all), error);
+    assert_eq!(switch_on_wave(256, NUMBER, &[0, 1, 3]), error);
+    assert_eq!(switch_on_wave(256, &format!("{NUMBER}; s_add_u32 s7, s7, 1"), &all), error);
     for (old, new) in
         [("0x3ff", "0xfff"), ("v3, 6", "v3, 5"), ("s_nop 0", "v_mov_b32 v3, v9; s_nop 0")]
     {
-        assert_eq!(switch_on_wave(256, &NUMBER.replace(old, new), &all, ""), error, "{new}");
+        assert_eq!(switch_on_wave(256, &NUMBER.replace(old, new), &all), error, "{new}");
     }
 }
 

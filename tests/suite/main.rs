@@ -23,6 +23,7 @@ mod mutation;
 mod operands;
 mod overwriting;
 mod patch;
+mod paths;
 mod placement;
 mod quiet;
 mod recompute;

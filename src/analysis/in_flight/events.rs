@@ -90,6 +90,11 @@ impl WaitEvents {
         }
     }
 
+    /// A callee drains every other counter, by the calling convention.
+    pub(crate) fn outlasts_call(self, event: WaitEvent) -> bool {
+        matches!(self.counter(event), Counter::Store | Counter::Async | Counter::Tensor)
+    }
+
     /// The counter's maximum. Issue stalls before the counter would exceed it.
     pub(crate) fn capacity(self, counter: Counter) -> u8 {
         self.processor.counter_max(counter).unwrap_or(u8::MAX)
@@ -101,10 +106,16 @@ impl WaitEvents {
         accesses.chain(self.translation(inst)).chain(expert(inst))
     }
 
-    /// Whether the instruction's access is sure to finish in issue order.
-    pub(crate) fn keeps_its_place(self, inst: &Inst) -> bool {
+    /// Whether this event of the instruction is sure to be counted, and to finish in issue order.
+    pub(crate) fn keeps_its_place(self, inst: &Inst, event: WaitEvent) -> bool {
         let may_finish_early = inst.is(Class::FLAT) && !self.has(Property::FlatCountsInOrder);
-        !(may_finish_early || inst.mode.may_skip && !inst.is(Class::SALU | Class::SMEM))
+        // Without VSKIP, a flat access is skipped only while its vector counter is 0 anyway.
+        let is_skippable = if self.has(Property::Vskip) {
+            !inst.is(Class::SALU | Class::SMEM)
+        } else {
+            event == WaitEvent::FlatLds
+        };
+        !(may_finish_early || inst.mode.may_skip && is_skippable)
     }
 
     fn access(self, inst: &Inst, counter: Counter) -> Option<WaitEvent> {
@@ -180,29 +191,4 @@ fn expert(inst: &Inst) -> Option<WaitEvent> {
         return Some(WaitEvent::Matrix);
     }
     EXPERT_EVENTS.iter().find(|(class, _)| inst.is(*class)).map(|&(_, event)| event)
-}
-
-/// What it takes to retire one operation. It is enough to retrace a path that leaves it in flight.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub(crate) struct Retirement {
-    pub event: WaitEvent,
-    /// Whether the path is one on which the counter fills up.
-    pub(crate) is_past_capacity: bool,
-}
-
-impl Retirement {
-    /// Updates `later`, the number of in-order operations issued after this one, across `inst`.
-    /// `None` if `inst` retires the operation.
-    pub(crate) fn advance(self, events: WaitEvents, later: u8, inst: &Inst) -> Option<u8> {
-        let counter = events.counter(self.event);
-        if inst.wait.and_then(|wait| wait.limit(counter)).is_some_and(|limit| limit <= later) {
-            return None;
-        }
-        let order = events.order(self.event);
-        let follows = order.is_some()
-            && events.keeps_its_place(inst)
-            && events.joined_by(inst).any(|event| events.order(event) == order);
-        let (later, most) = (later + u8::from(follows), events.capacity(counter) - 1);
-        (later <= most || self.is_past_capacity).then_some(later.min(most))
-    }
 }

@@ -32,7 +32,7 @@ pub(crate) fn load_type(inst: &Inst, events: WaitEvents) -> LoadType {
 }
 
 /// How an operation of kind `event` depends on one of its operands.
-fn dependency(event: WaitEvent, inst: &Inst, access: &Access) -> Option<Dependency> {
+pub(super) fn dependency(event: WaitEvent, inst: &Inst, access: &Access) -> Option<Dependency> {
     use WaitEvent::*;
     let is_vector = access.registers.first() >= Registers::VGPRS.first();
     let is_source = !access.is_write && access.role != Role::Kept;
@@ -62,7 +62,7 @@ pub(crate) fn barrier_of(inst: &Inst) -> Option<u16> {
 /// Whether the rules that need a counter at zero must wait for this operation. The exceptions: a
 /// lone `global_inv` may outlast a return, only the first of a run of atomics waits for
 /// translations, and a barrier's signal is done once it has delivered SCC.
-fn stands_for_its_event(event: WaitEvent, inst: &Inst) -> bool {
+pub(super) fn stands_for_its_event(event: WaitEvent, inst: &Inst) -> bool {
     match event {
         WaitEvent::VectorLoad => !inst.is(Class::INVALIDATE),
         WaitEvent::VectorTranslation => !inst.is(Class::ATOMIC),
@@ -91,7 +91,7 @@ fn writes_back(inst: &Inst, processor: Processor) -> bool {
 }
 
 /// The kinds of operation that some instructions must wait for, whatever else is in flight.
-fn awaited_kind(inst: &Inst, processor: Processor) -> Option<Dependency> {
+pub(super) fn awaited_kind(inst: &Inst, processor: Processor) -> Option<Dependency> {
     if inst.is(Class::WRITEBACK) {
         writes_back(inst, processor).then_some(Dependency::Writeback)
     } else if inst.is(Class::LOAD) && inst.is(Class::VMEM) && !processor.has(Property::ScopeField) {
@@ -111,7 +111,11 @@ fn awaited_kind(inst: &Inst, processor: Processor) -> Option<Dependency> {
 }
 
 /// Only a barrier that cannot back off tells a load into registers from other operations.
-fn side_effect(function: &Function, inst: &Inst, events: WaitEvents) -> Option<Dependency> {
+pub(super) fn side_effect(
+    function: &Function,
+    inst: &Inst,
+    events: WaitEvents,
+) -> Option<Dependency> {
     if events.has(Property::BackOffBarrier) || !function.classes.contains(Class::BARRIER) {
         return None;
     }
@@ -184,7 +188,7 @@ pub(crate) fn issue(
     let own_event = events.joined_by(inst).find(|&event| event != WaitEvent::FlatLds);
     for event in events.joined_by(inst) {
         let counter = events.counter(event);
-        let is_sure = events.keeps_its_place(inst) || counter == Counter::Exp;
+        let is_sure = events.keeps_its_place(inst, event) || counter == Counter::Exp;
         let cause = if inst.mode.may_skip { Uncertainty::Skipped } else { flat };
         // A scaled WMMA issues as two instructions.
         for _ in 0..=u8::from(inst.is(Class::SCALED)) {

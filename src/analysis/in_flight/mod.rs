@@ -4,14 +4,16 @@
 
 mod events;
 mod issue;
+mod retirement;
 mod state;
 mod translation;
 mod valu_order;
 
 use wavemend_decoder::{Counter, Operation, Property, Registers, Wait};
 
-pub(crate) use self::events::{Retirement, WaitEvent, WaitEvents};
+pub(crate) use self::events::{WaitEvent, WaitEvents};
 pub(crate) use self::issue::{MemoryAccess, SCOPE_SYSTEM, has_wide_scope, issue, load_type};
+pub(crate) use self::retirement::Retirement;
 pub(crate) use self::state::{Dependency, LoadType, Pending, PendingSet, StaleVccz, Uncertainty};
 use super::dataflow::{Analysis, Direction, Solution};
 use crate::ir::{BlockId, Exit, Function, Inst, InstId, RegFilter, RegSet};
@@ -151,10 +153,7 @@ pub(crate) fn leave_block(
     events: WaitEvents,
 ) {
     if matches!(function.cfg[block].exit, Exit::Call(_)) {
-        let outlasts_call = |event| {
-            matches!(events.counter(event), Counter::Store | Counter::Async | Counter::Tensor)
-        };
-        state.entries.retain(|entry| outlasts_call(entry.key.event));
+        state.entries.retain(|entry| events.outlasts_call(entry.key.event));
         state.stale_vccz = None;
         issue::return_from_call(state, function, function.cfg[block].insts.last(), events);
     }

@@ -17,7 +17,7 @@ pub(crate) const NO_REGISTERS: Registers = Registers::new(0, 0);
 
 /// What a pending operation has yet to finish. The first five variants name no register: they stand
 /// for the latest operation of some kind, for the rules that need a counter at zero.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub(crate) enum Dependency {
     /// The latest operation of its wait event.
     Latest,
@@ -55,7 +55,7 @@ pub(crate) enum LoadType {
 }
 
 /// Why an operation that no wait is sure to have retired may have finished anyway.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
 pub(crate) enum Uncertainty {
     /// It has finished, unless a flat access goes to LDS, or to both memories.
     Flat,

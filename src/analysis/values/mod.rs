@@ -2,10 +2,18 @@
 //!
 //! | Module | Follows | For |
 //! |---|---|---|
-//! | `pointers` | The program counter, forward | References, calls and returns |
-//! | `ranges` | Constants and base-plus-offset values, back from a use | Whether two accesses overlap |
-//! | `wave_number` | The wave's number, to the branches that test it | Paths that no wave takes |
+//! | `scalars` | Every scalar register, as a symbolic term | Which paths can run |
+//! | `constants` | M0 and EXEC, by those terms | Indexed moves and skipped accesses |
+//! | `wave_number` | The work-item's number, into an SGPR | Bounds on that term |
+//! | `pointers` | The program counter, while blocks are still being found | References, calls and returns |
+//! | `ranges` | Base-plus-offset values of any register, back from a use | Whether two accesses overlap |
 
+pub(crate) mod constants;
+pub(crate) mod execute;
+pub(crate) mod intervals;
 pub(crate) mod pointers;
 pub(crate) mod ranges;
+pub(crate) mod scalars;
+mod semantics;
+pub(crate) mod terms;
 pub(crate) mod wave_number;

@@ -72,7 +72,7 @@ impl<'a> Hoister<'a> {
         let outside = headers.take_while(|&header| !self.holds(header, source));
         let (header, entries) =
             outside.filter_map(|it| Some((it, self.entries.get(&it)?))).last()?;
-        let remedies = match violation.retirement {
+        let remedies = match violation.retirement() {
             Some(retirement) => self.waits(entries, violation, retirement.event),
             None => self.padding(entries, violation, producer)?,
         };

@@ -94,7 +94,7 @@ impl<'a> PathComparison<'a> {
             return Some((Start::Entry, Clock::Unknown));
         }
         let producer = violation.producer.filter(|place| place.callee.is_none())?.inst;
-        if let Some(retirement) = violation.retirement {
+        if let Some(retirement) = violation.retirement() {
             let inst = &self.patched[producer];
             let operand = violation.registers.map(|it| (it, self.patched.overwrites(inst, it)));
             return Some((Start::Operations(retirement, operand), Clock::Counter(retirement)));

@@ -6,22 +6,29 @@ mod memory;
 pub(crate) mod shared_waits;
 mod vccz;
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 
+use rustc_hash::FxHashMap;
 use wavemend_decoder::{Access, Class, Counters, Operation, Property, Registers, Role, Wait};
 
 pub(crate) use self::drains::{ACROSS_CALLS, across_calls};
 use self::drains::{DRAINS, Drain};
 use self::memory::Memory;
 use super::registry::{CALLEE_ENTRY_WAIT, LOAD_RAW};
+use super::violation::Trail;
 use super::{Query, Remedy, Rule, Severity, Violation};
 use crate::analysis::dataflow;
-use crate::analysis::in_flight::{
-    self, Dependency, Pending, PendingSet, Retirement, Uncertainty, WaitEvents,
-};
+use crate::analysis::in_flight::{self, Dependency, Pending, PendingSet, Retirement, WaitEvents};
+use crate::analysis::values::constants;
+use crate::code_object::CodeObject;
 use crate::ir::{Block, BlockId, Exit, Function, FunctionKind, Inst, InstId, RegFilter, union};
 
-pub(super) fn check(function: &Function, query: &Query<'_>) -> Vec<Violation> {
+pub(super) fn check(
+    object: &CodeObject<'_>,
+    function: &Function,
+    query: &Query<'_>,
+) -> Vec<Violation> {
     let events = WaitEvents::of(function);
     let mut entry = PendingSet::default();
     if matches!(function.kind, FunctionKind::Callee)
@@ -31,6 +38,8 @@ pub(super) fn check(function: &Function, query: &Query<'_>) -> Vec<Violation> {
     }
     let drains: Vec<_> = DRAINS.iter().filter(|it| it.is_wanted(query)).collect();
     let mut checker = Checker {
+        object,
+        indexes: OnceCell::new(),
         function,
         query,
         events,
@@ -67,10 +76,7 @@ impl Need {
         let violation = Violation::new(self.rule, self.severity, consumer, Remedy::Wait(wait));
         Violation {
             registers: self.registers,
-            retirement: Some(Retirement {
-                event: self.entry.key.event,
-                is_past_capacity: self.entry.key.uncertainty == Some(Uncertainty::FullCounter),
-            }),
+            trail: Trail::Counter(Retirement::of(&self.entry.key)),
             ..violation.after(self.entry.producer)
         }
     }
@@ -103,6 +109,9 @@ const ORDERED_WITH_MEMORY: Class = union(&[
 ]);
 
 struct Checker<'a> {
+    object: &'a CodeObject<'a>,
+    /// What M0 adds to relative operands, where that is known.
+    indexes: OnceCell<FxHashMap<InstId, u32>>,
     function: &'a Function,
     query: &'a Query<'a>,
     events: WaitEvents,
@@ -166,7 +175,7 @@ impl Checker<'_> {
             self.check_entry(index, state);
         }
 
-        self.check_registers(inst, state);
+        self.check_registers(index, state);
         if inst.is(self.drained_before) || exit != Exit::Local {
             self.check_drains(inst, exit, state);
         }
@@ -200,7 +209,8 @@ impl Checker<'_> {
         self.violations.push(violation);
     }
 
-    fn check_registers(&mut self, inst: &Inst, state: &PendingSet) {
+    fn check_registers(&mut self, id: InstId, state: &PendingSet) {
+        let inst = &self.function[id];
         let may_be_relative = inst.may_be_relative();
         let unlisted = self.flat_scratch.as_ref().filter(|_| inst.is(Class::FLAT | Class::SCRATCH));
         if !may_be_relative && !inst.filter.meets(self.held) && unlisted.is_none() {
@@ -208,6 +218,11 @@ impl Checker<'_> {
         }
         for access in self.function.accesses(inst).iter().chain(unlisted) {
             let is_relative = may_be_relative && inst.is_relative(access.role, access.registers);
+            let resolved = (is_relative && !state.entries.is_empty())
+                .then(|| self.resolve(id, access))
+                .flatten();
+            let (access, is_relative) =
+                (resolved.as_ref().unwrap_or(access), is_relative && resolved.is_none());
             if !is_relative && !self.held.meets(RegFilter::from_iter([access.registers])) {
                 continue;
             }
@@ -224,6 +239,22 @@ impl Checker<'_> {
                 }
             }
         }
+    }
+
+    /// A relative access with its index added, if that is known and stays inside the register file.
+    fn resolve(&self, id: InstId, access: &Access) -> Option<Access> {
+        let indexes =
+            self.indexes.get_or_init(|| constants::register_indexes(self.object, self.function));
+        let index = u8::try_from(*indexes.get(&id)?).ok()?;
+        let mut moved = *access;
+        moved.registers =
+            Registers::new(access.registers.first() + u16::from(index), access.registers.count());
+        let holds =
+            |file: Registers, it: &Access| file.intersection(it.registers) == Some(it.registers);
+        [Registers::SCALARS, Registers::VGPRS]
+            .into_iter()
+            .any(|file| holds(file, access) && holds(file, &moved))
+            .then_some(moved)
     }
 
     fn check_drains(&mut self, inst: &Inst, exit: Exit, state: &PendingSet) {

@@ -26,7 +26,7 @@ pub(crate) fn group<'a>(function: &Function, violations: &'a [Violation]) -> Vec
     let mut groups: Vec<SharedWait<'a>> = Vec::new();
     let mut latest: FxHashMap<_, usize> = FxHashMap::default();
     for violation in violations {
-        if let (Remedy::Wait(wait), Some(_)) = (&violation.remedy, violation.retirement) {
+        if let (Remedy::Wait(wait), Some(_)) = (&violation.remedy, violation.retirement()) {
             let kind = |(counter, _): (Counter, u8)| {
                 (violation.rule.id(), violation.severity, violation.is_wave64_only, counter)
             };

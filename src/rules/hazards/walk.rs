@@ -7,7 +7,7 @@ use super::index::{Ends, Index};
 use super::row::{Clock, Hazard, Pair, Side, exactly};
 use crate::ir::{BlockId, Exit, Function, Inst, InstId, InstRange, Program};
 use crate::rules::targets::Targets;
-use crate::rules::violation::InstRef;
+use crate::rules::violation::{InstRef, Trail};
 use crate::rules::{Distance, Query, Remedy, Severity, Violation};
 
 /// A hazard that one producer has opened.
@@ -383,6 +383,9 @@ impl<'a> Walker<'a> {
             registers: shared.or(open.operand.map(|operand| operand.registers)),
             distance: (row.clock != Clock::Stopped).then_some(distance),
             remark: excuse.map(|it| it.1).or_else(|| row.remark?(pair)),
+            trail: Trail::Hazard {
+                wait_states: (row.clock == Clock::WaitStates).then_some(needed.most),
+            },
             ..Violation::new(
                 row.rule,
                 severity,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use wavemend::{AuditOptions, CodeObject, Finding, NameFilter, Rule, Severity};
+use wavemend::{AuditOptions, CodeObject, Finding, FixOptions, NameFilter, Rule, Severity};
 
 use super::{Breach, Complaints, Function, Generator, Grade, breaches, errors, targets};
 use crate::boundaries::{Expected, cases_by_target};
@@ -22,6 +22,13 @@ struct Verdict<'a> {
     everything: &'a [Finding],
 }
 
+/// The model follows no values. `paths` tests the proofs that a path is impossible.
+fn on_every_path(level: Severity) -> AuditOptions {
+    let mut options = AuditOptions::default();
+    (options.level, options.every_path) = (level, true);
+    options
+}
+
 impl Verdict<'_> {
     /// A fault hides later ones that its repair would cure, so a rule that is not among the findings
     /// is tried again alone.
@@ -31,8 +38,8 @@ impl Verdict<'_> {
         if found.is_empty() || found.iter().any(|it| is_it(it.rule.id())) {
             return !found.is_empty();
         }
-        let mut options = AuditOptions::default();
-        (options.level, options.functions) = (level, NameFilter::new([self.function]));
+        let mut options = on_every_path(level);
+        options.functions = NameFilter::new([self.function]);
         options.allowed = Rule::all().iter().copied().filter(|it| it.id() != rule).collect();
         !wavemend::audit(self.object, &options).findings.is_empty()
     }
@@ -74,7 +81,9 @@ impl Tally {
 
     fn compare(&mut self, target: &str, bytes: &[u8], count: usize) {
         let object = &CodeObject::parse(bytes).unwrap();
-        let audit = |level| snippets::findings_of_each(bytes, count, level);
+        let audit = |level| {
+            snippets::by_snippet(snippets::findings_with(bytes, &on_every_path(level)), count)
+        };
         let (errors, mut everything) = (audit(Severity::Error), audit(Severity::Note));
         for (at, function) in Function::all(bytes)[..count].iter().enumerate() {
             everything[at].retain(|it| it.rule.id() != "entry-vmem");
@@ -94,7 +103,9 @@ impl Tally {
     fn check(&mut self, target: &str, programs: &[Snippet], rounds: usize, random: &mut Rng) {
         let (object, count) = (snippets::build(target, programs), programs.len());
         self.compare(target, &object, count);
-        let repaired = snippets::repair(&object, Severity::Error).bytes;
+        let mut options = FixOptions::default();
+        (options.level, options.every_path) = (Severity::Error, true);
+        let repaired = wavemend::fix(&CodeObject::parse(&object).unwrap(), &options).unwrap().bytes;
         let functions = Function::all(&repaired);
         for function in &functions {
             if let Some(it) = errors(function).first() {

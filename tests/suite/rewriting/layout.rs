@@ -92,6 +92,29 @@ fn long_branches_in_every_idiom() {
         .Lb: s_sub_u32 s4, s4, .Lb-near
         s_subb_u32 s5, s5, 0
         s_setpc_b64 s[4:5]";
+    let by_sign = |name: &str, target: &str| {
+        format!(
+            "s_getpc_b64 s[4:5]
+             .L{name}: s_add_i32 s6, {target}-.L{name}-4, 4
+             s_cmp_ge_i32 s6, 0
+             s_cbranch_scc1 .L{name}_forwards
+             s_abs_i32 s6, s6
+             s_sub_u32 s4, s4, s6
+             s_subb_u32 s5, s5, 0
+             s_setpc_b64 s[4:5]
+             .L{name}_forwards: s_add_u32 s4, s4, s6
+             s_addc_u32 s5, s5, 0
+             s_setpc_b64 s[4:5]"
+        )
+    };
+    let (forth, back) = (by_sign("a", "far"), by_sign("b", "near"));
+    check_kernel(
+        "gfx90a",
+        &format!(
+            "s_cbranch_scc0 near\n{forth}\nnear: s_nop 0\n+ {}\n.fill 20, 4, 0xbf800000\ns_endpgm\nfar:\n{back}",
+            nops(30)
+        ),
+    );
     for jump in [literal, temporary] {
         let body = format!(
             "s_cbranch_scc0 near\n{jump}\nnear: s_nop 0\n+ {}\ns_endpgm\nfar:\n{backwards}",

@@ -64,7 +64,12 @@ pub(crate) fn build<'a>(target: &str, snippets: impl IntoIterator<Item = &'a Sni
 pub(crate) fn findings(object: &[u8], level: Severity) -> Vec<Finding> {
     let mut options = AuditOptions::default();
     options.level = level;
-    let audit = wavemend::audit(&CodeObject::parse(object).unwrap(), &options);
+    findings_with(object, &options)
+}
+
+#[track_caller]
+pub(crate) fn findings_with(object: &[u8], options: &AuditOptions) -> Vec<Finding> {
+    let audit = wavemend::audit(&CodeObject::parse(object).unwrap(), options);
     assert_eq!(audit.unanalysed, []);
     audit.findings
 }
@@ -72,8 +77,12 @@ pub(crate) fn findings(object: &[u8], level: Severity) -> Vec<Finding> {
 /// The same for each of the first `count` snippets.
 #[track_caller]
 pub(crate) fn findings_of_each(object: &[u8], count: usize, level: Severity) -> Vec<Vec<Finding>> {
+    by_snippet(findings(object, level), count)
+}
+
+pub(crate) fn by_snippet(findings: Vec<Finding>, count: usize) -> Vec<Vec<Finding>> {
     let mut lists = vec![Vec::new(); count];
-    for finding in findings(object, level) {
+    for finding in findings {
         if let Some(position) = position(&finding.function) {
             lists[position].push(finding);
         }

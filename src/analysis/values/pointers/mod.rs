@@ -35,6 +35,8 @@ pub(crate) enum Destination {
     ReturnRegister,
     /// A sum of unknown values, such as a table's address and a distance read from it.
     Computed,
+    /// The jump stands behind a test of constants that never lets control through.
+    Never,
     Unknown,
 }
 

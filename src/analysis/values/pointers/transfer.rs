@@ -9,6 +9,8 @@ use super::{Destination, RETURN_PAIR, Traced, involves_pc};
 use crate::code_object::{CodeObject, CodeRelocation};
 use crate::ir::{Form, Function, Inst, InstId, InstRange, LITERAL_OFFSET, Part, Reference};
 
+const SIGN_TEST: &str = "s_cmp_ge_i32";
+
 pub(super) struct Tracer<'a> {
     pub object: &'a CodeObject<'a>,
     pub function: &'a Function,
@@ -30,6 +32,11 @@ fn address_pair(targets: Rc<[u64]>) -> Words {
 impl Tracer<'_> {
     pub(super) fn run(&mut self, insts: InstRange) {
         let function = self.function;
+        if self.is_dead_arm(insts) {
+            self.found.jumps.insert(insts.last(), Destination::Never);
+            *self.values = Values::default();
+            return;
+        }
         // Only on the way to an address does a constant matter.
         let is_computing = self.values.has_unfinished(Registers::ALL)
             || function.operations.has_any(&[Operation::GetPc])
@@ -46,7 +53,31 @@ impl Tracer<'_> {
             }
         }
         // An offset is used within a few instructions, and carrying it further only costs time.
-        self.values.retain(|_, value| !matches!(value, Value::Offset(_)));
+        if self.decided_branch(insts.last()).is_none() {
+            self.values.retain(|_, value| !matches!(value, Value::Offset(_) | Value::Decided(_)));
+        }
+    }
+
+    /// Whether the instruction is a branch that is always taken, or never.
+    fn decided_branch(&self, branch: InstId) -> Option<bool> {
+        let &Value::Decided(scc) = self.values.get(Location::of(Registers::SCC.first()))? else {
+            return None;
+        };
+        match self.function[branch].operation {
+            Operation::BranchScc0 => Some(!scc),
+            Operation::BranchScc1 => Some(scc),
+            _ => None,
+        }
+    }
+
+    /// Tensile's long branch tests the sign of a constant offset, and has a jump for each sign.
+    fn is_dead_arm(&self, insts: InstRange) -> bool {
+        let cfg = &self.function.cfg;
+        let block = cfg.block_of(insts.start);
+        let &[before] = cfg.predecessors(block) else { return false };
+        let &[taken, _] = cfg.successors(before) else { return false };
+        self.function[insts.last()].operation == Operation::SetPc
+            && self.decided_branch(cfg[before].insts.last()) == Some(block != taken)
     }
 
     fn inst(&mut self, index: InstId, inst: &Inst) {
@@ -162,6 +193,15 @@ impl Tracer<'_> {
                 Some(words)
             }
             AddCarry | SubtractBorrow => self.add_carry(inst),
+            _ if inst.instruction.mnemonic() == SIGN_TEST
+                && inst.constant(Role::Src1) == Some(0) =>
+            {
+                let [Some(Value::Offset(offset)), _] = self.source(inst, Role::Src0) else {
+                    return None;
+                };
+                *carry = Some(Value::Decided(offset.value as i32 >= 0));
+                Some(Words::default())
+            }
             _ => None,
         }
     }
@@ -238,6 +278,12 @@ impl Tracer<'_> {
             _ if has_register_offset && !inst.is(Class::PREFETCH) => None,
             [Some(Value::Pc { base, word: Word::Low }), Some(Value::Pc { .. })] => {
                 self.refer(base, offset, inst.address, Part::MemoryOffset);
+                Some(Words::default())
+            }
+            [Some(Value::Ambiguous(base)), _] if inst.is(Class::PREFETCH) => {
+                if let Some(base) = base {
+                    self.refer(base, offset, inst.address, Part::MemoryOffset);
+                }
                 Some(Words::default())
             }
             [Some(Value::Address { targets, word: Word::Low }), Some(_)] if targets.len() == 1 => {

@@ -50,14 +50,25 @@ pub(super) enum Value {
     /// What the caller passed in the return-address pair.
     ReturnAddress(Word),
     Offset(Offset),
-    /// A bare PC on one path and something else on another, or one of too many addresses.
-    Ambiguous,
+    /// A bare PC on one path and something else on another, or one of too many addresses. It has
+    /// the PC's base if there is only one.
+    Ambiguous(Option<u64>),
+    /// In SCC, the known result of testing the sign of an offset.
+    Decided(bool),
 }
 
 impl Value {
     /// Whether an addend is still to come, so that an unknown use of it may hide one.
     pub(super) fn is_unfinished(&self) -> bool {
-        matches!(self, Self::Pc { .. } | Self::Sum(_) | Self::Ambiguous)
+        matches!(self, Self::Pc { .. } | Self::Sum(_) | Self::Ambiguous(_))
+    }
+
+    fn pc_base(&self) -> Option<u64> {
+        match *self {
+            Self::Pc { base, .. } => Some(base),
+            Self::Ambiguous(base) => base,
+            _ => None,
+        }
     }
 }
 
@@ -145,9 +156,12 @@ pub(super) fn join(a: Option<&Value>, b: Option<&Value>) -> Option<Value> {
             Some(if is_followed {
                 Address { targets: all.into(), word: *word }
             } else {
-                Value::Ambiguous
+                Value::Ambiguous(None)
             })
         }
-        _ => a.into_iter().chain(b).any(Value::is_unfinished).then_some(Value::Ambiguous),
+        _ => {
+            let bases = a.into_iter().chain(b).filter(|it| it.is_unfinished()).map(Value::pc_base);
+            bases.reduce(|a, b| a.filter(|_| a == b)).map(Value::Ambiguous)
+        }
     }
 }

@@ -51,7 +51,7 @@ fn shortfalls(program: &Program<'_>) -> Vec<u64> {
     if !program.extents().iter().any(|extent| matches!(extent.kind, FunctionKind::Callee)) {
         return Vec::new();
     }
-    let rules = Rules::new(program, Severity::Note, &[]);
+    let rules = Rules::new(program, Severity::Note, &[]).on_every_path(true);
     let missing =
         |violation: &Violation| violation.distance.and_then(|it| it.needed?.checked_sub(it.found));
     let total = |extent| {

@@ -67,7 +67,7 @@ pub(crate) struct Recomputer<'a> {
 
 impl<'a> Recomputer<'a> {
     pub(crate) fn new(program: &'a Program<'a>, what: Recompute, assume_no_fences: bool) -> Self {
-        let rules = Rules::new(program, Severity::Note, &[]);
+        let rules = Rules::new(program, Severity::Note, &[]).on_every_path(true);
         Self { program, rules, what, assume_no_fences, conventional: Mutex::default() }
     }
 

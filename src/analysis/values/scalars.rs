@@ -1,0 +1,130 @@
+//! The symbolic value of every scalar register, SCC included, throughout a function.
+//!
+//! This is value numbering in SSA form: a term that a register holds at some point names only
+//! definitions that dominate that point, each by its latest run.
+
+use index_vec::IndexVec;
+use wavemend_decoder::{Operation, Registers, WaveSize};
+
+use super::execute::{Executor, SCC, SLOTS, State};
+use super::terms::{Slot, Term, TermId, Terms};
+use crate::code_object::CodeObject;
+use crate::ir::{BlockId, Exit, Function, InstId};
+
+/// Each sweep finds the registers that one more level of loops changes.
+const MAX_SWEEPS: usize = 32;
+
+pub(crate) struct ScalarValues<'a> {
+    function: &'a Function,
+    executor: Executor<'a>,
+    at_entry: State,
+    at_start: IndexVec<BlockId, State>,
+    /// After any call that ends the block.
+    at_end: IndexVec<BlockId, State>,
+}
+
+impl<'a> ScalarValues<'a> {
+    /// `None` if some path of the function is not known, or its loops nest too deep. With no
+    /// `object` to say which literals the linker fills in, each is taken at face value.
+    pub(crate) fn new(object: Option<&'a CodeObject<'a>>, function: &'a Function) -> Option<Self> {
+        if !function.obstacles.is_empty() {
+            return None;
+        }
+        let mut executor = Executor::new(object, function);
+        let at_entry: State =
+            std::array::from_fn(|slot| executor.terms.intern(Term::Entry(slot as Slot)));
+        let cfg = &function.cfg;
+        let mut values = Self {
+            function,
+            executor,
+            at_entry,
+            at_start: cfg.table(at_entry),
+            at_end: cfg.table(at_entry),
+        };
+        let (ranks, mut loop_phis) = (cfg.ranks(), cfg.table([false; SLOTS]));
+        for _ in 0..MAX_SWEEPS {
+            for &block in &cfg.order {
+                let earlier =
+                    cfg.predecessors(block).iter().copied().filter(|&it| ranks[it] < ranks[block]);
+                values.run(block, earlier, &loop_phis[block]);
+            }
+            // A sweep assumes that a back edge brings nothing new, until it is seen to.
+            let mut is_settled = true;
+            for &block in &cfg.order {
+                for &latch in
+                    cfg.predecessors(block).iter().filter(|&&it| ranks[it] >= ranks[block])
+                {
+                    let (start, end) = (&values.at_start[block], &values.at_end[latch]);
+                    for slot in (0..SLOTS).filter(|&slot| start[slot] != end[slot]) {
+                        is_settled &= std::mem::replace(&mut loop_phis[block][slot], true);
+                    }
+                }
+            }
+            if is_settled {
+                return Some(values);
+            }
+        }
+        None
+    }
+
+    fn run(
+        &mut self,
+        block: BlockId,
+        earlier: impl Iterator<Item = BlockId>,
+        loop_phis: &[bool; SLOTS],
+    ) {
+        let cfg = &self.function.cfg;
+        let entry = cfg.entries.contains(&block).then_some(&self.at_entry);
+        let mut incoming = entry.into_iter().chain(earlier.map(|it| &self.at_end[it]));
+        let mut state = *incoming.next().unwrap_or(&self.at_entry);
+        let mut is_phi = *loop_phis;
+        for other in incoming {
+            (0..SLOTS).for_each(|slot| is_phi[slot] |= state[slot] != other[slot]);
+        }
+        for slot in (0..SLOTS).filter(|&slot| is_phi[slot]) {
+            state[slot] = self.executor.terms.intern(Term::Phi(block, slot as Slot));
+        }
+        self.at_start[block] = state;
+        cfg[block].insts.iter().for_each(|inst| self.executor.execute(inst, &mut state));
+        if matches!(cfg[block].exit, Exit::Call(_)) {
+            self.executor.return_from_call(cfg[block].insts.last(), &mut state);
+        }
+        self.at_end[block] = state;
+    }
+
+    pub(crate) fn terms(&self) -> &Terms {
+        &self.executor.terms
+    }
+
+    pub(crate) fn at_end(&self, block: BlockId, slot: Slot) -> TermId {
+        self.at_end[block][usize::from(slot)]
+    }
+
+    /// Shows `visit` each instruction of a reachable block, with what the slots hold before it.
+    pub(crate) fn visit(&mut self, block: BlockId, mut visit: impl FnMut(InstId, &State, &Terms)) {
+        let mut state = self.at_start[block];
+        for inst in self.function.cfg[block].insts {
+            visit(inst, &state, &self.executor.terms);
+            self.executor.execute(inst, &mut state);
+        }
+    }
+
+    /// A term that is not 0 exactly if the conditional branch that ends `block` is taken.
+    pub(crate) fn branch_condition(&mut self, block: BlockId) -> Option<TermId> {
+        use Operation::*;
+        let operation = self.function.last_in(block).operation;
+        let width = if self.function.isa.wave_size() == WaveSize::Wave32 { 1 } else { 2 };
+        let mut has_any_bit = |mask: Registers| {
+            let words = [0, 1].map(|word| Some(self.at_end[block][mask.indices().start + word]));
+            self.executor.has_any_bit(words, width)
+        };
+        let is_set = match operation {
+            BranchVccz | BranchVccnz => has_any_bit(Registers::VCC)?,
+            BranchExecz | BranchExecnz => has_any_bit(Registers::EXEC)?,
+            BranchScc0 | BranchScc1 => self.at_end(block, SCC),
+            _ => return None,
+        };
+        let is_inverted = matches!(operation, BranchScc0 | BranchVccz | BranchExecz);
+        Some(if is_inverted { self.executor.terms.is_zero(is_set) } else { is_set })
+    }
+}
