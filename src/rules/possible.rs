@@ -19,7 +19,13 @@ pub(super) struct PossiblePaths<'a> {
     /// The instructions that raise a counter, in order.
     issuers: Vec<InstId>,
     /// `None` where nothing could be proved.
-    answers: RefCell<FxHashMap<Question, Option<Reach>>>,
+    answers: RefCell<FxHashMap<Question, Option<Answer>>>,
+}
+
+struct Answer {
+    /// Sorted.
+    producers: Vec<InstId>,
+    reach: Reach,
 }
 
 /// A dependency: where it starts, and what ends it.
@@ -84,10 +90,13 @@ impl<'a> PossiblePaths<'a> {
     fn ask<T>(&self, violation: &Violation, read: impl FnOnce(&Reach) -> Option<T>) -> Option<T> {
         let question = Question::about(self.function, violation)?;
         let mut answers = self.answers.borrow_mut();
-        read(answers.entry(question).or_insert_with(|| self.search(question)).as_ref()?)
+        let answer = answers.entry(question).or_insert_with(|| self.search(question)).as_ref()?;
+        // A search that missed the engine's own producer proves nothing.
+        answer.producers.binary_search(&violation.producer?.inst).ok()?;
+        read(&answer.reach)
     }
 
-    fn search(&self, question: Question) -> Option<Reach> {
+    fn search(&self, question: Question) -> Option<Answer> {
         let (function, events) = (self.function, WaitEvents::of(self.function));
         let (producers, trusts_counts) = match question {
             Question::Hazard(producer, _) => (vec![producer], false),
@@ -96,10 +105,9 @@ impl<'a> PossiblePaths<'a> {
                 retirement.trusts_counts(function, events),
             ),
         };
-        self.paths.reach(
-            &producers,
-            &Dependency { function, events, question, producers: &producers, trusts_counts },
-        )
+        let clock = Dependency { function, events, question, producers: &producers, trusts_counts };
+        let reach = self.paths.reach(&producers, &clock)?;
+        Some(Answer { producers, reach })
     }
 }
 

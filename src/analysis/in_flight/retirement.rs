@@ -60,8 +60,9 @@ impl Retirement {
             let issues = |inst| is_like(inst) && events.joined_by(inst).any(|it| it == self.event);
             Some(candidates.iter().copied().filter(|&it| issues(&function[it])).collect())
         };
+        // In expert mode an entry may have only some of an operand's registers left.
         let holds = |inst: &Inst, access: &Access| {
-            access.registers == self.registers
+            access.registers.intersection(self.registers) == Some(self.registers)
                 && issue::dependency(self.event, inst, access) == Some(self.dependency)
         };
         let filter = RegFilter::from_iter([self.registers]);

@@ -14,6 +14,8 @@ pub(crate) const INDEX: Slot = 129;
 pub(crate) const SLOTS: usize = 130;
 const M0: Slot = Registers::M0.first() as Slot;
 const EXEC: Slot = Registers::EXEC.first() as Slot;
+/// A trap handler may change these at any time.
+const TRAP_TEMPORARIES: Registers = Registers::scalar(108, 16);
 
 /// A deeper term counts as unknown, which bounds the work on each.
 const MAX_DEPTH: u8 = 8;
@@ -50,6 +52,10 @@ impl<'a> Executor<'a> {
         let groups = self.function[id].groups;
         if groups.may_write(Registers::SCALARS) || groups.may_write(Registers::SCC) {
             self.write(id, state);
+        }
+        // From gfx12, SCC is a field of a writable hardware register.
+        if self.function[id].is(Class::SETREG) {
+            state[usize::from(SCC)] = self.terms.intern(Term::Written(id, SCC));
         }
     }
 
@@ -171,6 +177,7 @@ impl<'a> Executor<'a> {
 
     fn source(&mut self, inst: &Inst, role: Role, state: &State) -> Words {
         match inst.instruction.operand(role) {
+            Some(Operand::Registers(run)) if run.overlaps(TRAP_TEMPORARIES) => Words::default(),
             Some(Operand::Registers(Registers::SCC)) => [Some(state[usize::from(SCC)]), None],
             Some(Operand::Registers(run)) if Registers::SCALARS.intersection(run) == Some(run) => {
                 let mut slots = run.indices();

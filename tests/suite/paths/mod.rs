@@ -3,11 +3,13 @@
 mod machine;
 mod programs;
 
+use wavemend::analysis::Analyses;
+use wavemend::ir::Program;
 use wavemend::{AuditOptions, CodeObject, FixOptions, NameFilter, audit, decode_functions, fix};
 
 use self::machine::{Breach, Kernel};
 use crate::control_flow::{NOTHING, verdicts};
-use crate::support::llvm::{assemble, kernel};
+use crate::support::llvm::{assemble, assemble_relocatable, kernel};
 use crate::support::{is_full_campaign, random};
 
 const TARGET: &str = "gfx906 -xnack";
@@ -112,4 +114,43 @@ fn a_constant_index_names_one_register() {
     };
     assert_eq!(indexed(3), ["error load-raw v_mov_b32_e32"]);
     assert_eq!(indexed(4), NOTHING);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn the_rest_of_a_partly_read_result_is_followed_across_a_branch() {
+    let body = "s_setreg_imm32_b32 hwreg(26, 0, 2), 2; v_add_f64 v[2:3], v[6:7], v[8:9]; v_mov_b32 v5, v2; \
+                s_cbranch_scc1 1; s_nop 0; global_store_b32 v[0:1], v3, off; s_endpgm";
+    assert!(
+        verdicts("gfx1201", body).contains(&"error expert-valu-result global_store_b32".to_owned())
+    );
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_value_that_may_have_changed_unseen_proves_nothing() {
+    let guarded = |test: &str, between: &str| {
+        let body = format!(
+            "{test}; s_cbranch_scc1 .Lskipped; global_load_b32 v1, v0, s[0:1]; .Lskipped:; {between}; \
+             s_cbranch_scc1 .Luse; s_wait_loadcnt 0; .Luse:; v_mov_b32 v2, v1; s_endpgm"
+        );
+        verdicts("gfx1201", &body)
+    };
+    let (test, error) = ("s_cmp_eq_u32 s6, 0", ["error load-raw v_mov_b32_e32"]);
+    assert_eq!(guarded(test, test), NOTHING);
+    assert_eq!(guarded(test, "s_setreg_b32 hwreg(4, 9, 1), s7"), error);
+    assert_eq!(guarded(test, &format!("s_movreld_b32 s4, s7; {test}")), error);
+    assert_eq!(guarded("s_cmp_eq_u32 ttmp2, 0", "s_trap 3; s_cmp_eq_u32 ttmp2, 0"), error);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn the_sign_of_a_relocated_literal_is_unknown() {
+    let body = "s_getpc_b64 s[8:9]; s_mov_b32 s10, elsewhere@abs32@lo; s_cmp_ge_i32 s10, 0; \
+                s_cbranch_scc1 .Lend; s_setpc_b64 s[8:9]; .Lend:; s_endpgm";
+    let bytes = assemble_relocatable(TARGET, &kernel(TARGET, "k", &body.replace("; ", "\n")));
+    let object = CodeObject::parse(&bytes).unwrap();
+    let program = Program::new(&object);
+    let function = program.function(program.find("k").unwrap());
+    assert!(!Analyses::new(&program, &function).loops().is_empty(), "the jump back is lost");
 }

@@ -199,6 +199,12 @@ impl Tracer<'_> {
                 let [Some(Value::Offset(offset)), _] = self.source(inst, Role::Src0) else {
                     return None;
                 };
+                // The linker or a relative move may have put another value there.
+                if self.object.relocation_at(offset.source + LITERAL_OFFSET).is_some()
+                    || self.function.classes.contains(Class::MOVREL)
+                {
+                    return None;
+                }
                 *carry = Some(Value::Decided(offset.value as i32 >= 0));
                 Some(Words::default())
             }
