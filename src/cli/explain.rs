@@ -7,9 +7,10 @@ use clap::Args;
 use serde_json::{Value, json};
 use wavemend_decoder::Target;
 
-use super::options::{Format, parse_rule};
+use super::options::Format;
 use super::{Status, Terminal};
-use crate::cli::report::json::JsonStream;
+use crate::job::rule_named;
+use crate::report::json::JsonStream;
 use crate::rules::{Rule, Severity};
 
 /// Explain a rule, or list them all
@@ -21,7 +22,7 @@ Examples:
   wavemend explain load-raw")]
 pub(super) struct Explain {
     /// The name in a finding's brackets
-    #[arg(value_parser = parse_rule)]
+    #[arg(value_parser = rule_named)]
     rule: Option<&'static Rule>,
     /// List only the rules of this target
     #[arg(long, value_name = "ID")]

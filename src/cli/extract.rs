@@ -8,14 +8,14 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use serde::Serialize;
 
-use super::inputs::open_path;
 use super::options::{Format, ObjectFilter};
 use super::overwrite::Protected;
 use super::{Status, Terminal, inputs, output};
 use crate::audit::Unanalysed;
-use crate::cli::report::counted;
-use crate::cli::report::json::JsonStream;
-use crate::container::{self, Batch, Location, Member};
+use crate::container::{Batch, Location, Member};
+use crate::job::visit;
+use crate::report::counted;
+use crate::report::json::JsonStream;
 use crate::rules::Severity;
 
 /// Leaves room for a number and an extension within the 255 bytes that file systems allow.
@@ -50,20 +50,18 @@ struct ObjectJson<'a> {
 
 impl Extract {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
-        let input = open_path(&self.path)?;
+        let job = inputs::job(terminal, &[&self.path], self.filter.selection());
         let protected = Protected::new(&self.path);
         protected.check(&self.output, "--output")?;
 
         let (mut names, mut batch) = (FileNames::default(), Batch::in_directory(&self.output));
         let mut extracted = Vec::new();
-        let progress = terminal.start_progress(std::slice::from_ref(&input));
         let copy = |member: &Member<'_>| {
-            progress.reach(member);
             // An object too damaged to audit is still worth having; a bare one would only be
             // copied.
             let bytes = match member.location.member {
                 Some(_) => member.bytes.map_err(ToString::to_string),
-                None => inputs::open(member).map(|object| object.bytes()),
+                None => visit::open(member).map(|object| object.bytes()),
             };
             (member.location.clone(), bytes.map(<[u8]>::to_vec))
         };
@@ -78,16 +76,13 @@ impl Extract {
                 Err(reason) => {
                     ensure!(location.member.is_some(), "{location}: {reason}");
                     terminal.print_message(Severity::Warning, format_args!("{location}: {reason}"));
-                    (None, Some(inputs::unopened(reason)))
+                    (None, Some(visit::unopened(reason)))
                 }
             };
             extracted.push((location, file, unopened));
             Ok(())
         };
-        let tally = container::visit(&[input], &self.filter.selection(), copy, save)?.remove(0)?;
-        drop(progress);
-
-        self.filter.require_match(std::slice::from_ref(&self.path), tally)?;
+        let tally = job.visit_members(copy, save)?;
         batch.commit()?;
 
         match self.format {

@@ -2,20 +2,15 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, ValueEnum};
 
-use super::inputs::open_path;
 use super::options::{Filter, RuleChoice, severity_parser};
-use super::output::{Extent, Format, Output};
-use super::report::source_patch;
-use super::{Status, Terminal, inputs, triton};
+use super::output::{Format, Output};
+use super::{Status, Terminal, inputs, source_patch};
 use crate::asm::patch::parse_number;
-use crate::asm::source::repair_source;
 use crate::rewrite::{FixOptions, Recompute};
 use crate::rules::Severity;
 
@@ -103,22 +98,15 @@ impl Fix {
                 Recompute { waits: kinds.contains(&Removable::Waits), nops, clause_breaks: nops }
             }
         };
-        let defaults = FixOptions::default();
+        let checks = self.rules.checks(self.level);
         let options = FixOptions {
-            level: self.level.unwrap_or(defaults.level),
-            functions: self.filter.functions(),
-            rules: self.rules.chosen()?,
-            allowed: self.rules.allowed,
-            xnack: self.rules.xnack,
-            workgroup: self.rules.workgroup,
-            dynamic_lds: self.rules.dynamic_lds,
             recompute,
             assume_no_fences: self.assume_no_fences,
             force_waits: self.force_waits,
             force_nops: self.force_nops.unwrap_or(0),
             force_range: self.range,
             repair_sizes: self.repair_sizes,
-            ..defaults
+            ..checks.fix_options()?
         };
         let only_repairs = self.recompute.is_none()
             && !self.force_waits
@@ -128,38 +116,14 @@ impl Fix {
             only_repairs || !self.output.is_patch(),
             "--format patch shows only repairs, not --recompute, --repair-sizes or forcing"
         );
-        let in_source = Mutex::new(Vec::new());
-        let has_matched = AtomicBool::new(false);
-        let extent = if self.output.is_patch() { Extent::Whole } else { Extent::WherePossible };
-        let pending = self.output.stage_members(
-            terminal,
-            &open_path(&self.path)?,
-            &self.filter.objects,
-            extent,
-            |location, object| {
-                has_matched
-                    .fetch_or(inputs::has_function(object, &options.functions), Ordering::Relaxed);
-                let workgroup = options.workgroup.or_else(|| triton::workgroup(location, object));
-                let options = FixOptions { workgroup, ..options.clone() };
-                if self.output.is_patch() {
-                    let repair = repair_source(object, &options, &self.include_directories)?;
-                    in_source
-                        .lock()
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .push((location.clone(), repair));
-                }
-                Ok(crate::rewrite::fix(object, &options)?)
-            },
-        )?;
-        self.filter.require_match(has_matched.into_inner())?;
-        let fails_at = self.level.unwrap_or(Severity::Error);
+        let job = inputs::job(terminal, &[&self.path], self.filter.selection());
+        let (outputs, fails_at) = (self.output.outputs(terminal, &self.path)?, checks.fails_at());
         if !self.output.is_patch() {
-            return pending.finish(terminal, fails_at);
+            return self.output.finish(terminal, job.fix(&options, outputs)?, fails_at);
         }
-        let report = source_patch::Report::new(
-            in_source.into_inner().unwrap_or_else(PoisonError::into_inner),
-        )?;
-        let status = pending.finish(terminal, fails_at)?;
+        let (pending, repairs) = job.fix_sources(&options, outputs, &self.include_directories)?;
+        let report = source_patch::Report::new(repairs)?;
+        let status = self.output.finish(terminal, pending, fails_at)?;
         report.print(terminal)?;
         Ok(status.max(Status::of(report.leaves(fails_at), false)))
     }

@@ -5,11 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::inputs::{self, Inputs};
 use super::options::{Filter, Format};
-use super::{Status, Terminal};
-use crate::cli::report::info::{Description, InfoReport, Summary};
-use crate::cli::report::json::JsonStream;
+use super::{Status, Terminal, inputs};
 
 /// List code objects, and each kernel's registers, memory and occupancy
 #[derive(Args)]
@@ -37,25 +34,8 @@ pub(super) struct Info {
 
 impl Info {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
-        let functions = self.filter.functions();
-        let json = (self.format == Format::Json).then(JsonStream::of_objects);
-        let has_details = self.all || json.is_some() || !functions.is_unrestricted();
-        let mut report = InfoReport::new(terminal.palette, json, !functions.is_unrestricted());
-        let visited = Inputs::new(&self.paths, &self.filter.objects)
-            .listing_skipped(self.list_skipped)
-            .visit(
-                terminal,
-                |object| Description::of(object, &functions, has_details),
-                |terminal, location, described| {
-                    Ok(report.add(terminal, &location, described.map_err(inputs::unopened))?)
-                },
-            )?;
-        let Summary { objects, functions, unanalysed, .. } = report.summary;
-        if objects == 0 {
-            return Ok(Status::Error);
-        }
-        report.finish(terminal, visited.skipped)?;
-        self.filter.require_match(functions + unanalysed > 0)?;
-        Ok(if visited.is_complete { Status::of(false, unanalysed > 0) } else { Status::Error })
+        let mut job = inputs::job(terminal, &self.paths, self.filter.selection());
+        job.lists_skipped = self.list_skipped;
+        Ok(job.info(&mut [terminal.reporter(self.format, self.all)])?)
     }
 }

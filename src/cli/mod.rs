@@ -4,6 +4,7 @@ mod audit;
 mod bisect;
 mod diff;
 mod disasm;
+mod excerpt;
 mod explain;
 mod extract;
 mod fix;
@@ -13,31 +14,32 @@ mod manuals;
 mod options;
 mod output;
 mod overwrite;
-mod pairs;
 mod patch;
+mod progress;
 mod prune;
 mod replace;
-mod report;
 mod retarget;
+#[cfg(unix)]
+mod signals;
 mod sizes;
-mod status;
+mod source_patch;
 mod terminal;
-mod triton;
 mod user_file;
 mod verify;
 
+use std::ffi::OsString;
 use std::io::Write;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
-pub use self::bisect::stop_test;
-use self::status::Status;
 use self::terminal::Terminal;
 use self::user_file::FileError;
+use crate::job::{JobError, Status};
 use crate::rules::Severity;
 
+/// Bad usage, unreadable input or a refused rewrite.
+const ERROR: u8 = 2;
 /// What a shell reports for a process that SIGPIPE ended. The work is unfinished, so it is not 0.
 const CLOSED_PIPE: u8 = 141;
 
@@ -88,6 +90,8 @@ enum Command {
 
 impl Cli {
     fn run(self, terminal: &mut Terminal) -> Result<Status> {
+        #[cfg(unix)]
+        signals::clean_up_when_stopped().context("cannot watch for signals")?;
         let mut threads =
             rayon::ThreadPoolBuilder::new().num_threads(self.jobs.unwrap_or(0).into());
         if self.jobs == Some(1) {
@@ -117,19 +121,25 @@ impl Cli {
     }
 }
 
-/// Runs the command that the process's arguments name.
-pub fn run() -> ExitCode {
-    let cli = Cli::parse();
+/// Runs the command that `arguments` name, and returns its exit status. It takes over the process's
+/// threads and signals, so it can run only once.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = Cli::parse_from(arguments);
     let mut terminal = Terminal::new();
     match cli.run(&mut terminal) {
-        Ok(status) => status.into(),
-        Err(_) if terminal.is_closed() => CLOSED_PIPE.into(),
+        Ok(status) => status.code(),
+        Err(_) if terminal.is_closed() => CLOSED_PIPE,
         Err(error) => {
-            terminal.print_message(Severity::Error, format_args!("{error:#}"));
+            match error.downcast_ref() {
+                Some(JobError::Files(errors)) => {
+                    errors.iter().for_each(|it| terminal.print_message(Severity::Error, it))
+                }
+                _ => terminal.print_message(Severity::Error, format_args!("{error:#}")),
+            }
             if let Some(excerpt) = error.downcast_ref().and_then(FileError::excerpt) {
                 terminal.show_excerpt(excerpt);
             }
-            Status::Error.into()
+            ERROR
         }
     }
 }

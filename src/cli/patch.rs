@@ -1,7 +1,6 @@
 //! `wavemend patch`.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 use clap::{ArgGroup, Args};
@@ -9,9 +8,9 @@ use clap::{ArgGroup, Args};
 use super::options::{Filter, RuleChoice, severity_parser};
 use super::output::Output;
 use super::user_file::UserFile;
-use super::{Status, Terminal};
-use crate::asm::patch::{self, Matches};
-use crate::rewrite::{FixOptions, apply_and_repair};
+use super::{Status, Terminal, inputs};
+use crate::asm::patch;
+use crate::job::JobError;
 use crate::rules::Severity;
 
 /// Change code by a script or an edited listing, and repair what the change breaks
@@ -65,30 +64,15 @@ impl Patch {
             None => file.parse(patch::Patch::from_listing)?,
         };
         self.output.protect_input(path)?;
-        let selection = self.filter.selection();
-        let mut options = FixOptions {
-            rules: self.rules.chosen()?,
-            allowed: self.rules.allowed,
-            xnack: self.rules.xnack,
-            workgroup: self.rules.workgroup,
-            dynamic_lds: self.rules.dynamic_lds,
-            ..FixOptions::default()
-        };
-        if let Some(level) = self.level {
-            (options.level, options.edit_level) = (level, level);
+        let checks = self.rules.checks(self.level);
+        let job = inputs::job(terminal, &[&self.path], self.filter.selection());
+        let outputs = self.output.outputs(terminal, &self.path)?;
+        match job.patch(&patch, &checks.fix_options()?, outputs) {
+            Err(JobError::Patch { location: None, mistake }) => Err(file.error(mistake).into()),
+            Err(JobError::Patch { location: Some(location), mistake }) => {
+                Err(anyhow::Error::new(file.error(mistake)).context(location))
+            }
+            pending => self.output.finish(terminal, pending?, checks.fails_at()),
         }
-
-        let all_matches = Mutex::new(Matches::default());
-        let pending =
-            self.output.stage(terminal, &self.path, &self.filter.objects, |location, object| {
-                let found =
-                    patch.edits_of_member(object, location.member.as_deref(), &selection.functions);
-                let (edits, matches) = found.map_err(|it| file.error(it))?;
-                all_matches.lock().unwrap_or_else(PoisonError::into_inner).merge(matches);
-                Ok(apply_and_repair(object, &edits, &options)?)
-            })?;
-        let matches = all_matches.into_inner().unwrap_or_else(PoisonError::into_inner);
-        patch.confirm(&matches, &selection).map_err(|it| file.error(it))?;
-        pending.finish(terminal, self.level.unwrap_or(Severity::Error))
     }
 }

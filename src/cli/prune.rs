@@ -9,9 +9,9 @@ use wavemend_decoder::Target;
 use super::inputs::open_path;
 use super::options::Format;
 use super::output::OutputPath;
-use super::report::prune::Report;
 use super::{Status, Terminal};
 use crate::container::{self, Pruned};
+use crate::report::prune::Report;
 use crate::rules::Severity;
 
 /// Drop the code for other targets, so that the file gets smaller

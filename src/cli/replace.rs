@@ -7,8 +7,10 @@ use clap::Args;
 
 use super::inputs::open_path;
 use super::options::Filter;
-use super::output::{Extent, Output};
-use super::{Status, Terminal};
+use super::output::Output;
+use super::{Status, Terminal, inputs};
+use crate::job::JobError;
+use crate::job::rewrite::Extent;
 use crate::replace::Replacing;
 use crate::rules::Severity;
 
@@ -39,22 +41,20 @@ pub(super) struct Replace {
 impl Replace {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
         ensure!(!self.output.has_map(), "replace writes no map: new code has no old addresses");
-        let (input, with) = (open_path(&self.path)?, open_path(&self.with)?);
+        let job = inputs::job(terminal, &[&self.path], self.filter.selection());
+        let (input, with) = (job.only_input()?, open_path(&self.with)?);
         self.output.protect_input(&self.with)?;
-        let plan = Replacing::plan(&input, &self.filter.selection(), &with)?;
-        let pending = self.output.stage_members(
-            terminal,
-            &input,
-            &self.filter.objects,
-            Extent::Whole,
-            |location, object| Ok(plan.apply(location, object)?),
-        )?;
+        let plan = Replacing::plan(input, &job.selection, &with)?;
+        let outputs = self.output.outputs(terminal, &self.path)?;
+        let pending = job.rewrite(outputs, Extent::Whole, |location, object| {
+            plan.apply(location, object).map_err(|it| JobError::refused(location, it))
+        })?;
         for location in plan.unserved() {
             let place = location.with_target();
             let message =
                 format_args!("{place} keeps its old code: there is none new for its target");
             terminal.print_message(Severity::Warning, message);
         }
-        pending.finish(terminal, Severity::Error)
+        self.output.finish(terminal, pending, Severity::Error)
     }
 }

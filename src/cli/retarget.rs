@@ -6,12 +6,12 @@ use anyhow::Result;
 use clap::Args;
 use wavemend_decoder::Target;
 
-use super::inputs::open_path;
 use super::options::{ObjectFilter, RuleChoice, severity_parser};
-use super::output::{Extent, Output};
-use super::{Status, Terminal};
+use super::output::Output;
+use super::{Status, Terminal, inputs};
+use crate::job::JobError;
+use crate::job::rewrite::Extent;
 use crate::retarget::Retargeting;
-use crate::rewrite::FixOptions;
 use crate::rules::Severity;
 
 /// Move code to a processor that runs it alike, and repair it under that one's rules
@@ -44,27 +44,19 @@ pub(super) struct Retarget {
 
 impl Retarget {
     pub(super) fn run(self, terminal: &mut Terminal) -> Result<Status> {
-        let defaults = FixOptions::default();
-        let options = FixOptions {
-            level: self.level.unwrap_or(defaults.level),
-            rules: self.rules.chosen()?,
-            allowed: self.rules.allowed,
-            xnack: self.rules.xnack,
-            ..defaults
-        };
-        let input = open_path(&self.path)?;
-        let plan = Retargeting::plan(&input, &self.filter.selection(), self.to)?;
-        let pending = self.output.stage_members(
-            terminal,
-            &input,
-            &self.filter,
-            Extent::Whole,
-            |location, object| Ok(plan.apply(location, object, &options)?),
-        )?;
+        let checks = self.rules.checks(self.level);
+        let options = checks.fix_options()?;
+        let job = inputs::job(terminal, &[&self.path], self.filter.selection());
+        let plan = Retargeting::plan(job.only_input()?, &job.selection, self.to)?;
+        let outputs = self.output.outputs(terminal, &self.path)?;
+        let pending = job.rewrite(outputs, Extent::Whole, |location, object| {
+            let options = job.with_launch(&options, location, object);
+            plan.apply(location, object, &options).map_err(|it| JobError::refused(location, it))
+        })?;
         if plan.is_empty() {
             terminal
                 .print_message(Severity::Note, format_args!("it already has code for {}", self.to));
         }
-        pending.finish(terminal, self.level.unwrap_or(Severity::Error))
+        self.output.finish(terminal, pending, checks.fails_at())
     }
 }

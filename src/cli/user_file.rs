@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use super::excerpt::Excerpt;
 use super::inputs::is_standard_stream;
-use crate::cli::report::excerpt::Excerpt;
 use crate::text::{self, FormatError};
 
 /// A text file, kept so that an error can quote it.

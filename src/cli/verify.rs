@@ -7,13 +7,14 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use super::options::{Format, ObjectFilter};
-use super::output::MapFile;
-use super::pairs::{self, Paired};
 use super::user_file::load;
 use super::{Status, Terminal, inputs};
-use crate::cli::report::verify::{self as report, Summary, Verdict};
 use crate::code_object::CodeObject;
 use crate::container::Location;
+use crate::job::pairs::{self, Paired};
+use crate::job::rewrite::MapFile;
+use crate::job::visit::unopened;
+use crate::report::verify::{self as report, Summary, Verdict};
 use crate::text;
 use crate::verify::VerifyError;
 
@@ -51,8 +52,9 @@ impl Verify {
         let check = |location: &Location, old: &CodeObject<'_>, new: &CodeObject<'_>| {
             crate::verify::verify(old.bytes(), new.bytes(), maps.get(&location.member).copied())
         };
-        let pairs =
-            pairs::compare(terminal, [&self.old, &self.new], &self.filter, |_| true, check)?;
+        let jobs =
+            [&self.old, &self.new].map(|it| inputs::job(terminal, &[it], self.filter.selection()));
+        let pairs = pairs::compare(jobs.each_ref(), |_| true, check)?;
 
         let members: HashSet<_> = pairs.iter().map(|(location, _)| &location.member).collect();
         let is_unfiltered = self.filter.targets.is_empty() && self.filter.members.is_empty();
@@ -73,7 +75,7 @@ impl Verify {
                 Paired::Compared(Err(error)) => Verdict::Different(error.to_string()),
                 Paired::OnlyOld => different("only the old file has this code object"),
                 Paired::OnlyNew => different("only the new file has this code object"),
-                Paired::Unopened(reason) => Verdict::Unanalysed(inputs::unopened(reason)),
+                Paired::Unopened(reason) => Verdict::Unanalysed(unopened(reason)),
             };
             (location, verdict)
         };

@@ -19,8 +19,10 @@ pub struct Kernel {
     pub agprs: u32,
     /// Scalar registers, VCC and its like included. From gfx10 only the metadata records them.
     pub sgprs: Option<u32>,
-    /// Bytes of LDS for each workgroup, without what a launch adds.
+    /// Bytes of LDS for each workgroup, with `dynamic_lds_bytes`.
     pub lds_bytes: u32,
+    /// The bytes of LDS that a launch adds, if the launch is known. The object does not record them.
+    pub dynamic_lds_bytes: Option<u32>,
     /// Bytes of private memory for each lane, without a dynamic stack.
     pub scratch_bytes: u32,
     /// Whether it also needs a stack whose size the compiler could not bound.
@@ -91,6 +93,7 @@ impl Kernel {
             agprs: noted_agprs.max(above),
             sgprs,
             lds_bytes,
+            dynamic_lds_bytes: None,
             scratch_bytes,
             dynamic_stack: descriptor.uses_dynamic_stack() || get(Key::DYNAMIC_STACK) == Some(1),
             vgpr_spills: get(Key::VGPR_SPILLS).or(no_spills),
@@ -100,6 +103,24 @@ impl Kernel {
             occupancy: occupancy::waves(descriptor, sgprs, workgroup),
             noted_agprs,
             is_note_consistent: noted_vgprs.is_some() && !lacks_agprs && noted_agprs >= above,
+        }
+    }
+
+    /// Counts in what is known of its launch.
+    pub(crate) fn add_launch(
+        &mut self,
+        descriptor: &KernelDescriptor,
+        workgroup: Option<[u32; 3]>,
+        dynamic_lds: Option<u32>,
+    ) {
+        self.dynamic_lds_bytes = dynamic_lds;
+        self.lds_bytes = self.lds_bytes.saturating_add(dynamic_lds.unwrap_or(0));
+        let stated = workgroup.map(|shape| shape.into_iter().fold(1, u32::saturating_mul));
+        let workgroup = stated.or(dynamic_lds.and(self.max_workgroup_size)).map(|size| {
+            occupancy::Workgroup { size, is_required: stated.is_some(), lds_bytes: self.lds_bytes }
+        });
+        if workgroup.is_some() {
+            self.occupancy = occupancy::waves(descriptor, self.sgprs, workgroup);
         }
     }
 }

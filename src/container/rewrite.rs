@@ -31,6 +31,8 @@ pub enum Destination<'a> {
     InPlace,
     /// The process's standard output, which cannot take a directory.
     StandardOutput,
+    /// [`Staged::bytes`], which cannot take a directory either.
+    Memory,
     /// Everything is rebuilt and checked, and nothing is written.
     Nowhere,
 }
@@ -45,6 +47,8 @@ pub struct Staged<T> {
     /// The index in `results` of each member whose new bytes were left out, and why. Only
     /// [`rewrite_where_possible`] leaves any out.
     pub refusals: Vec<(usize, ContainerError)>,
+    /// The new file, if its destination is [`Destination::Memory`].
+    pub bytes: Option<Buffer>,
     batch: Batch,
 }
 
@@ -117,6 +121,7 @@ pub(super) fn stage<T: Send, E: Send + From<ContainerError>>(
         Destination::Path(path) if is_input(path) => Destination::InPlace,
         other => other,
     };
+    let mut bytes = None;
     let (outputs, Outcome { results, changed, tally, .. }) = if input.is_directory() {
         rewrite_directory(input.path(), destination, rebuild)?
     } else {
@@ -126,6 +131,9 @@ pub(super) fn stage<T: Send, E: Send + From<ContainerError>>(
         let (change, outcome) = rebuild(&node)?;
         outcome.tally.of_input(input.path())?;
         let new = at(input.path(), change.into_replacement())?;
+        if let Destination::Memory = destination {
+            bytes = Some(new_or_old(input, &node, new.clone())?);
+        }
         let output = stage_file(input, &node, new, destination)?;
         (output.map(|it| it.replacing(version)).into_iter().collect(), outcome)
     };
@@ -137,8 +145,13 @@ pub(super) fn stage<T: Send, E: Send + From<ContainerError>>(
         results,
         refusals: refusals.collect(),
         tally: tally.of_input(input.path())?,
+        bytes,
         batch,
     })
+}
+
+fn new_or_old(input: &Input, node: &Node, new: Option<Buffer>) -> Result<Buffer, ContainerError> {
+    at(input.path(), new.map_or_else(|| node.read().map(|it| it.0), Ok))
 }
 
 fn stage_file(
@@ -152,14 +165,14 @@ fn stage_file(
         (Destination::InPlace, _) if !is_file => {
             return at(input.path(), Err(Cause::refused("only a file can be changed in place")));
         }
-        (Destination::Nowhere, _) | (Destination::InPlace, None) => return Ok(None),
+        (Destination::Nowhere | Destination::Memory, _) | (Destination::InPlace, None) => {
+            return Ok(None);
+        }
         (Destination::StandardOutput, new) => {
-            let bytes = new.map_or_else(|| node.read().map(|it| it.0), Ok);
-            return Ok(Some(Output::standard(at(input.path(), bytes)?)));
+            return Ok(Some(Output::standard(new_or_old(input, node, new)?)));
         }
         (Destination::InPlace, Some(new)) => (input.path(), new),
-        (Destination::Path(path), Some(new)) => (path, new),
-        (Destination::Path(path), None) => (path, at(input.path(), node.read())?.0),
+        (Destination::Path(path), new) => (path, new_or_old(input, node, new)?),
     };
     let like = at(input.path(), is_file.then(|| fs::metadata(input.path())).transpose())?;
     at(path, Output::file(path, None, bytes, like.as_ref())).map(Some)
@@ -177,6 +190,7 @@ fn rewrite_directory<T: Send, E: Send + From<ContainerError>>(
         Destination::StandardOutput => {
             at(root, Err(Cause::refused("a directory cannot go to standard output")))?
         }
+        Destination::Memory => at(root, Err(Cause::refused("a directory has no bytes to return")))?,
     };
     let removed_files = Mutex::new(HashMap::new());
     let staged_files = AtomicUsize::new(0);

@@ -40,6 +40,10 @@ pub struct SizeOptions {
     pub resources: bool,
     /// Whether to look up where each function starts in its source.
     pub sources: bool,
+    /// The X, Y and Z of the workgroup that every kernel is launched with, for its occupancy.
+    pub workgroup: Option<[u32; 3]>,
+    /// The bytes of LDS that a launch adds to every kernel's own.
+    pub dynamic_lds: Option<u32>,
 }
 
 /// The functions of one code object.
@@ -199,6 +203,7 @@ fn measure_kernels<'a>(
     (kernels.into_par_iter())
         .filter(|(kernel, _)| options.functions.matches(&kernel.name))
         .map(|(mut kernel, (symbol, descriptor))| {
+            kernel.add_launch(&descriptor, options.workgroup, options.dynamic_lds);
             let spills = resources::measure(&usages, symbol, &descriptor, &mut kernel);
             ((symbol.address, &*symbol.name), (kernel, spills))
         })

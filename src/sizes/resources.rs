@@ -2,10 +2,10 @@
 
 use rayon::prelude::*;
 
+use super::SizeOptions;
 use crate::analysis::usage::Usages;
 use crate::code_object::{CodeObject, FunctionSymbol, Kernel, KernelDescriptor};
 use crate::ir::{FunctionId, Program};
-use crate::text::NameFilter;
 
 /// What the functions that a kernel calls may add to its spills. No note records that.
 #[derive(Clone, Debug, Default)]
@@ -17,11 +17,15 @@ pub(super) enum CalleeSpills {
     Unknown,
 }
 
-/// The kernels that `functions` matches. Where the note does not fit the descriptor, the code says
+/// The kernels that `options` select. Where the note does not fit the descriptor, the code says
 /// how many registers are in use.
-pub(crate) fn kernels(object: &CodeObject<'_>, functions: &NameFilter) -> Vec<Kernel> {
+pub(crate) fn kernels(object: &CodeObject<'_>, options: &SizeOptions) -> Vec<Kernel> {
     let all = object.kernels().into_iter().zip(object.kernel_symbols());
-    let mut kernels: Vec<_> = all.filter(|(kernel, _)| functions.matches(&kernel.name)).collect();
+    let mut kernels: Vec<_> =
+        all.filter(|(kernel, _)| options.functions.matches(&kernel.name)).collect();
+    for (kernel, (_, descriptor)) in &mut kernels {
+        kernel.add_launch(descriptor, options.workgroup, options.dynamic_lds);
+    }
     if kernels.iter().any(|(kernel, _)| !kernel.is_note_consistent) {
         let program = Program::new(object);
         let usages = Usages::new(&program);

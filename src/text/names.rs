@@ -44,6 +44,10 @@ impl NameFilter {
         self.is_unrestricted() || self.globs.iter().any(may_match)
     }
 
+    pub(crate) fn globs(&self) -> impl Iterator<Item = String> {
+        self.globs.iter().map(WildMatch::pattern)
+    }
+
     pub(crate) fn is_unrestricted(&self) -> bool {
         self.globs.is_empty()
     }

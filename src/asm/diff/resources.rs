@@ -8,8 +8,7 @@ use super::descriptor::{self, Stored};
 use super::metadata::Notes;
 use crate::code_object::{CodeObject, Kernel};
 use crate::ir::Extent;
-use crate::sizes;
-use crate::text::NameFilter;
+use crate::sizes::{self, SizeOptions};
 
 /// A numeric property of a function that has changed.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize)]
@@ -92,7 +91,7 @@ fn figure_changes(old: &Kernel, new: &Kernel) -> Vec<ResourceChange> {
 
 /// The kernels whose figures differ, between an object and its rewrite.
 pub fn kernel_changes(old: &CodeObject<'_>, new: &CodeObject<'_>) -> Vec<KernelChange> {
-    let [old, new] = [old, new].map(|it| sizes::kernels(it, &NameFilter::default()));
+    let [old, new] = [old, new].map(|it| sizes::kernels(it, &SizeOptions::default()));
     let mut namesakes: HashMap<&str, Vec<&Kernel>> = HashMap::new();
     old.iter().rev().for_each(|kernel| namesakes.entry(&kernel.name).or_default().push(kernel));
     let compare = |kernel: Kernel| {
@@ -111,7 +110,7 @@ pub(super) struct Declarations<'a> {
 
 impl<'a> Declarations<'a> {
     pub(super) fn read(object: &'a CodeObject<'a>) -> Self {
-        let all = sizes::kernels(object, &NameFilter::default());
+        let all = sizes::kernels(object, &SizeOptions::default());
         let kernels =
             all.into_iter().zip(object.kernel_symbols()).filter_map(|(kernel, (symbol, it))| {
                 let bytes = object.elf().read(it.address(), it.size())?;

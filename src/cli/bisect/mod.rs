@@ -11,14 +11,15 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use self::test_command::TestCommand;
-pub use self::test_command::stop_test;
+#[cfg(unix)]
+pub(super) use self::test_command::stop_test;
 use super::inputs::open_path;
 use super::options::{Filter, Format};
 use super::output::printable_path;
-use super::report::counted;
-use super::report::json::JsonStream;
 use super::{Status, Terminal};
 use crate::bisect::{BisectError, BisectOptions, Bisection, Verdict, bisect, cure_script};
+use crate::report::counted;
+use crate::report::json::JsonStream;
 use crate::rules::Severity;
 
 /// Find the waits or nops that cure a wrong answer, by running your test on variants of a file

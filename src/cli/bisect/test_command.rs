@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use crate::bisect::Trial;
-use crate::cli::terminal::can_show_progress;
+use crate::cli::progress::can_show_progress;
 
 /// Holds the variant's path, so that the shell never reads the path as code.
 const VARIABLE: &str = "WAVEMEND_VARIANT";
@@ -26,7 +26,7 @@ fn running() -> MutexGuard<'static, Option<Child>> {
 
 /// Kills the test that `bisect` is running, which a signal from the terminal does not reach. The
 /// process must then end, since no other test can start.
-pub fn stop_test() {
+pub(in crate::cli) fn stop_test() {
     let mut running = running();
     running.iter_mut().for_each(kill_group);
     std::mem::forget(running);

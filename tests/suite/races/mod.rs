@@ -2,6 +2,7 @@
 
 mod blanked;
 mod semantics;
+mod triton;
 
 use wavemend::{AuditOptions, CodeObject, Finding, Group, LdsCoverage, Severity, audit};
 
@@ -150,22 +151,6 @@ fn dynamic_lds_that_several_arguments_share_is_not_overrun() {
     let scratch = Scratch::new();
     scratch.write("k.co", assemble("gfx942", &compile("gfx942", source, "-O2")));
     scratch.wavemend("audit k.co --dynamic-lds 512 --level warning").exits(0);
-}
-
-#[test]
-#[ignore = "needs LLVM 22"]
-fn the_json_beside_a_triton_kernel_gives_its_shape() {
-    let scratch = Scratch::new();
-    scratch.write("cache/k.hsaco", kernel_for("gfx942", "", &format!("{WRITE}; {READ_OTHER}")));
-    let counts = |json: &str| {
-        scratch.write("cache/k.json", json);
-        let report = scratch.wavemend("audit cache --rule race --format json").json();
-        ["errors", "warnings"].map(|key| report["summary"][key].as_u64().unwrap())
-    };
-    assert_eq!(counts(r#"{"name": "k", "num_warps": 4, "shared": 1024}"#), [1, 0]);
-    assert_eq!(counts(r#"{"name": "k", "num_warps": 1}"#), [0, 0]);
-    assert_eq!(counts(r#"{"name": "other", "num_warps": 1}"#), [0, 1]);
-    assert_eq!(counts("[]"), [0, 1]);
 }
 
 #[test]

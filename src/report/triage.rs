@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::finding::FindingPrinter;
 use super::style::Palette;
-use super::{counted, field, grouped};
+use super::{counted, field, grouped, markdown, readable};
 use crate::audit::{Occurrences, Pattern, Triage, Unanalysed};
 use crate::rules::Severity;
 use crate::text::printable;
@@ -25,32 +25,30 @@ const MAX_REASONS: usize = 10;
 const MAX_ROWS: usize = 25;
 
 /// A row for each of the gravest patterns, and for the commonest reasons for unanalysed code.
-pub(super) fn markdown(out: &mut dyn Write, triage: &crate::audit::Triage) -> io::Result<()> {
+pub(super) fn markdown(out: &mut dyn Write, triage: &Triage) -> io::Result<()> {
     use super::table::Column::{Number, Text};
     let patterns = triage.patterns();
-    let rows = patterns.iter().take(MAX_ROWS).map(|it| {
+    let rows = patterns.iter().map(|it| {
         let (object, example) = &it.findings.examples[0];
         let pair = it.producer.iter().chain([&it.consumer]).map(String::as_str);
         vec![
             it.findings.count.to_string(),
             format!("{} {}", it.severity, it.rule.id()),
             pair.collect::<Vec<_>>().join(" -> "),
-            format!("{}+{:#x}", super::readable(&example.function), example.offset),
+            format!("{}+{:#x}", readable(&example.function), example.offset),
             object.to_string(),
         ]
     });
     let columns = [Number("COUNT"), Text("RULE"), Text("PATTERN"), Text("EXAMPLE"), Text("IN")];
-    let omitted = patterns.len().saturating_sub(MAX_ROWS);
-    super::markdown::table(out, &columns, &rows.collect::<Vec<_>>(), omitted)?;
+    markdown::table(out, &columns, rows, MAX_ROWS)?;
 
     let reasons = triage.unanalysed();
-    let rows = reasons.iter().take(MAX_REASONS).map(|it| {
+    let rows = reasons.iter().map(|it| {
         let (object, example) = &it.examples[0];
         vec![it.count.to_string(), example.reason.clone(), object.to_string()]
     });
     let columns = [Number("COUNT"), Text("UNANALYSED"), Text("IN")];
-    let omitted = reasons.len().saturating_sub(MAX_REASONS);
-    super::markdown::table(out, &columns, &rows.collect::<Vec<_>>(), omitted)
+    markdown::table(out, &columns, rows, MAX_REASONS)
 }
 
 pub(super) struct TriagePrinter {

@@ -8,42 +8,45 @@ use rayon::prelude::*;
 use serde::Serialize;
 use wavemend_decoder::Target;
 
-use super::audit::unanalysed_outcome;
 use super::finding::FindingPrinter;
+use super::finding_sarif::unanalysed_outcome;
 use super::json::JsonStream;
 use super::sarif::{self, Descriptor, Outcome, Sarif};
 use super::style::Palette;
 use super::table::{self, Column};
-use super::{counted, field, markdown, readable};
+use super::{Format, Reporter, Status, counted, field, markdown, readable};
 use crate::audit::Unanalysed;
 use crate::container::Location;
 use crate::rules::Severity;
 use crate::sizes::{ObjectSizes, Problem, ProblemKind, Quantity, Symbol, Totals};
 use crate::text::printable;
 
-/// A manifest can only be checked against every object at once, so this report does not stream.
+/// The sizes of all functions, and their problems. A manifest can only be checked against every
+/// object at once, so this report does not stream.
 #[derive(Default)]
-pub(crate) struct SizeReport {
+pub struct SizeReport {
     /// The location of each of `objects`.
-    pub locations: Vec<Location>,
-    pub objects: Vec<ObjectSizes>,
-    pub unopened: Vec<(Location, Unanalysed)>,
+    pub(crate) locations: Vec<Location>,
+    pub(crate) objects: Vec<ObjectSizes>,
+    pub(crate) unopened: Vec<(Location, Unanalysed)>,
     /// The manifest's path, if there is one.
-    pub manifest: Option<String>,
-    pub vanished: Vec<Problem>,
-    pub totals: Totals,
+    pub(crate) manifest: Option<String>,
+    pub(crate) vanished: Vec<Problem>,
+    pub(crate) totals: Totals,
 }
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-pub(crate) enum Order {
-    /// Largest first
+/// The order of a table of sizes.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub enum Order {
+    /// Largest first.
     #[default]
     Size,
-    /// By demangled name
+    /// By demangled name.
     Name,
-    /// By target, then largest first
+    /// By target, then largest first.
     Target,
-    /// As they lie in the files
+    /// As they lie in the files.
     Address,
 }
 
@@ -75,6 +78,25 @@ struct Summary {
 }
 
 impl SizeReport {
+    /// Fails on any error.
+    pub fn status(&self) -> Status {
+        Status::of(self.count(Severity::Error) > 0, !self.unopened.is_empty())
+    }
+
+    /// Without a manifest, text starts with a table of all symbols in this `order`.
+    pub fn write(&self, to: &mut Reporter<'_>, order: Order) -> io::Result<()> {
+        match to.format {
+            Format::Text if self.manifest.is_some() => self.text(to.out, to.palette),
+            Format::Text => {
+                self.table(to.out, to.palette, order)?;
+                self.text(to.out, to.palette)
+            }
+            Format::Json => self.json(to.out),
+            Format::Markdown => self.markdown(to.out),
+            Format::Sarif => self.sarif(to.out),
+        }
+    }
+
     pub(crate) fn symbols(&self) -> impl Iterator<Item = (Target, &Symbol)> {
         self.objects.iter().flat_map(|object| object.symbols.iter().map(|it| (object.target, it)))
     }
@@ -101,12 +123,7 @@ impl SizeReport {
         }
     }
 
-    pub(crate) fn table(
-        &self,
-        out: &mut dyn Write,
-        palette: Palette,
-        order: Order,
-    ) -> io::Result<()> {
+    fn table(&self, out: &mut dyn Write, palette: Palette, order: Order) -> io::Result<()> {
         let mut rows: BTreeMap<_, SymbolCopies<'_>> = BTreeMap::new();
         let mut totals: BTreeMap<Target, (usize, u64)> = BTreeMap::new();
         for (position, (target, symbol)) in self.symbols().enumerate() {
@@ -166,7 +183,7 @@ impl SizeReport {
     }
 
     /// The verdict, the gravest problems, and with no manifest the largest symbols.
-    pub(crate) fn markdown(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn markdown(&self, out: &mut dyn Write) -> io::Result<()> {
         use Column::{Number, Text};
         const MAX_ROWS: usize = 25;
         self.write_verdict(out, Palette::PLAIN)?;
@@ -174,22 +191,21 @@ impl SizeReport {
         writeln!(out)?;
 
         let problems = self.sorted_problems();
-        let rows = problems.iter().take(MAX_ROWS).map(|(_, it)| {
+        let rows = problems.iter().map(|(_, it)| {
             vec![format!("{} {}", it.severity, it.kind.id()), it.message.clone(), subject(it)]
         });
-        let (rows, omitted) = (rows.collect::<Vec<_>>(), problems.len().saturating_sub(MAX_ROWS));
-        markdown::table(out, &[Text("RULE"), Text("PROBLEM"), Text("SYMBOL")], &rows, omitted)?;
+        markdown::table(out, &[Text("RULE"), Text("PROBLEM"), Text("SYMBOL")], rows, MAX_ROWS)?;
 
         let mut symbols: Vec<_> = self.symbols().filter(|_| self.manifest.is_none()).collect();
         symbols.sort_by_key(|(_, it)| Reverse(it.size));
-        let rows = (symbols.iter().take(MAX_ROWS))
+        let rows = symbols
+            .iter()
             .map(|(target, it)| vec![it.size.to_string(), target.to_string(), readable(&it.name)]);
-        let (rows, omitted) = (rows.collect::<Vec<_>>(), symbols.len().saturating_sub(MAX_ROWS));
-        markdown::table(out, &[Number("SIZE"), Text("TARGET"), Text("SYMBOL")], &rows, omitted)
+        markdown::table(out, &[Number("SIZE"), Text("TARGET"), Text("SYMBOL")], rows, MAX_ROWS)
     }
 
     /// The problems, and a line that counts them.
-    pub(crate) fn text(&self, out: &mut dyn Write, palette: Palette) -> io::Result<()> {
+    fn text(&self, out: &mut dyn Write, palette: Palette) -> io::Result<()> {
         self.write_totals(out)?;
         for (location, problem) in self.sorted_problems() {
             let label = format!("{}[{}]", problem.severity, problem.kind.id());
@@ -241,7 +257,7 @@ impl SizeReport {
         )
     }
 
-    pub(crate) fn json(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn json(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut stream = JsonStream::of_objects();
         for (location, ObjectSizes { symbols, problems, .. }) in
             self.locations.iter().zip(&self.objects)
@@ -256,7 +272,7 @@ impl SizeReport {
             .finish(out, &serde_json::json!({"vanished": self.vanished, "summary": self.summary()}))
     }
 
-    pub(crate) fn sarif(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn sarif(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut log = Sarif::new();
         for (location, problem) in self.problems() {
             let entry = self.manifest.as_ref().map(|path| sarif::file_location(path, problem.line));

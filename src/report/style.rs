@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use clap::builder::styling::{AnsiColor, Style};
+use anstyle::{AnsiColor, Style};
 
 use crate::rules::Severity;
 
 /// Paints text, or leaves it plain.
-#[derive(Clone, Copy)]
-pub(crate) struct Palette {
+#[derive(Clone, Copy, Debug)]
+pub struct Palette {
+    /// Whether text is painted with ANSI escapes.
     pub has_colour: bool,
     /// The width of the terminal, if there is one.
     pub columns: Option<usize>,

@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::finding::FindingPrinter;
+use super::json::JsonStream;
 use super::style::Palette;
-use super::{counted, diff, grouped};
+use super::{Format, Reporter, counted, diff, grouped};
 use crate::asm::diff::{FunctionDiff, PropertyChange};
 use crate::audit::Unanalysed;
 use crate::container::Location;
@@ -42,8 +43,22 @@ pub(crate) struct Summary {
     pub unanalysed: usize,
 }
 
+pub(crate) fn write(
+    to: &mut Reporter<'_>,
+    objects: &[Object],
+    summary: &Summary,
+) -> io::Result<()> {
+    if to.format == Format::Json {
+        let mut stream = JsonStream::of_objects();
+        objects.iter().try_for_each(|object| stream.push(to.out, object))?;
+        return stream.finish_with_summary(to.out, summary);
+    }
+    objects.iter().try_for_each(|object| object.write(to.out, to.palette))?;
+    summary.write(to.out)
+}
+
 impl Object {
-    pub(crate) fn write(&self, out: &mut dyn Write, palette: Palette) -> io::Result<()> {
+    fn write(&self, out: &mut dyn Write, palette: Palette) -> io::Result<()> {
         let remark = match self.state {
             State::Same => return Ok(()),
             State::Added => ": added",
@@ -75,7 +90,7 @@ impl Summary {
         }
     }
 
-    pub(crate) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         if self.changed == 0 {
             return writeln!(
                 out,

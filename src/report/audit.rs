@@ -7,13 +7,14 @@ use serde::{Serialize, Serializer};
 
 use super::finding::FindingPrinter;
 use super::finding_json::{FindingJson, findings_json};
+use super::finding_sarif::{finding_outcome, unanalysed_outcome};
 use super::json::JsonStream;
-use super::sarif::{self, Descriptor, Outcome, Sarif};
+use super::sarif::Sarif;
 use super::skipped::Skipped;
 use super::style::Palette;
 use super::triage::{self, TriagePrinter};
-use super::{counted, grouped, readable};
-use crate::audit::baseline::{Cause, Kind, Stored};
+use super::{Format, Reporter, counted, grouped, readable};
+use crate::audit::baseline::{Cause, Stored};
 use crate::audit::{Audit, Baseline, Finding, LdsCoverage, Triage, Unanalysed};
 use crate::container::Location;
 use crate::rules::Severity;
@@ -22,8 +23,8 @@ use crate::text::printable;
 /// How many stale entries of a baseline the short report lists.
 const MAX_STALE: usize = 20;
 
-pub(crate) struct AuditReport {
-    sink: Sink,
+pub(crate) struct AuditReport<'a, 'r> {
+    reporters: Vec<(&'a mut Reporter<'r>, Sink)>,
     pub summary: Summary,
 }
 
@@ -130,49 +131,71 @@ struct EndJson<'a> {
     stale: Option<Stored>,
 }
 
-impl AuditReport {
-    pub(crate) fn text(palette: Palette, shows_all: bool) -> Self {
-        Self::new(match shows_all {
-            true => Sink::Text(palette, FindingPrinter::new(palette, true)),
-            false => Sink::Patterns(palette),
-        })
-    }
-
-    pub(crate) fn json() -> Self {
-        Self::new(Sink::Json(JsonStream::of_objects()))
-    }
-
-    pub(crate) fn sarif() -> Self {
-        Self::new(Sink::Sarif(Sarif::new()))
-    }
-
-    pub(crate) fn markdown() -> Self {
-        Self::new(Sink::Markdown)
-    }
-
-    fn new(sink: Sink) -> Self {
-        Self { sink, summary: Summary::default() }
+impl<'a, 'r> AuditReport<'a, 'r> {
+    pub(crate) fn new(reporters: &'a mut [Reporter<'r>]) -> Self {
+        let reporters = reporters.iter_mut().map(|to| {
+            let sink = Sink::of(to);
+            (to, sink)
+        });
+        Self { reporters: reporters.collect(), summary: Summary::default() }
     }
 
     /// `accepted` counts what a baseline has taken out of `audit`.
     pub(crate) fn object(
         &mut self,
-        out: &mut dyn Write,
         location: &Location,
         audit: &Audit,
         accepted: usize,
     ) -> io::Result<()> {
         self.summary.add(audit, accepted);
         self.summary.triage.add(&location.with_target(), audit);
-        match &mut self.sink {
-            Sink::Patterns(_) | Sink::Markdown => Ok(()),
-            Sink::Text(..) if audit.findings.is_empty() && audit.unanalysed.is_empty() => Ok(()),
-            Sink::Text(palette, printer) => {
+        self.reporters.iter_mut().try_for_each(|(to, sink)| {
+            sink.object(to.out, location, audit, accepted)?;
+            to.out.flush()
+        })
+    }
+
+    /// Ends a run that failed: a document that was begun is closed, and text gets no verdict.
+    pub(crate) fn abandon(self) -> io::Result<()> {
+        self.reporters.into_iter().try_for_each(|(to, sink)| sink.abandon(to.out, &self.summary))
+    }
+
+    /// `stale` holds the entries of the baseline that no longer apply.
+    pub(crate) fn finish(self, stale: Option<&Baseline>) -> io::Result<()> {
+        let Self { reporters, summary } = self;
+        reporters.into_iter().try_for_each(|(to, sink)| sink.finish(to.out, &summary, stale))
+    }
+}
+
+impl Sink {
+    fn of(to: &Reporter<'_>) -> Self {
+        match to.format {
+            Format::Text if to.shows_all => {
+                Self::Text(to.palette, FindingPrinter::new(to.palette, true))
+            }
+            Format::Text => Self::Patterns(to.palette),
+            Format::Json => Self::Json(JsonStream::of_objects()),
+            Format::Sarif => Self::Sarif(Sarif::new()),
+            Format::Markdown => Self::Markdown,
+        }
+    }
+
+    fn object(
+        &mut self,
+        out: &mut dyn Write,
+        location: &Location,
+        audit: &Audit,
+        accepted: usize,
+    ) -> io::Result<()> {
+        match self {
+            Self::Patterns(_) | Self::Markdown => Ok(()),
+            Self::Text(..) if audit.findings.is_empty() && audit.unanalysed.is_empty() => Ok(()),
+            Self::Text(palette, printer) => {
                 writeln!(out, "{}\n", palette.strong(location.with_target()))?;
                 printer.findings(out, &audit.findings)?;
                 printer.unanalysed(out, &audit.unanalysed)
             }
-            Sink::Json(stream) => {
+            Self::Json(stream) => {
                 let object = ObjectJson {
                     location,
                     functions: audit.functions,
@@ -183,7 +206,7 @@ impl AuditReport {
                 };
                 stream.push(out, &object)
             }
-            Sink::Sarif(log) => {
+            Self::Sarif(log) => {
                 let findings = audit.findings.iter().map(|it| finding_outcome(location, it));
                 let unanalysed = audit.unanalysed.iter().map(|it| unanalysed_outcome(location, it));
                 findings.chain(unanalysed).for_each(|outcome| log.push(outcome));
@@ -192,56 +215,60 @@ impl AuditReport {
         }
     }
 
-    /// Ends a run that failed: a document that was begun is closed, and text gets no verdict.
-    pub(crate) fn abandon(self, out: &mut dyn Write) -> io::Result<()> {
-        match self.sink {
-            Sink::Patterns(palette) => self.write_patterns(out, palette, &[]),
-            Sink::Json(stream) if self.summary.objects > 0 => stream
-                .finish(out, &EndJson { summary: &self.summary, complete: false, stale: None }),
-            Sink::Sarif(log) if self.summary.objects > 0 => log.finish(out, false),
+    fn abandon(self, out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
+        match self {
+            Self::Patterns(palette) => summary.write_patterns(out, palette, &[]),
+            Self::Json(stream) if summary.objects > 0 => {
+                stream.finish(out, &EndJson { summary, complete: false, stale: None })
+            }
+            Self::Sarif(log) if summary.objects > 0 => log.finish(out, false),
             _ => Ok(()),
         }
     }
 
-    /// `stale` holds the entries of the baseline that no longer apply.
-    pub(crate) fn finish(self, out: &mut dyn Write, stale: Option<&Baseline>) -> io::Result<()> {
-        match self.sink {
-            Sink::Patterns(palette) => {
+    fn finish(
+        self,
+        out: &mut dyn Write,
+        summary: &Summary,
+        stale: Option<&Baseline>,
+    ) -> io::Result<()> {
+        match self {
+            Self::Patterns(palette) => {
                 let mut ending = Vec::new();
                 stale
                     .map_or(Ok(()), |stale| write_stale(&mut ending, palette, stale, MAX_STALE))?;
-                self.summary.write(&mut ending, palette, stale)?;
-                self.write_patterns(out, palette, &ending)
+                summary.write(&mut ending, palette, stale)?;
+                summary.write_patterns(out, palette, &ending)
             }
-            Sink::Text(palette, _) => {
+            Self::Text(palette, _) => {
                 stale.map_or(Ok(()), |stale| write_stale(out, palette, stale, usize::MAX))?;
-                self.summary.write(out, palette, stale)
+                summary.write(out, palette, stale)
             }
-            Sink::Json(stream) => {
+            Self::Json(stream) => {
                 let stale = stale.map(Baseline::stored);
-                stream.finish(out, &EndJson { summary: &self.summary, complete: true, stale })
+                stream.finish(out, &EndJson { summary, complete: true, stale })
             }
-            Sink::Sarif(log) => log.finish(out, true),
-            Sink::Markdown => {
-                self.summary.write_verdict(out, Palette::PLAIN, stale)?;
+            Self::Sarif(log) => log.finish(out, true),
+            Self::Markdown => {
+                summary.write_verdict(out, Palette::PLAIN, stale)?;
                 writeln!(out)?;
-                triage::markdown(out, &self.summary.triage)
+                triage::markdown(out, &summary.triage)
             }
         }
     }
+}
 
+impl Summary {
     fn write_patterns(
         &self,
         out: &mut dyn Write,
         palette: Palette,
         ending: &[u8],
     ) -> io::Result<()> {
-        let triage = &self.summary.triage;
+        let triage = &self.triage;
         TriagePrinter::new(palette).write(out, &triage.patterns(), &triage.unanalysed(), ending)
     }
-}
 
-impl Summary {
     fn add(&mut self, audit: &Audit, accepted: usize) {
         self.objects += 1;
         self.functions += audit.functions;
@@ -352,57 +379,5 @@ fn write_stale(
     match stale.entries().count().saturating_sub(limit) {
         0 => Ok(()),
         rest => writeln!(out, "{label}: and {}; --all lists them", counted(rest, "more entry")),
-    }
-}
-
-fn finding_outcome<'a>(location: &'a Location, finding: &Finding) -> Outcome<'a> {
-    let object = location.with_target();
-    let (rule, function) = (finding.rule, Some(finding.function.as_str()));
-    let repair = finding.repair.as_ref().map(|repair| format!(" Repair: {repair}."));
-    let related = finding.producer.as_ref().map(|producer| {
-        let source = finding.producer_source.as_ref();
-        let related = sarif::code_location(location, None, Some(producer.address), source);
-        sarif::with_message(related, &format!("producer: {}", producer.instruction))
-    });
-    Outcome {
-        rule: Descriptor {
-            id: rule.id(),
-            summary: rule.summary(),
-            explanation: rule.manual().map(|manual| manual.explanation.as_str()),
-        },
-        severity: finding.severity,
-        rank: Some(rule.rank()),
-        message: format!(
-            "{}: `{}` at {}+{:#x} in {object}.{}",
-            finding.message,
-            finding.instruction,
-            readable(&finding.function),
-            finding.offset,
-            repair.unwrap_or_default(),
-        ),
-        location: sarif::code_location(
-            location,
-            function,
-            Some(finding.address),
-            finding.source.as_ref(),
-        ),
-        related,
-        identity: sarif::identity(&Kind::of_finding(location.target, finding)),
-        object: Some(location),
-    }
-}
-
-pub(super) fn unanalysed_outcome<'a>(location: &'a Location, code: &Unanalysed) -> Outcome<'a> {
-    let function = code.function.as_deref();
-    let place = function.map(|name| format!("{} in ", readable(name))).unwrap_or_default();
-    Outcome {
-        rule: Descriptor::UNANALYSED,
-        severity: Severity::Warning,
-        rank: None,
-        message: format!("{place}{}: {}.", location.with_target(), code.reason),
-        location: sarif::code_location(location, function, code.address, None),
-        related: None,
-        identity: sarif::identity(&Kind::of_unanalysed(location.target, code)),
-        object: Some(location),
     }
 }

@@ -5,14 +5,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::readable;
+use super::Terminal;
 use crate::asm::source::{MacroEdit, SourcePatch, SourceRepair};
-use crate::cli::Terminal;
 use crate::container::Location;
+use crate::report::readable;
 use crate::rules::Severity;
 
 /// The repairs of every code object, as one patch.
-pub(crate) struct Report {
+pub(super) struct Report {
     patch: SourcePatch,
     in_macros: Vec<MacroEdit>,
     /// What the patch leaves, each with the severity of its finding.
@@ -20,7 +20,7 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    pub(crate) fn new(mut repairs: Vec<(Location, SourceRepair)>) -> Result<Self> {
+    pub(super) fn new(mut repairs: Vec<(Location, SourceRepair)>) -> Result<Self> {
         repairs.sort_by(|a, b| a.0.member.cmp(&b.0.member));
         let (mut patch, mut in_macros, mut left) = (SourcePatch::default(), Vec::new(), Vec::new());
         for (location, repair) in repairs {
@@ -42,11 +42,11 @@ impl Report {
         Ok(Self { patch, in_macros, left })
     }
 
-    pub(crate) fn leaves(&self, level: Severity) -> bool {
+    pub(super) fn leaves(&self, level: Severity) -> bool {
         self.left.iter().any(|(severity, _)| *severity >= level)
     }
 
-    pub(in crate::cli) fn print(&self, terminal: &mut Terminal) -> Result<()> {
+    pub(super) fn print(&self, terminal: &mut Terminal) -> Result<()> {
         let here =
             env::current_dir().and_then(|it| it.canonicalize()).context("no current directory")?;
         // `git apply` takes no path that leads upwards.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::style::Palette;
+use crate::report::Palette;
 use crate::text::printable;
 
 const CONTEXT_LINES: usize = 2;
@@ -13,7 +13,7 @@ const MAX_LINE_CHARS: usize = 120;
 
 /// A line and its neighbours, with control characters escaped.
 #[derive(Debug)]
-pub(crate) struct Excerpt {
+pub(super) struct Excerpt {
     text: String,
     first_line: usize,
     /// The bytes of `text` to underline.
@@ -22,7 +22,7 @@ pub(crate) struct Excerpt {
 
 impl Excerpt {
     /// `line` counts from 1. `None` if the file ends before it.
-    pub(crate) fn around(file: &str, line: usize) -> Option<Self> {
+    pub(super) fn around(file: &str, line: usize) -> Option<Self> {
         let first_line = line.saturating_sub(CONTEXT_LINES).max(1);
         let (mut text, mut marked) = (String::new(), None);
         for (number, content) in
@@ -39,7 +39,7 @@ impl Excerpt {
         Some(Self { text, first_line, marked: marked? })
     }
 
-    pub(crate) fn render(&self, palette: Palette) -> String {
+    pub(super) fn render(&self, palette: Palette) -> String {
         let snippet = Snippet::source(&self.text)
             .line_start(self.first_line)
             .fold(false)

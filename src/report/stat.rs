@@ -6,8 +6,9 @@ use std::io::{self, Write};
 
 use super::style::Palette;
 use super::table::Column::{self, Number, Text};
-use super::{counted, grouped, markdown, readable, shortened, table};
+use super::{Format, Reporter, counted, grouped, markdown, readable, shortened, table};
 use crate::sizes::builds::{Change, Fault, Place, Stat};
+use crate::text::{SCHEMA, to_json};
 
 /// The rows of each table. With them all, Markdown stays under 80 lines.
 const TARGET_ROWS: usize = 6;
@@ -15,15 +16,25 @@ const ROWS: usize = 5;
 const FEW_ROWS: usize = 2;
 const MAX_NAME_WIDTH: usize = 100;
 
-pub(crate) struct StatPrinter<'a> {
-    pub out: &'a mut dyn Write,
+/// `unanalysed` counts the places whose findings are not known.
+pub(crate) fn write(to: &mut Reporter<'_>, stat: &Stat, unanalysed: usize) -> io::Result<()> {
+    if to.format == Format::Json {
+        let document =
+            serde_json::json!({"schema": SCHEMA, "stat": stat, "unanalysed": unanalysed});
+        return writeln!(to.out, "{}", to_json(&document)?);
+    }
+    let palette = (to.format != Format::Markdown).then_some(to.palette);
+    StatPrinter { out: to.out, palette }.write(stat, unanalysed)
+}
+
+struct StatPrinter<'a> {
+    out: &'a mut dyn Write,
     /// `None` for Markdown.
-    pub palette: Option<Palette>,
+    palette: Option<Palette>,
 }
 
 impl StatPrinter<'_> {
-    /// `unanalysed` counts the places whose findings are not known.
-    pub(crate) fn write(&mut self, stat: &Stat, unanalysed: usize) -> io::Result<()> {
+    fn write(&mut self, stat: &Stat, unanalysed: usize) -> io::Result<()> {
         let old: u128 = stat.targets.iter().map(|it| u128::from(it.old)).sum();
         let new: u128 = stat.targets.iter().map(|it| u128::from(it.new)).sum();
         let (old, new, targets) =
@@ -91,7 +102,7 @@ impl StatPrinter<'_> {
         let title = title.to_owned() + &share.unwrap_or_default();
         let Some(palette) = self.palette else {
             writeln!(self.out, "### {title}\n")?;
-            return markdown::table(self.out, columns, &rows, 0);
+            return markdown::table(self.out, columns, rows.into_iter(), usize::MAX);
         };
         writeln!(self.out, "{}", palette.strong(title))?;
         table::write(self.out, palette, columns, &rows)?;

@@ -8,29 +8,30 @@ use crate::text::printable;
 
 const MAX_CELL_WIDTH: usize = 120;
 
-/// The cells of a text column may come from a file. `omitted` counts the rows that were left out.
+/// The cells of a text column may come from a file. Rows past `limit` are only counted.
 pub(super) fn table(
     out: &mut dyn Write,
     columns: &[Column],
-    rows: &[Vec<String>],
-    omitted: usize,
+    rows: impl ExactSizeIterator<Item = Vec<String>>,
+    limit: usize,
 ) -> io::Result<()> {
-    if rows.is_empty() {
+    let count = rows.len();
+    if count == 0 {
         return Ok(());
     }
     let mut line = |cells: Vec<String>| writeln!(out, "| {} |", cells.join(" | "));
     let each = |cell: fn(&Column) -> String| columns.iter().map(cell).collect();
     line(each(|(Column::Number(title) | Column::Text(title))| title.to_string()))?;
     line(each(|it| if matches!(it, Column::Number(_)) { "--:" } else { "---" }.to_owned()))?;
-    for row in rows {
+    for row in rows.take(limit) {
         let cells = row.iter().zip(columns).map(|(cell, column)| match column {
             Column::Number(_) => cell.clone(),
             Column::Text(_) => code(cell),
         });
         line(cells.collect())?;
     }
-    if omitted > 0 {
-        writeln!(out, "\nAnd {} more.", grouped(omitted as u64))?;
+    if count > limit {
+        writeln!(out, "\nAnd {} more.", grouped((count - limit) as u64))?;
     }
     writeln!(out)
 }

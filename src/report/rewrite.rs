@@ -1,6 +1,5 @@
 //! The report of `fix`, `patch`, `replace` and `retarget`.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
@@ -10,124 +9,44 @@ use wavemend_decoder::Target;
 use super::finding::FindingPrinter;
 use super::finding_json::{FindingJson, findings_json};
 use super::json::JsonStream;
+use super::outcome::{Outcome, Removed};
 use super::style::Palette;
-use super::{counted, diff, grouped, readable};
+use super::{Format, Reporter, Status, counted, diff, grouped, readable};
 use crate::asm::diff::FunctionDiff;
 use crate::asm::diff::resources::KernelChange;
-use crate::audit::{Finding, Unanalysed};
+use crate::audit::Unanalysed;
 use crate::container::Location;
-use crate::rewrite::{Forced, Notice, Rewritten};
+use crate::rewrite::{Forced, Notice};
 use crate::rules::Severity;
 use crate::text::printable;
-use crate::verify::Map;
 
-/// The result of rewriting one code object.
-pub(crate) struct Outcome {
-    pub location: Location,
-    pub is_changed: bool,
-    pub remaining: Vec<Finding>,
-    pub unanalysed: Vec<Unanalysed>,
-    /// What a dry run would change.
-    pub differences: Option<Vec<FunctionDiff>>,
-    pub raised: Vec<KernelChange>,
-    /// Why it keeps its old bytes, with the member or container in the way.
-    pub refusal: Option<String>,
-    pub retargeted: Option<Target>,
-    replaced: Vec<String>,
-    repaired: Vec<Finding>,
-    older: Vec<Finding>,
-    notices: Vec<Notice>,
-    removed: Removed,
-    forced: Forced,
+/// What a rewrite did to each code object.
+pub struct RewriteReport {
+    pub(crate) outcomes: Vec<Outcome>,
+    pub(crate) written: Written,
 }
 
-#[derive(Clone, Copy, Default, Serialize)]
-struct Removed {
-    waits: u64,
-    idle_states: u64,
+pub(crate) enum Written {
+    To(String),
+    InMemory,
+    /// A dry run.
+    Nothing,
 }
 
-impl Outcome {
-    /// Splits a rewrite into its report, its bytes and its map.
-    pub(crate) fn of<'a>(
-        location: Location,
-        old: &[u8],
-        new: Rewritten<'a>,
-    ) -> (Self, Cow<'a, [u8]>, Map) {
-        let Rewritten {
-            bytes,
-            map,
-            repaired,
-            remaining,
-            older,
-            unanalysed,
-            notices,
-            saved,
-            forced,
-            replaced,
-            ..
-        } = new;
-        let removed = Removed { waits: saved.waits, idle_states: saved.idle_states };
-        let is_changed = *bytes != *old;
-        let (differences, raised) = (None, Vec::new());
-        (
-            Self {
-                location,
-                is_changed,
-                remaining,
-                unanalysed,
-                differences,
-                raised,
-                refusal: None,
-                retargeted: map.target(),
-                replaced,
-                repaired,
-                older,
-                notices,
-                removed,
-                forced,
-            },
-            bytes,
-            map,
-        )
+impl RewriteReport {
+    /// Fails on a refused member, or a remaining finding of `fails_at` or above.
+    pub fn status(&self, fails_at: Severity) -> Status {
+        let has_failed = self.outcomes.iter().any(|outcome| {
+            outcome.refusal.is_some() || outcome.remaining.iter().any(|it| it.severity >= fails_at)
+        });
+        Status::of(has_failed, self.outcomes.iter().any(|it| !it.unanalysed.is_empty()))
     }
 
-    /// Whether it has new kernels or a new target.
-    pub(crate) fn is_swapped(&self) -> bool {
-        !self.replaced.is_empty() || self.retargeted.is_some()
-    }
-
-    pub(crate) fn unopened(location: Location, code: Unanalysed) -> Self {
-        Self { unanalysed: vec![code], ..Self::untouched(location) }
-    }
-
-    pub(crate) fn refused(location: Location, reason: String) -> Self {
-        Self { refusal: Some(reason), ..Self::untouched(location) }
-    }
-
-    /// Its new bytes were not written, so what they repaired remains. The addresses of anything else
-    /// were those in the new bytes.
-    pub(crate) fn take_back(&mut self, reason: String) {
-        let remaining = std::mem::take(&mut self.repaired);
-        *self = Self { remaining, ..Self::refused(self.location.clone(), reason) };
-    }
-
-    fn untouched(location: Location) -> Self {
-        Self {
-            location,
-            is_changed: false,
-            remaining: Vec::new(),
-            unanalysed: Vec::new(),
-            refusal: None,
-            differences: None,
-            raised: Vec::new(),
-            retargeted: None,
-            replaced: Vec::new(),
-            repaired: Vec::new(),
-            older: Vec::new(),
-            notices: Vec::new(),
-            removed: Removed::default(),
-            forced: Forced::default(),
+    /// As text or JSON.
+    pub fn write(&self, to: &mut Reporter<'_>) -> io::Result<()> {
+        match to.format {
+            Format::Json => json(to.out, &self.outcomes, &self.written),
+            _ => text(to.out, to.palette, to.shows_all, &self.outcomes, &self.written),
         }
     }
 }
@@ -206,13 +125,12 @@ impl Summary {
     }
 }
 
-/// `written` is the output's path, or `None` in a dry run.
-pub(crate) fn text(
+fn text(
     out: &mut dyn Write,
     palette: Palette,
     shows_all: bool,
     outcomes: &[Outcome],
-    written: Option<&str>,
+    written: &Written,
 ) -> io::Result<()> {
     let mut printer = FindingPrinter::new(palette, shows_all);
     for outcome in outcomes {
@@ -261,7 +179,7 @@ pub(crate) fn text(
     }
 
     let summary = Summary::of(outcomes);
-    let verb = if written.is_some() { "Changed" } else { "Would change" };
+    let verb = if matches!(written, Written::Nothing) { "Would change" } else { "Changed" };
     let (changed, objects) =
         (grouped(summary.changed as u64), counted(summary.objects, "code object"));
     writeln!(out, "{verb} {changed} of {objects}: {}", summary.in_words(palette))?;
@@ -270,11 +188,12 @@ pub(crate) fn text(
         writeln!(out, "  {rule:width$}  {}", counted(count, "repair"))?;
     }
     match written {
-        Some(path) if summary.changed == 0 => {
+        Written::To(path) if summary.changed == 0 => {
             writeln!(out, "{} is identical to the input", printable(path))
         }
-        Some(path) => writeln!(out, "Wrote {}", printable(path)),
-        None => writeln!(out, "Wrote nothing: this was a dry run"),
+        Written::To(path) => writeln!(out, "Wrote {}", printable(path)),
+        Written::InMemory => Ok(()),
+        Written::Nothing => writeln!(out, "Wrote nothing: this was a dry run"),
     }
 }
 
@@ -323,11 +242,7 @@ struct ObjectJson<'a> {
     forced: Forced,
 }
 
-pub(crate) fn json(
-    out: &mut dyn Write,
-    outcomes: &[Outcome],
-    written: Option<&str>,
-) -> io::Result<()> {
+fn json(out: &mut dyn Write, outcomes: &[Outcome], written: &Written) -> io::Result<()> {
     let mut stream = JsonStream::of_objects();
     for outcome in outcomes {
         let object = ObjectJson {
@@ -348,5 +263,6 @@ pub(crate) fn json(
         };
         stream.push(out, &object)?;
     }
-    stream.finish(out, &serde_json::json!({"output": written, "summary": Summary::of(outcomes)}))
+    let path = if let Written::To(path) = written { Some(path) } else { None };
+    stream.finish(out, &serde_json::json!({"output": path, "summary": Summary::of(outcomes)}))
 }

@@ -11,17 +11,15 @@ use super::kernel::KernelDetails;
 use super::skipped::Skipped;
 use super::style::Palette;
 use super::table::{self, Column};
-use super::{counted, readable};
+use super::{Format, Reporter, counted, readable};
 use crate::audit::Unanalysed;
 use crate::code_object::{CodeObject, Kernel};
 use crate::container::Location;
-use crate::sizes;
-use crate::text::NameFilter;
+use crate::sizes::{self, SizeOptions};
 
-pub(crate) struct InfoReport {
-    palette: Palette,
-    /// `None` for text.
-    json: Option<JsonStream>,
+pub(crate) struct InfoReport<'a, 'r> {
+    /// Each has a stream unless it takes text.
+    reporters: Vec<(&'a mut Reporter<'r>, Option<JsonStream>)>,
     /// Whether only some functions are asked for. Text then leaves out the objects with none.
     is_filtered: bool,
     pub summary: Summary,
@@ -47,14 +45,22 @@ struct ObjectJson<'a> {
     unanalysed: &'a [Unanalysed],
 }
 
-impl InfoReport {
-    pub(crate) fn new(palette: Palette, json: Option<JsonStream>, is_filtered: bool) -> Self {
-        Self { palette, json, is_filtered, summary: Summary::default() }
+impl<'a, 'r> InfoReport<'a, 'r> {
+    pub(crate) fn new(reporters: &'a mut [Reporter<'r>], is_filtered: bool) -> Self {
+        let reporters = reporters.iter_mut().map(|to| {
+            let json = (to.format == Format::Json).then(JsonStream::of_objects);
+            (to, json)
+        });
+        Self { reporters: reporters.collect(), is_filtered, summary: Summary::default() }
+    }
+
+    /// Whether any reporter gives descriptor fields and arguments.
+    pub(crate) fn has_details(&self) -> bool {
+        self.is_filtered || self.reporters.iter().any(|(to, json)| to.shows_all || json.is_some())
     }
 
     pub(crate) fn add(
         &mut self,
-        out: &mut dyn Write,
         location: &Location,
         described: Result<Description, Unanalysed>,
     ) -> io::Result<()> {
@@ -68,25 +74,31 @@ impl InfoReport {
         summary.kernels += description.kernels.len();
         summary.unanalysed += unanalysed.len();
         summary.targets.extend(location.target.map(|target| target.to_string()));
-        if let Some(json) = &mut self.json {
-            json.push(
-                out,
-                &ObjectJson { location, description: &description, unanalysed: &unanalysed },
-            )?;
-        } else if !self.is_filtered || description.functions + unanalysed.len() > 0 {
-            description.write(out, self.palette, location)?;
-            FindingPrinter::new(self.palette, true).unanalysed(out, &unanalysed)?;
+        for (to, json) in &mut self.reporters {
+            if let Some(json) = json {
+                let (description, unanalysed) = (&description, &unanalysed[..]);
+                json.push(to.out, &ObjectJson { location, description, unanalysed })?;
+            } else if !self.is_filtered || description.functions + unanalysed.len() > 0 {
+                description.write(
+                    to.out,
+                    to.palette,
+                    location,
+                    to.shows_all || self.is_filtered,
+                )?;
+                FindingPrinter::new(to.palette, true).unanalysed(to.out, &unanalysed)?;
+            }
+            to.out.flush()?;
         }
         Ok(())
     }
 
-    pub(crate) fn finish(self, out: &mut dyn Write, skipped: Skipped) -> io::Result<()> {
+    pub(crate) fn finish(self, skipped: Skipped) -> io::Result<()> {
         let summary = Summary { skipped, ..self.summary };
-        match self.json {
-            Some(json) => json.finish_with_summary(out, &summary),
+        self.reporters.into_iter().try_for_each(|(to, json)| match json {
+            Some(json) => json.finish_with_summary(to.out, &summary),
             None if self.is_filtered && summary.functions + summary.unanalysed == 0 => Ok(()),
-            None => summary.write(out),
-        }
+            None => summary.write(to.out),
+        })
     }
 }
 
@@ -115,8 +127,9 @@ pub(crate) struct Description {
 }
 
 impl Description {
-    pub(crate) fn of(object: &CodeObject<'_>, filter: &NameFilter, has_details: bool) -> Self {
-        let functions = object.function_symbols().iter().filter(|it| filter.matches(&it.name));
+    pub(crate) fn of(object: &CodeObject<'_>, options: &SizeOptions, has_details: bool) -> Self {
+        let functions =
+            object.function_symbols().iter().filter(|it| options.functions.matches(&it.name));
         let describe = |kernel| KernelDetails::of(object, kernel, has_details);
         Self {
             version: Some(object.version()),
@@ -124,11 +137,17 @@ impl Description {
             bytes: object.bytes().len(),
             code_bytes: object.code_size(),
             functions: functions.count(),
-            kernels: sizes::kernels(object, filter).into_iter().map(describe).collect(),
+            kernels: sizes::kernels(object, options).into_iter().map(describe).collect(),
         }
     }
 
-    fn write(&self, out: &mut dyn Write, palette: Palette, location: &Location) -> io::Result<()> {
+    fn write(
+        &self,
+        out: &mut dyn Write,
+        palette: Palette,
+        location: &Location,
+        has_details: bool,
+    ) -> io::Result<()> {
         writeln!(out, "{}", palette.strong(location.with_target()))?;
         let Some(version) = self.version else { return Ok(()) };
         writeln!(
@@ -151,7 +170,10 @@ impl Description {
                 &columns,
                 &self.kernels.iter().map(|it| row(&it.kernel)).collect::<Vec<_>>(),
             )?;
-            self.kernels.iter().try_for_each(|kernel| kernel.write(out, palette))?;
+            self.kernels
+                .iter()
+                .filter(|_| has_details)
+                .try_for_each(|it| it.write(out, palette))?;
         }
         writeln!(out)
     }

@@ -2,23 +2,25 @@
 
 pub(crate) mod audit;
 pub(crate) mod comparison;
-pub(crate) mod diff;
-pub(crate) mod excerpt;
-pub(crate) mod finding;
+mod diff;
+mod finding;
 mod finding_json;
+mod finding_sarif;
 pub(crate) mod info;
 pub(crate) mod json;
 mod kernel;
 mod markdown;
 mod notices;
+pub(crate) mod outcome;
 pub(crate) mod prune;
+mod reporter;
 pub(crate) mod rewrite;
 mod sarif;
 pub(crate) mod sizes;
 pub(crate) mod skipped;
-pub(crate) mod source_patch;
 pub(crate) mod stat;
-pub(crate) mod style;
+mod status;
+mod style;
 mod table;
 mod triage;
 pub(crate) mod verify;
@@ -26,7 +28,9 @@ mod witness;
 
 use std::io::{self, Write};
 
-use self::style::Palette;
+pub use self::reporter::{Format, Reporter};
+pub use self::status::Status;
+pub use self::style::Palette;
 use crate::text::printable;
 
 /// The column at which [`field`] starts its value.

@@ -1,24 +1,22 @@
-//! Hands a command each code object of one path together with its counterpart in another.
+//! Hands its work each code object of one input together with its counterpart in another.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::path::PathBuf;
 
-use anyhow::{Result, bail};
 use wavemend_decoder::Target;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use super::inputs::open_path;
-use super::options::ObjectFilter;
-use super::{Terminal, inputs};
+use super::error::unreadable;
+use super::visit::open;
+use super::{Job, JobError};
 use crate::asm::diff::matching::Matching;
 use crate::code_object::CodeObject;
-use crate::container::{self, Input, Location, Member};
+use crate::container::{Location, Member};
 
 /// The result of comparing one code object with its counterpart.
-pub(super) enum Paired<T> {
+pub(crate) enum Paired<T> {
     Identical,
-    /// Their bytes differ, and this is the result of the command's comparison.
+    /// Their bytes differ, and this is the result of the comparison.
     Compared(T),
     OnlyOld,
     OnlyNew,
@@ -35,33 +33,22 @@ struct ObjectSummary {
     is_wanted: bool,
 }
 
-/// One of the two paths.
-struct Side<'a> {
-    input: Input,
-    path: &'a PathBuf,
-    filter: &'a ObjectFilter,
-}
-
 /// Compares a file with its rewrite, in which each code object keeps its member.
-pub(super) fn compare<T: Send>(
-    terminal: &mut Terminal,
-    paths: [&PathBuf; 2],
-    filter: &ObjectFilter,
+pub(crate) fn compare<T: Send>(
+    jobs: [&Job; 2],
     is_wanted: impl Fn(&CodeObject<'_>) -> bool + Sync,
     work: impl Fn(&Location, &CodeObject<'_>, &CodeObject<'_>) -> T + Sync,
-) -> Result<Vec<(Location, Paired<T>)>> {
-    compare_by(join_by_member, terminal, paths, filter, is_wanted, work)
+) -> Result<Vec<(Location, Paired<T>)>, JobError> {
+    compare_by(join_by_member, jobs, is_wanted, work)
 }
 
 /// Compares two builds, whose bundles may have been linked in another order.
 pub(super) fn compare_builds<T: Send>(
-    terminal: &mut Terminal,
-    paths: [&PathBuf; 2],
-    filter: &ObjectFilter,
+    jobs: [&Job; 2],
     is_wanted: impl Fn(&CodeObject<'_>) -> bool + Sync,
     work: impl Fn(&Location, &CodeObject<'_>, &CodeObject<'_>) -> T + Sync,
-) -> Result<Vec<(Location, Paired<T>)>> {
-    compare_by(join_by_contents, terminal, paths, filter, is_wanted, work)
+) -> Result<Vec<(Location, Paired<T>)>, JobError> {
+    compare_by(join_by_contents, jobs, is_wanted, work)
 }
 
 /// In the order of `new`, followed by what only `old` has. A lone object on each side makes a pair
@@ -69,15 +56,13 @@ pub(super) fn compare_builds<T: Send>(
 /// that differ are held in memory.
 fn compare_by<T: Send>(
     join: fn(&mut Matching, &[Vec<ObjectSummary>; 2]),
-    terminal: &mut Terminal,
-    [old, new]: [&PathBuf; 2],
-    filter: &ObjectFilter,
+    [old, new]: [&Job; 2],
     is_wanted: impl Fn(&CodeObject<'_>) -> bool + Sync,
     work: impl Fn(&Location, &CodeObject<'_>, &CodeObject<'_>) -> T + Sync,
-) -> Result<Vec<(Location, Paired<T>)>> {
-    let old = Side { input: open_path(old)?, path: old, filter };
-    let new = Side { input: open_path(new)?, path: new, filter };
-    let seen = [old.survey(terminal, &is_wanted)?, new.survey(terminal, &is_wanted)?];
+) -> Result<Vec<(Location, Paired<T>)>, JobError> {
+    // A missing input is reported before the other is read.
+    old.only_input().and(new.only_input())?;
+    let seen = [survey(old, &is_wanted)?, survey(new, &is_wanted)?];
     let mut matching = Matching::new(seen.each_ref().map(Vec::len));
     if seen.iter().all(|side| side.len() == 1) {
         matching.join(0, 0);
@@ -95,13 +80,13 @@ fn compare_by<T: Send>(
     let differing: HashMap<Key, Key> = differing.collect();
     let mut compared = HashMap::new();
     if !differing.is_empty() {
-        let held = old.visit(terminal, |location, member| {
+        let held = collect(old, |location, member| {
             Some((differing.get(&key(location))?, member.bytes.ok()?.to_vec()))
         })?;
         let held: HashMap<&Key, Vec<u8>> = held.into_iter().flatten().collect();
-        let results = new.visit(terminal, |location, member| {
+        let results = collect(new, |location, member| {
             let old = CodeObject::parse(held.get(&key(location))?).ok()?;
-            Some((key(location), work(location, &old, &inputs::open(member).ok()?)))
+            Some((key(location), work(location, &old, &open(member).ok()?)))
         })?;
         compared.extend(results.into_iter().flatten());
     }
@@ -175,49 +160,37 @@ fn join_by_contents(matching: &mut Matching, seen: &[Vec<ObjectSummary>; 2]) {
     join_by_member(matching, seen);
 }
 
-impl Side<'_> {
-    fn survey(
-        &self,
-        terminal: &mut Terminal,
-        is_wanted: &(impl Fn(&CodeObject<'_>) -> bool + Sync),
-    ) -> Result<Vec<ObjectSummary>> {
-        let seen = self.visit(terminal, |location, member| {
-            let object = inputs::open(member);
-            let is_wanted = object.as_ref().map_or(true, is_wanted);
-            let symbols = object.iter().flat_map(CodeObject::function_symbols);
-            let mut names: Vec<u64> = symbols.map(|it| xxh3_64(it.name.as_bytes())).collect();
-            names.sort_unstable();
-            names.dedup();
-            let hash = object.map(|it| xxh3_128(it.bytes()));
-            ObjectSummary { location: location.clone(), hash, names, is_wanted }
-        })?;
-        if let [ObjectSummary { location, hash: Err(reason), .. }] = &seen[..]
-            && location.member.is_none()
-        {
-            bail!("{location}: {reason}");
-        }
-        Ok(seen)
+fn survey(
+    job: &Job,
+    is_wanted: &(impl Fn(&CodeObject<'_>) -> bool + Sync),
+) -> Result<Vec<ObjectSummary>, JobError> {
+    let seen = collect(job, |location, member| {
+        let object = open(member);
+        let is_wanted = object.as_ref().map_or(true, is_wanted);
+        let symbols = object.iter().flat_map(CodeObject::function_symbols);
+        let mut names: Vec<u64> = symbols.map(|it| xxh3_64(it.name.as_bytes())).collect();
+        names.sort_unstable();
+        names.dedup();
+        let hash = object.map(|it| xxh3_128(it.bytes()));
+        ObjectSummary { location: location.clone(), hash, names, is_wanted }
+    })?;
+    if let [ObjectSummary { location, hash: Err(reason), .. }] = &seen[..]
+        && location.member.is_none()
+    {
+        return Err(unreadable(location.clone(), reason.clone()).into());
     }
+    Ok(seen)
+}
 
-    fn visit<T: Send>(
-        &self,
-        terminal: &mut Terminal,
-        work: impl Fn(&Location, &Member<'_>) -> T + Sync,
-    ) -> Result<Vec<T>> {
-        let inputs = std::slice::from_ref(&self.input);
-        let progress = terminal.start_progress(inputs);
-        let work = |member: &Member<'_>| {
-            progress.reach(member);
-            work(&member.location, member)
-        };
-        let mut results = Vec::new();
-        let keep = |result| {
-            results.push(result);
-            anyhow::Ok(())
-        };
-        for tally in container::visit(inputs, &self.filter.selection(), work, keep)? {
-            self.filter.require_match(std::slice::from_ref(self.path), tally?)?;
-        }
-        Ok(results)
-    }
+fn collect<T: Send>(
+    job: &Job,
+    work: impl Fn(&Location, &Member<'_>) -> T + Sync,
+) -> Result<Vec<T>, JobError> {
+    let mut results = Vec::new();
+    let keep = |result| {
+        results.push(result);
+        Ok::<_, JobError>(())
+    };
+    job.visit_members(|member| work(&member.location, member), keep)?;
+    Ok(results)
 }
