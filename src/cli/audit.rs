@@ -14,7 +14,7 @@ use crate::container::FileVersion;
 use crate::report::counted;
 use crate::rules::Severity;
 
-/// Find missing waits and hazards
+/// Find missing waits, hazards, races on LDS, and kernels that break their descriptor
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

@@ -50,6 +50,8 @@ Examples:
   wavemend sizes libkernels.so --write sizes.toml
   wavemend sizes libkernels.so --check sizes.toml
 
+A path of - is standard input. Reports go to stdout, unless `-o -` sends the new file there.
+
 Exit status:
   0  clean, or rewritten as asked
   1  a finding, a size mismatch or a difference

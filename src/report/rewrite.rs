@@ -105,7 +105,7 @@ impl Summary {
                 palette.good(counted(self.repaired, "finding") + " repaired").to_string(),
             ),
             (waits > 0, counted(waits, "wait") + " removed"),
-            (idle_states > 0, counted(idle_states, "idle state") + " removed"),
+            (idle_states > 0, counted(idle_states, "wait state") + " removed"),
             (
                 self.remaining > 0,
                 left(Severity::Error, counted(self.remaining, "finding") + " not repaired"),

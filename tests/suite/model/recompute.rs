@@ -71,7 +71,7 @@ impl Tally {
 
     fn finish(self) {
         println!(
-            "{} functions, {} waits and {} idle states saved",
+            "{} functions, {} waits and {} wait states saved",
             self.functions, self.saved_waits, self.saved_states
         );
         self.complaints.assert_none();

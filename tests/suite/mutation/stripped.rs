@@ -12,7 +12,7 @@ use crate::support::snippets::{self, assert_none};
 const WAITS: Class = Class::WAIT.union(Class::DEPCTR);
 const NOPS: Class = Class::NOP.union(Class::V_NOP);
 
-/// How many waits and idle states there are.
+/// How many waits and wait states there are.
 fn cost(functions: &[Function]) -> [usize; 2] {
     let steps = || functions.iter().flat_map(|it| &it.steps);
     let states = |it: &model::Step| it.instruction.immediate().map_or(1, |it| usize::from(it) + 1);
@@ -24,7 +24,7 @@ fn cost(functions: &[Function]) -> [usize; 2] {
 fn fix_restores_libclc_about_as_cheaply_as_llvm() {
     let mut complaints = Vec::new();
     println!(
-        "target, functions, instructions; waits and idle states of LLVM, of fix --level error, of fix"
+        "target, functions, instructions; waits and wait states of LLVM, of fix --level error, of fix"
     );
     for target in llvm::FAMILIES {
         let object = corpus::libclc(target).object;
