@@ -45,6 +45,6 @@ pub use rules::{
     Distance, Event, Group, Manual, Rank, Remedy, Rule, SampledArgument, Severity, UnknownSeverity,
     Witness, Xnack,
 };
-pub use text::{FormatError, NameFilter, TextFileError, demangle, read_text};
+pub use text::{FormatError, NameFilter, TextFileError, demangle, read_text, read_text_from};
 pub use verify::{Map, VerifyError, verify, verify_replacement};
 pub use wavemend_decoder as decoder;

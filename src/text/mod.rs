@@ -10,5 +10,4 @@ pub(crate) use self::file::{SCHEMA, from_json, from_toml, quoted, target_id};
 pub(crate) use self::json::to_json;
 pub use self::names::{NameFilter, demangle};
 pub(crate) use self::names::{demangled_forms, printable};
-pub(crate) use self::read::read_text_from;
-pub use self::read::{TextFileError, read_text};
+pub use self::read::{TextFileError, read_text, read_text_from};

@@ -33,8 +33,8 @@ pub fn read_text(path: impl AsRef<Path>) -> Result<String, TextFileError> {
     read_text_from(file)
 }
 
-/// As [`read_text`]. A pipe has no length to check beforehand.
-pub(crate) fn read_text_from(reader: impl Read) -> Result<String, TextFileError> {
+/// As [`read_text`], for all that `reader` gives.
+pub fn read_text_from(reader: impl Read) -> Result<String, TextFileError> {
     let mut bytes = Vec::new();
     if reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
         return Err(TextFileError::TooLarge);

@@ -54,12 +54,16 @@ def scan(a, b, c, depth, BLOCK: tl.constexpr, STEP: tl.constexpr):
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     shapes = [("fp16", 128, 64), ("bf16", 64, 32), ("fp32", 32, 32)]
-    for processor, kernel, shape in itertools.product(WAVE64 + WAVE32, [matmul, attention, scan], shapes):
+    for processor, kernel, shape in itertools.product(
+        WAVE64 + WAVE32, [matmul, attention, scan], shapes
+    ):
         element, block, step = shape
         signature = {"a": f"*{element}", "b": f"*{element}", "c": "*fp32", "depth": "i32"}
         signature |= {"BLOCK": "constexpr", "STEP": "constexpr"}
         aligned = {(position,): [["tt.divisibility", 16]] for position in range(4)}
-        source = triton.compiler.ASTSource(kernel, signature, {"BLOCK": block, "STEP": step}, aligned)
+        source = triton.compiler.ASTSource(
+            kernel, signature, {"BLOCK": block, "STEP": step}, aligned
+        )
         target = GPUTarget("hip", processor, 64 if processor in WAVE64 else 32)
         code = triton.compile(source, target=target, options={"num_stages": 2}).asm["hsaco"]
         (folder / f"{processor}-{kernel.__name__}-{element}.co").write_bytes(code)
