@@ -106,6 +106,13 @@ impl Method {
         Ok(bytes.len() - rest.len())
     }
 
+    /// The first `limit` bytes of a stream, or as many as there are before any damage.
+    pub(super) fn start_of(self, stored: impl BufRead, limit: usize) -> Vec<u8> {
+        let mut start = Vec::with_capacity(limit);
+        let _ = self.decoder(stored).and_then(|it| it.take(limit as u64).read_to_end(&mut start));
+        start
+    }
+
     fn expand_exactly(
         self,
         stored: impl BufRead,

@@ -6,6 +6,7 @@ mod bitcode;
 mod bundle;
 mod coff;
 mod compressed_bundle;
+mod compressed_code;
 mod cpio;
 mod database;
 mod elf;

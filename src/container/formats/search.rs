@@ -6,7 +6,10 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
-use super::{bitcode, bundle, compressed_bundle, elf, not_machine_code, offload_binary, stream};
+use super::{
+    bitcode, bundle, compressed_bundle, compressed_code, elf, not_machine_code, offload_binary,
+    stream,
+};
 use crate::container::buffer::Buffer;
 use crate::container::error::Cause;
 use crate::container::fields::leading_zeros;
@@ -126,17 +129,23 @@ pub(super) struct Search<'a> {
     pub(super) parts: Vec<Part>,
     damaged: usize,
     bitcode: bitcode::Scan,
+    compressed: compressed_code::Scan,
 }
 
 impl<'a> Search<'a> {
     pub(super) fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, parts: Vec::new(), damaged: 0, bitcode: bitcode::Scan::default() }
+        let (bitcode, compressed) = Default::default();
+        Self { bytes, parts: Vec::new(), damaged: 0, bitcode, compressed }
     }
 
-    /// The parts, and then one for all bitcode, so that it changes no other's number.
+    /// The parts, and then one for all bitcode and one for all compressed code, so that they change
+    /// no other's number.
     pub(super) fn finish(mut self) -> Vec<Part> {
         let bitcode = || Part::unreadable("bitcode", not_machine_code("LLVM bitcode"));
         self.parts.extend(self.bitcode.has_found_gpu_code.then(bitcode));
+        // A damaged compressed bundle has been reported already.
+        let compressed = self.compressed.found.filter(|_| self.damaged == 0);
+        self.parts.extend(compressed.map(|cause| Part::unreadable("compressed", cause)));
         self.parts
     }
 
@@ -170,13 +179,19 @@ impl<'a> Search<'a> {
         let bytes = &self.bytes[..region.end];
         let mut position = region.start;
         while let Some((start, signature)) = next(bytes, position, |_| true) {
-            self.bitcode.read(bytes, position..start);
+            self.read_between(bytes, position..start);
             let part = signature.measure(bytes, start);
             position = part.range.as_ref().map_or(start + 1, |range| range.end);
             self.add(Part { is_pinned: true, ..part })?;
         }
-        self.bitcode.read(bytes, position..region.end);
+        self.read_between(bytes, position..region.end);
         Ok(())
+    }
+
+    /// Looks between the parts for GPU code that cannot be opened.
+    fn read_between(&mut self, bytes: &[u8], stretch: Range<usize>) {
+        self.bitcode.read(bytes, stretch.clone());
+        self.compressed.read(bytes, stretch);
     }
 
     /// Adds a part under the next number. A name that it already has becomes its entry ID.

@@ -61,6 +61,36 @@ fn what_cannot_be_expanded_is_unanalysed() {
 }
 
 #[test]
+#[ignore = "needs zstd, xz, bzip2, tar and ld"]
+fn code_that_is_compressed_inside_other_data_is_unanalysed() {
+    let scratch = beside_a_sound_object(Scratch::new());
+    let mut zlib = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::default());
+    std::io::Write::write_all(&mut zlib, &sample()).unwrap();
+    scratch.write("good.zlib", zlib.finish().unwrap());
+    for (command, method) in [
+        ("zstd <in/good.co", "zstd"),
+        ("gzip <in/good.co", "gzip"),
+        ("xz <in/good.co", "xz"),
+        ("bzip2 <in/good.co", "bzip2"),
+        ("cat good.zlib", "zlib"),
+        ("tar -cz in/good.co", "gzip"),
+    ] {
+        scratch.shell(&format!("(echo header; {command}; echo end) >blob")).exits(0);
+        for wrapper in ["cp blob in/file", "ld -r -b binary blob -o in/file"] {
+            scratch.shell(wrapper).exits(0);
+            let report = scratch.wavemend("audit in").exits(3).stdout;
+            assert!(report.contains(&format!("GPU code in {method} data")), "{command}: {report}");
+        }
+    }
+    for harmless in ["echo header; seq 9999 | zstd", r"printf 'PACK\0\0\0\2'; cat good.zlib"] {
+        scratch.shell(&format!("({harmless}) >in/file")).exits(0);
+        scratch.wavemend("audit in").exits(0);
+    }
+    scratch.write("in/file", b"-\x78\x9c\x03".repeat(1 << 20));
+    assert!(scratch.wavemend("audit in").exits(3).stdout.contains("looks like compressed data"));
+}
+
+#[test]
 #[cfg(unix)]
 fn a_link_to_a_directory_is_reported_unless_that_is_read_anyway() {
     let scratch = beside_a_sound_object(Scratch::new());
