@@ -180,6 +180,12 @@ impl KernelDescriptor {
             .then(|| (self.field(BitField::SGPR_BLOCKS) as u16 + 1) * 8)
     }
 
+    /// [`Self::allocated_sgprs`], rounded up as the hardware allocates them.
+    pub(crate) fn usable_sgprs(&self) -> Option<u16> {
+        let granule = if self.has(Property::LargeSgprGranule) { 16 } else { 8 };
+        Some(self.allocated_sgprs()?.next_multiple_of(granule))
+    }
+
     /// Where the AGPRs start in the allocation, from gfx90a to gfx950.
     pub(crate) fn accumulation_offset(&self) -> Option<u16> {
         let blocks = self.field(BitField::ACCUMULATION_BLOCKS) as u16 + 1;

@@ -100,7 +100,7 @@ impl Kernel {
             sgpr_spills,
             wave_size: descriptor.lanes(),
             max_workgroup_size,
-            occupancy: occupancy::waves(descriptor, sgprs, workgroup),
+            occupancy: occupancy::waves(descriptor, workgroup),
             noted_agprs,
             is_note_consistent: noted_vgprs.is_some() && !lacks_agprs && noted_agprs >= above,
         }
@@ -120,7 +120,7 @@ impl Kernel {
             occupancy::Workgroup { size, is_required: stated.is_some(), lds_bytes: self.lds_bytes }
         });
         if workgroup.is_some() {
-            self.occupancy = occupancy::waves(descriptor, self.sgprs, workgroup);
+            self.occupancy = occupancy::waves(descriptor, workgroup);
         }
     }
 }

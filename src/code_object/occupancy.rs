@@ -1,4 +1,4 @@
-//! How many waves of a kernel fit on a SIMD, counted as LLVM 22 does.
+//! How many waves of a kernel fit on a SIMD, counted as LLVM 23 does.
 
 use wavemend_decoder::{Family, Property};
 
@@ -13,13 +13,9 @@ pub(super) struct Workgroup {
     pub lds_bytes: u32,
 }
 
-pub(super) fn waves(
-    descriptor: &KernelDescriptor,
-    sgprs: Option<u32>,
-    workgroup: Option<Workgroup>,
-) -> u32 {
+pub(super) fn waves(descriptor: &KernelDescriptor, workgroup: Option<Workgroup>) -> u32 {
     let by_workgroups = workgroup.and_then(|it| waves_by_workgroups(descriptor, it));
-    let limits = [by_workgroups, waves_by_sgprs(descriptor, sgprs)].into_iter().flatten();
+    let limits = [by_workgroups, waves_by_sgprs(descriptor)].into_iter().flatten();
     limits.fold(waves_by_vgprs(descriptor), u32::min)
 }
 
@@ -43,17 +39,11 @@ fn waves_by_vgprs(descriptor: &KernelDescriptor) -> u32 {
     descriptor.processor().waves_with_vgprs(allocated, descriptor.wave_size())
 }
 
-fn waves_by_sgprs(descriptor: &KernelDescriptor, sgprs: Option<u32>) -> Option<u32> {
-    // The descriptor counts in blocks of 8, and not every limit is a multiple of that.
-    let allocated = u32::from(descriptor.allocated_sgprs()?);
-    let sgprs = sgprs?.clamp(allocated - 7, allocated);
-    // The most SGPRs with which 10 waves fit, then 9, and so on.
-    let limits: &[u32] = if descriptor.processor().has(Property::SmallSgprFile) {
-        &[48, 56, 64, 72, 80]
-    } else {
-        &[80, 88, 100]
-    };
-    Some(10 - limits.partition_point(|&limit| limit < sgprs) as u32)
+/// LLVM 22 leaves out the granule and the trap handler, and so counts too many.
+fn waves_by_sgprs(descriptor: &KernelDescriptor) -> Option<u32> {
+    const TRAP_HANDLER_SGPRS: u16 = 16;
+    let file = if descriptor.processor().has(Property::SmallSgprFile) { 512 } else { 800 };
+    Some(file / u32::from(descriptor.usable_sgprs()? + TRAP_HANDLER_SGPRS))
 }
 
 /// Wave slots, barriers and LDS go to whole workgroups.

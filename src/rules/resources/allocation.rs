@@ -1,6 +1,6 @@
 //! The registers that a kernel and its callees name, against those that its descriptor allocates.
 
-use wavemend_decoder::{Property, Registers};
+use wavemend_decoder::Registers;
 
 use super::{Kernel, first_inst};
 use crate::analysis::usage::Usage;
@@ -33,8 +33,7 @@ pub(super) fn scalar_registers(kernel: &Kernel<'_>) -> Option<Violation> {
     /// All three pairs.
     const MAX_RESERVED: u16 = 6;
     let processor = kernel.descriptor.processor();
-    let granule = if processor.has(Property::LargeSgprGranule) { 16 } else { 8 };
-    let allocated = kernel.descriptor.allocated_sgprs()?.next_multiple_of(granule);
+    let allocated = kernel.descriptor.usable_sgprs()?;
     let numbered = Registers::scalar(0, processor.numbered_sgprs());
     if !kernel.may_name(from(numbered, allocated - MAX_RESERVED)) {
         return None;
