@@ -140,4 +140,10 @@ pub enum Field {
     Tfe,
     /// An image instruction returns a level-of-detail warning too.
     Lwe,
+    /// A packed instruction's `op_sel_hi`: the sources whose high half feeds the high result.
+    OpSelHi,
+    /// The `clamp` of a VOP3 instruction.
+    Clamp,
+    /// Which of its scales a scaled conversion uses, from gfx12.5.
+    ScaleSel,
 }

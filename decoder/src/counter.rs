@@ -17,9 +17,9 @@ pub enum Counter {
     Exp,
     /// Vector stores from gfx10: `vscnt`, or `storecnt` from gfx12.
     Store,
-    /// Image samples on gfx12.
+    /// Image samples on gfx12.0 and gfx13.
     Sample,
-    /// Ray intersections on gfx12.
+    /// Ray intersections on gfx12.0.
     Bvh,
     /// Scalar memory and messages from gfx12.
     Km,
@@ -84,20 +84,23 @@ impl Counter {
 
     pub(crate) fn all_ones(self, family: Family) -> Option<u8> {
         use Family::*;
+        const LATEST: Family = Family::LATEST;
         let (max, first, last) = match self {
             Counter::Vm if family < Gfx9 => (15, Gfx6, Gfx8),
-            Counter::Vm => (63, Gfx9, Gfx125),
+            Counter::Vm => (63, Gfx9, LATEST),
             Counter::Lgkm if family < Gfx101 => (15, Gfx6, Gfx950),
-            Counter::Lgkm | Counter::Store => (63, Gfx101, Gfx125),
-            Counter::Exp => (7, Gfx6, Gfx120),
-            Counter::Sample => (63, Gfx120, Gfx120),
+            Counter::Lgkm | Counter::Store => (63, Gfx101, LATEST),
+            Counter::Exp | Counter::Sample if family == Gfx125 => return None,
+            Counter::Exp => (7, Gfx6, LATEST),
+            Counter::Sample => (63, Gfx120, LATEST),
             Counter::Bvh => (7, Gfx120, Gfx120),
-            Counter::Km => (31, Gfx120, Gfx125),
-            Counter::X | Counter::Async | Counter::Tensor => (63, Gfx125, Gfx125),
-            Counter::VaVdst => (15, Gfx101, Gfx125),
-            Counter::VmVsrc | Counter::VaSdst => (7, Gfx101, Gfx125),
-            Counter::VaSsrc | Counter::VaVcc | Counter::SaSdst => (1, Gfx101, Gfx125),
-            Counter::Hold => (1, Gfx103, Gfx125),
+            Counter::Km => (31, Gfx120, LATEST),
+            Counter::X => (63, Gfx125, Gfx125),
+            Counter::Async | Counter::Tensor => (63, Gfx125, LATEST),
+            Counter::VaVdst => (15, Gfx101, LATEST),
+            Counter::VmVsrc | Counter::VaSdst => (7, Gfx101, LATEST),
+            Counter::VaSsrc | Counter::VaVcc | Counter::SaSdst => (1, Gfx101, LATEST),
+            Counter::Hold => (1, Gfx103, LATEST),
         };
         (first..=last).contains(&family).then_some(max)
     }

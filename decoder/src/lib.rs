@@ -1,4 +1,4 @@
-//! Decode, print, assemble and encode AMD GPU instructions, from gfx6 to gfx12.5, with their exact effects.
+//! Decode, print, assemble and encode AMD GPU instructions, from gfx6 to gfx13, with their exact effects.
 //!
 //! An [`Isa`] turns bytes or text into an [`Instruction`], a small `Copy` value that keeps its original words.
 //! Its text is LLVM's, and its [`Effects`] list every register that it reads and writes. The tables are static

@@ -74,9 +74,11 @@ properties! {
     /// It can run waves of 32 lanes.
     Wave32 = since(Gfx101);
     /// It can run waves of 64 lanes.
-    Wave64 = up_to(Gfx120);
+    Wave64 = up_to(Gfx120) | since(Gfx13);
     /// Compute units have two SIMDs each and come in pairs, over which a workgroup may spread.
-    WorkgroupProcessors = families(Gfx101..=Gfx120);
+    WorkgroupProcessors = families(Gfx101..=Gfx120) | since(Gfx13);
+    /// A workgroup that spreads over two compute units can address the LDS of both.
+    PooledLds = since(Gfx13);
     /// A kernel finds all three work-item IDs in `v0`.
     PackedWorkItemIds = families(Gfx90a..=Gfx950) | since(Gfx110);
     /// A kernel that preloads its arguments has a second entry, 256 bytes after the first.
@@ -109,9 +111,9 @@ properties! {
     /// VGPRs and AGPRs come out of one allocation.
     UnifiedVgprs = families(Gfx90a..=Gfx950);
     /// A run of VGPRs must start at an even number.
-    AlignedVgprs = families(Gfx90a..=Gfx950) | since(Gfx125);
+    AlignedVgprs = families(Gfx90a..=Gfx950) | families(Gfx125..=Gfx125);
     /// It has 1,024 VGPRs in four banks, which `s_set_vgpr_msb` selects.
-    VgprBanks = since(Gfx125);
+    VgprBanks = families(Gfx125..=Gfx125);
     /// Each 16-bit half of a VGPR is a register of its own.
     True16 = since(Gfx110);
     /// A 16-bit result clears the high half of its VGPR, unless the instruction has `op_sel`.
@@ -156,7 +158,7 @@ properties! {
     /// its own wait instruction.
     ExtendedWaitCounts = since(Gfx120);
     /// `xcnt` counts the accesses whose addresses are still being translated.
-    TranslationCounter = since(Gfx125);
+    TranslationCounter = families(Gfx125..=Gfx125);
     /// Cache invalidations and write-backs are documented to raise a counter.
     CountedCacheControl = since(Gfx120);
     /// A vector store raises `expcnt` until it has read its data.
@@ -170,7 +172,7 @@ properties! {
     /// A sample may be carried out as a plain load, and so overtake another sample.
     PointSampleAcceleration = named("gfx1150") | named("gfx1151") | named("gfx1152");
     /// A WMMA with a wide result may finish behind every earlier VALU. Compilers differ on this.
-    OrderedWideWmma = since(Gfx125);
+    OrderedWideWmma = families(Gfx125..=Gfx125);
 
     // Caches.
 
@@ -206,7 +208,11 @@ properties! {
     /// Every store must set `sc0` and `sc1`.
     ForcedStoreScope = named("gfx940") | named("gfx941");
     /// Any write of a constant to MODE also loads the VGPR banks.
-    SetregClobbersVgprBanks = named("gfx1250");
+    SetregClobbersVgprBanks = named("gfx1250") | named("gfx1250-strict");
+    /// A clause of more than 32 instructions may go wrong.
+    LongClauseBug = families(Gfx110..=Gfx120) | families(Gfx13..=Gfx13);
+    /// It is the first stepping of gfx1250, which lacks some of its forms and has more bugs.
+    Gfx1250Strict = named("gfx1250-strict");
 }
 
 impl Processor {

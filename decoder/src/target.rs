@@ -38,13 +38,15 @@ pub enum Family {
     Gfx117,
     /// RDNA 4.
     Gfx120,
-    /// gfx1250 and gfx1251.
+    /// gfx1250, gfx1250-strict and gfx1251.
     Gfx125,
+    /// gfx1310.
+    Gfx13,
 }
 
 impl Family {
     /// The newest family that this version knows.
-    pub const LATEST: Family = Family::Gfx125;
+    pub const LATEST: Family = Family::Gfx13;
     pub(crate) const COUNT: usize = Family::LATEST as usize + 1;
 }
 
@@ -189,6 +191,11 @@ impl Processor {
     /// The bytes of LDS in one compute unit.
     pub fn lds_bytes(self) -> u32 {
         u32::from(self.description().lds_kib) * 1024
+    }
+
+    /// The most bytes of LDS that one workgroup can have.
+    pub fn max_workgroup_lds_bytes(self) -> u32 {
+        self.lds_bytes() << u8::from(self.has(Property::PooledLds))
     }
 
     /// The SGPRs that hold `flat_scratch`, on gfx7 to gfx9. Flat and scratch accesses read them.

@@ -22,8 +22,9 @@ Examples:
   wavemend retarget libkernels.so --target gfx1100 --to gfx11-generic -o more.so
   wavemend retarget kernel.co --to gfx950 --dry-run
 
-Code can move within gfx10.3, gfx11.0, gfx11.5 and gfx12.0, to their generic targets, and from
-gfx940, gfx941 or gfx942 to gfx942, gfx950 or gfx9-4-generic. A bundle keeps its old entries.")]
+Code can move within gfx10.3, gfx11.0, gfx11.5 and gfx12.0, to their generic targets, from
+gfx940, gfx941 or gfx942 to gfx942, gfx950 or gfx9-4-generic, and from gfx1250-strict to
+gfx1250. A bundle keeps its old entries.")]
 pub(super) struct Retarget {
     /// A code object, bundle, host binary, archive, wheel or directory
     path: PathBuf,

@@ -45,7 +45,7 @@ impl KernelDescriptor {
             (NEXT_FREE_VGPR, _) => (0, limits.vgprs.into()),
             (NEXT_FREE_SGPR, _) => (0, limits.sgprs.into()),
             (_, None) => return Err(format!("a descriptor for {processor} has no field {name}")),
-            (LDS_BYTES, _) => (0, processor.lds_bytes()),
+            (LDS_BYTES, _) => (0, processor.max_workgroup_lds_bytes()),
             (ACCUM_OFFSET, _) if !value.is_multiple_of(4) => {
                 return Err(format!("{name} must be a multiple of 4"));
             }

@@ -45,6 +45,10 @@ fn check_processors(from: Processor, to: Processor) -> Result<(), String> {
 }
 
 fn can_move(from: Processor, to: Processor) -> bool {
+    // The later stepping has all that the first has. The way back needs workarounds that no rule knows.
+    if from.has(Property::Gfx1250Strict) {
+        return to.name() == "gfx1250";
+    }
     let Some((_, families)) = MOVES.iter().find(|it| it.0 == from.family()) else { return false };
     if from.is_generic() {
         from.members().any(|member| member == to)

@@ -4,13 +4,29 @@ use std::fmt;
 
 use wavemend_decoder::{Family, Processor};
 
-/// One bit for each of [`NAMES`]: the families, oldest first, with gfx1250 and gfx1251 apart.
+/// One bit for each of [`NAMES`]: the families, oldest first, with gfx12.5's processors apart.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(crate) struct Targets(u32);
 
-const NAMES: [&str; 16] = [
-    "gfx6", "gfx7", "gfx8", "gfx900", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx10.1", "gfx10.3",
-    "gfx11.0", "gfx11.5", "gfx11.7", "gfx12.0", "gfx1250", "gfx1251",
+const NAMES: [&str; 18] = [
+    "gfx6",
+    "gfx7",
+    "gfx8",
+    "gfx900",
+    "gfx908",
+    "gfx90a",
+    "gfx942",
+    "gfx950",
+    "gfx10.1",
+    "gfx10.3",
+    "gfx11.0",
+    "gfx11.5",
+    "gfx11.7",
+    "gfx12.0",
+    "gfx1250",
+    "gfx1250-strict",
+    "gfx1251",
+    "gfx13",
 ];
 
 pub(crate) const GFX6: Targets = Targets::family(Family::Gfx6);
@@ -29,21 +45,25 @@ pub(crate) const GFX110: Targets = Targets::family(Family::Gfx110);
 pub(crate) const GFX115: Targets = Targets::family(Family::Gfx115);
 pub(crate) const GFX11: Targets = GFX110.to(Targets::family(Family::Gfx117));
 pub(crate) const GFX120: Targets = Targets::family(Family::Gfx120);
-pub(crate) const GFX1250: Targets = Targets::family(Family::Gfx125);
-pub(crate) const GFX1251: Targets = Targets(GFX1250.0 << 1);
+/// Both steppings.
+pub(crate) const GFX1250: Targets = Targets::family(Family::Gfx125).to(GFX1250_STRICT);
+pub(crate) const GFX1250_STRICT: Targets = Targets(Targets::family(Family::Gfx125).0 << 1);
+pub(crate) const GFX1251: Targets = Targets(GFX1250_STRICT.0 << 1);
 pub(crate) const GFX125: Targets = GFX1250.to(GFX1251);
-pub(crate) const EVERY: Targets = GFX6.to(GFX125);
+pub(crate) const GFX13: Targets = Targets::family(Family::Gfx13);
+pub(crate) const EVERY: Targets = GFX6.to(GFX13);
 
 impl Targets {
     const fn family(family: Family) -> Self {
-        // gfx1251 has the bit after its family's, so every later family is one bit higher.
-        let is_after_gfx1251 = family as u8 > Family::Gfx125 as u8;
-        Self(1 << (family as u8 + is_after_gfx1251 as u8))
+        // gfx1250-strict and gfx1251 have the two bits after their family's.
+        let skipped = if family as u8 > Family::Gfx125 as u8 { 2 } else { 0 };
+        Self(1 << (family as u8 + skipped))
     }
 
     /// Code for a generic target must satisfy every member.
     pub(crate) fn of(processor: Processor) -> Self {
         let one = |member: Processor| match member.name() {
+            "gfx1250-strict" => GFX1250_STRICT,
             "gfx1251" => GFX1251,
             _ => Self::family(member.family()),
         };
@@ -84,7 +104,10 @@ mod tests {
 
     #[test]
     fn runs_are_shortened() {
-        assert_eq!(GFX8.to(GFX101).and(GFX125).to_string(), "gfx8 to gfx10.1, gfx1250, gfx1251");
+        assert_eq!(
+            GFX8.to(GFX101).and(GFX1251.to(GFX13)).to_string(),
+            "gfx8 to gfx10.1, gfx1251, gfx13"
+        );
     }
 
     #[test]

@@ -159,3 +159,22 @@ fn lds_and_a_branch_before_a_call_are_a_note_at_the_spill_in_the_callee() {
     found.retain(|it| it.rule.id() == "lds-branch-vmem");
     assert_eq!(found.iter().map(|it| it.severity).collect::<Vec<_>>(), [Severity::Note]);
 }
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn llvm_lets_a_dual_instruction_overwrite_the_source_of_a_transcendental() {
+    let after_reciprocal = |overwrite: &str| {
+        let body = format!(
+            "  bb.0:
+    $vgpr1 = V_RCP_F32_e32 $vgpr0, implicit $mode, implicit $exec
+    {overwrite}, implicit $mode, implicit $exec
+    S_ENDPGM 0"
+        );
+        compiled("gfx1250", &body)
+    };
+    let (code, broken) = after_reciprocal("$vgpr0 = V_MUL_F32_e32 $vgpr2, $vgpr3");
+    assert!(code.contains("v_nop") && broken.is_empty(), "{code}");
+    let dual =
+        "$vgpr0, $vgpr5 = V_DUAL_MUL_F32_e32_X_MUL_F32_e32_gfx1250 $vgpr2, $vgpr3, $vgpr7, $vgpr8";
+    assert_eq!(after_reciprocal(dual).1, ["trans-coexec"]);
+}

@@ -38,7 +38,7 @@ fn supported_pairs() -> Vec<(&'static str, &'static str)> {
         let generic = others.split(' ').next_back().unwrap();
         pairs.extend(group.split(' ').map(|to| (generic, to)));
     }
-    pairs.push(("gfx9-4-generic", "gfx950"));
+    pairs.extend([("gfx9-4-generic", "gfx950"), ("gfx1250-strict", "gfx1250")]);
     pairs.retain(|(from, to)| from != to);
     pairs
 }
@@ -60,12 +60,10 @@ fn kernel(target: &str, body: &str) -> Vec<u8> {
 
 /// LLVM 22 has dropped gfx940 and gfx941, which have the instructions of gfx942.
 fn built_for(processor: &str, build: impl Fn(&str) -> Vec<u8>) -> Vec<u8> {
-    const MACH: usize = 48;
     if !["gfx940", "gfx941"].contains(&processor) {
         return build(processor);
     }
-    let mut object = build("gfx942");
-    object[MACH] = processor.parse::<Processor>().unwrap().elf_mach();
+    let mut object = llvm::labelled(build("gfx942"), processor);
     for start in memchr::memmem::find_iter(&object.clone(), b"--gfx942") {
         object[start + 2..][..6].copy_from_slice(processor.as_bytes());
     }

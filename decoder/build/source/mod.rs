@@ -45,12 +45,13 @@ impl Families {
         position.unwrap_or_else(|| panic!("there is no family gfx{short_name}"))
     }
 
-    /// Removes a range such as `@9-950`, `@101-` or `@7` from a line, and says whether the line is for `family`.
+    /// Removes ranges such as `@9-950`, `@101-` or `@120,13` from a line, and says whether the line is for `family`.
     pub(crate) fn take_range(&self, words: &mut Vec<&str>, family: &str) -> bool {
         let Some(at) = words.iter().position(|word| word.starts_with('@')) else { return true };
-        let range = &words.remove(at)[1..];
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let last = if last.is_empty() { usize::MAX } else { self.position(last) };
-        (self.position(first)..=last).contains(&self.position(&family[3..]))
+        words.remove(at)[1..].split(',').any(|range| {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            let last = if last.is_empty() { usize::MAX } else { self.position(last) };
+            (self.position(first)..=last).contains(&self.position(&family[3..]))
+        })
     }
 }

@@ -51,7 +51,7 @@ pub fn generate(is_wanted: impl Fn(&str) -> bool) -> Result<Vec<(String, String)
     let processors = source::processors::parse(&read("processors.txt")?);
     let families = Families::of(&processors);
     let formats = read("formats.txt")?;
-    let mut tables = std::collections::BTreeMap::new();
+    let mut tables = std::collections::BTreeMap::<String, source::table::Table>::new();
     let mut files = Vec::new();
     let mut previous = None;
     for family in &families.0 {
@@ -60,6 +60,12 @@ pub fn generate(is_wanted: impl Fn(&str) -> bool) -> Result<Vec<(String, String)
             let formats = source::formats::parse(&formats, &families, family);
             let members: Vec<_> = processors.iter().filter(|it| it.family == *family).collect();
             let mut table = survey::family(&formats, &members).context(file.clone())?;
+            for name in members.iter().filter_map(|it| it.value("borrows")) {
+                let mut earlier = families.0.iter().rev().filter_map(|it| tables.get(it));
+                let entries = earlier.find_map(|it| it.instructions.get(name));
+                let entries = entries.with_context(|| format!("no earlier family has {name}"))?;
+                table.instructions.insert(name.to_owned(), entries.clone());
+            }
             table.symbols = symbols::find(&table, &formats, members[0])?;
             table.aliases = aliases::find(&table, &tables, members[0])?;
             let text = render::table(&table, previous.map(|name| (name, &tables[name])));

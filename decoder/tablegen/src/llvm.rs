@@ -107,7 +107,7 @@ pub struct Subtarget {
 impl Subtarget {
     /// 16-bit operands are always named by their half, where the processor can address it.
     pub fn new(cpu: &str, is_wave64: bool, release: u8) -> Subtarget {
-        let has_halves = cpu.starts_with("gfx11") || cpu.starts_with("gfx12");
+        let has_halves = ["gfx11", "gfx12", "gfx13"].iter().any(|it| cpu.starts_with(it));
         let halves = if has_halves { ",+real-true16" } else { "" };
         let lanes = if is_wave64 { 64 } else { 32 };
         Subtarget {

@@ -6,12 +6,12 @@ use wavemend_decoder::{
     Class, Counter, Field, Instruction, Operation, Property, Registers, Role, Wait,
 };
 
+use super::strict;
 use crate::code_object::RegisterCounts;
 use crate::ir::hardware_register::{Bits, MODE, RegisterWrite, VGPR_BANKS};
 use crate::ir::{Function, Inst, InstId, InstRange, hardware_register};
 use crate::rules::Severity::{Error, Note, Warning};
 use crate::rules::registry::*;
-use crate::rules::violation::InstRef;
 use crate::rules::{Query, Remedy, Rule, Severity, Violation};
 
 /// An instruction and its surroundings.
@@ -65,6 +65,7 @@ type NeighbourRule = (&'static Rule, Severity, Class, fn(&Context<'_>) -> Option
 pub(crate) const BAD_BRANCH_OFFSET: i32 = 0x3f;
 const VGPR_BLOCK: u16 = 8;
 const HIGH_HALF_OF_SRC1: u32 = 0b010;
+const BOTH_FACTORS: u32 = 0b011;
 const SOURCES_READ: Wait = Wait::NONE.with(Counter::VmVsrc, 0);
 
 static ROWS: &[NeighbourRule] = &[
@@ -85,7 +86,8 @@ static ROWS: &[NeighbourRule] = &[
         (at.function.descriptor().is_none() && used == at.used_vgprs()).then_some(Remedy::Manual)
     }),
     (DOT_OP_SEL, Warning, Class::DOT, |at| {
-        (at.inst.instruction.field(Field::OpSel)? != 0).then_some(Remedy::Manual)
+        let [low, high] = [Field::OpSel, Field::OpSelHi].map(|it| at.inst.instruction.field(it));
+        (low? != 0 || high? & BOTH_FACTORS != BOTH_FACTORS).then_some(Remedy::Manual)
     }),
     (PK_FMA_HIGH_HALF, Note, Class::PK_FMA_F32, |at| {
         (at.inst.instruction.field(Field::OpSel)? == HIGH_HALF_OF_SRC1).then_some(Remedy::Manual)
@@ -152,6 +154,9 @@ static ROWS: &[NeighbourRule] = &[
             .and_then(|value| at.inst.instruction.with_literal(value.into()));
         (write.loaded_banks()? != banks).then(|| mended.map_or(Remedy::Manual, Remedy::Replace))
     }),
+    (VOPD_LAST_VGPR, Warning, Class::VOPD, second_half_reads_last_vgpr),
+    (STRICT_FORM, Error, Class::VALU, |at| strict::lacks(at.inst).then_some(Remedy::Manual)),
+    (STRICT_FORM, Warning, Class::WMMA, |at| strict::is_avoided(at.inst).then_some(Remedy::Manual)),
     (PERM_PK16_FOLLOWER, Warning, Class::PERM_PK16, |at| {
         let is_fast =
             |next: &Inst| next.is(Class::VALU) && !next.is(Class::DOUBLE | Class::PERM_PK16);
@@ -175,11 +180,23 @@ fn vgprs_up_to_amount(at: &Context<'_>) -> Option<u16> {
 
 fn amount_in_last_vgpr(at: &Context<'_>) -> Option<Remedy> {
     let allocated = at.function.descriptor()?.allocated_vgprs();
-    (vgprs_up_to_amount(at)? == allocated).then_some(Remedy::Allocate(RegisterCounts::new(
-        allocated + 1,
-        0,
-        0,
-    )))
+    (vgprs_up_to_amount(at)? == allocated).then(|| one_more_vgpr(allocated))
+}
+
+fn second_half_reads_last_vgpr(at: &Context<'_>) -> Option<Remedy> {
+    if !at.inst.is(Class::DOUBLE) {
+        return None;
+    }
+    let allocated = at.function.descriptor()?.usable_vgprs()?;
+    let last = Registers::new(Registers::VGPRS.first() + allocated - 1, 1);
+    // Each half's accesses start with its result.
+    let mut second_half =
+        at.function.accesses(at.inst).iter().skip(1).skip_while(|it| !it.is_write);
+    second_half.any(|it| !it.is_write && it.registers == last).then(|| one_more_vgpr(allocated))
+}
+
+fn one_more_vgpr(allocated: u16) -> Remedy {
+    Remedy::Allocate(RegisterCounts::new(allocated + 1, 0, 0))
 }
 
 /// How many VGPRs above its result a multiply-add's addend starts.
@@ -261,26 +278,9 @@ pub(super) fn check(function: &Function, query: &Query<'_>, violations: &mut Vec
             },
         );
     }
-    if function.classes.intersects(Class::NSA) && query.wants(NSA_CLAUSE, Error) {
-        violations.extend(
-            function
-                .reachable_insts()
-                .filter_map(|(index, inst)| nsa_in_clause(function, index, inst)),
-        );
-    }
     if function.is_entry_point() && query.wants(ENTRY_VMEM, Note) {
         violations.extend(bare_entry(function));
     }
-}
-
-/// A clause is only a hint, so the repair drops it.
-fn nsa_in_clause(function: &Function, index: InstId, inst: &Inst) -> Option<Violation> {
-    let length =
-        (inst.operation == Operation::Clause).then(|| inst.instruction.clause_length())??;
-    let mut members = function.below(index).iter().take(length.into());
-    let nsa = index + 1 + members.position(|member| member.is(Class::NSA))?;
-    let violation = Violation::new(NSA_CLAUSE, Error, index, Remedy::Replace(function.isa.nop(1)));
-    Some(Violation { consumer: Some(InstRef::here(nsa)), ..violation.after(index) })
 }
 
 fn bare_entry(function: &Function) -> Option<Violation> {

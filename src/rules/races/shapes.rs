@@ -74,7 +74,7 @@ impl Shapes {
             static_lds: descriptor.map_or(0, |it| it.lds_bytes()),
             dynamic_lds: settings.dynamic_lds.filter(|_| shares < 2).or(is_static.then_some(0)),
             is_lds_stated: settings.dynamic_lds.is_some(),
-            max_lds_bytes: kernel.isa.processor().lds_bytes(),
+            max_lds_bytes: kernel.isa.processor().max_workgroup_lds_bytes(),
         }
     }
 

@@ -36,7 +36,7 @@ rules! {
     EXEC_LANE_OP "exec-lane-op" GFX94X, "a lane read or write comes too soon after a VALU wrote EXEC";
     VGPR_PERMLANE "vgpr-permlane" GFX950, "v_permlane reads a VGPR too soon after a VALU wrote it";
     CMPX_PERMLANE_950 "cmpx-permlane-950" GFX950, "v_permlane comes too soon after v_cmpx";
-    DOT_OP_SEL "dot-op-sel" GFX94X, "a dot product selects halves with op_sel";
+    DOT_OP_SEL "dot-op-sel" GFX94X.and(GFX11.to(GFX13)), "a dot product selects halves with op_sel";
     PK_FMA_HIGH_HALF "pk-fma-high-half" GFX950, "v_pk_fma_f32 takes the high half of its second source for its low result";
 
     // Matrix hazards.
@@ -71,13 +71,14 @@ rules! {
     WRITELANE_NSA "writelane-nsa" GFX101, "an NSA instruction directly follows v_writelane";
     EXEC_NSA "exec-nsa" GFX101.to(GFX103), "a long NSA instruction directly follows a scalar write of EXEC";
     NSA_CLAUSE "nsa-clause" GFX101, "an NSA instruction is inside s_clause";
+    CLAUSE_MEMBER "clause-member" GFX101.to(GFX13), "s_clause covers an instruction that may not stand in it";
     BRANCH_OFFSET_3F "branch-offset-3f" GFX101, "a branch has the offset 0x3f";
     INST_PREFETCH "inst-prefetch" GFX101, "s_inst_prefetch may hang the wave";
     FLAT_OFFSET "flat-offset" GFX101, "a flat access has an offset, which is lost on the way to global memory";
     FP_ATOMIC_DENORM "fp-atomic-denorm" GFX101.to(GFX103), "s_denorm_mode comes too soon after a float atomic";
-    CMPX_PERMLANE "cmpx-permlane" GFX101.and(GFX11.to(GFX125)), "v_permlane is the next VALU after v_cmpx";
-    LDSDIR_VALU "ldsdir-valu" GFX11.to(GFX120), "an LDS parameter load overwrites a VGPR that a VALU still uses";
-    LDSDIR_VMEM "ldsdir-vmem" GFX11.to(GFX120), "an LDS parameter load overwrites a VGPR that a memory instruction still uses";
+    CMPX_PERMLANE "cmpx-permlane" GFX101.and(GFX11.to(GFX13)), "v_permlane is the next VALU after v_cmpx";
+    LDSDIR_VALU "ldsdir-valu" GFX11.to(GFX120).and(GFX13), "an LDS parameter load overwrites a VGPR that a VALU still uses";
+    LDSDIR_VMEM "ldsdir-vmem" GFX11.to(GFX120).and(GFX13), "an LDS parameter load overwrites a VGPR that a memory instruction still uses";
     TRANS_USE "trans-use" GFX110, "a VALU reads the result of a transcendental too soon";
     PARTIAL_FORWARD "partial-forward" GFX11, "a VALU reads two fresh results with a change of EXEC between them";
     MAD64_OVERLAP "mad64-overlap" GFX110, "a 64-bit multiply-add overwrites one of its sources";
@@ -91,7 +92,7 @@ rules! {
     TRANS_COEXEC "trans-coexec" GFX125, "a VALU depends on the transcendental that runs beside it";
     WMMA_COEXEC_VALU "wmma-coexec-valu" GFX125, "a VALU depends on the WMMA that runs beside it";
     WMMA_COEXEC_WMMA "wmma-coexec-wmma" GFX125, "a WMMA multiplies an earlier result too soon";
-    GETREG_IDLE "getreg-idle" GFX125, "a status register is read while ALU work is in flight";
+    GETREG_IDLE "getreg-idle" GFX125.to(GFX13), "a status register is read while ALU work is in flight";
     SETPRIO_GETREG "setprio-getreg" GFX125, "the wave's state is read directly after it was changed";
     SCRATCH_BASE_FORWARD "scratch-base-forward" GFX125, "the scratch base is read too soon after s102 or s103 was written";
     ASYNC_BARRIER_ARRIVE "async-barrier-arrive" GFX125, "an asynchronous barrier arrival lacks the waits around it";
@@ -99,6 +100,8 @@ rules! {
     SETREG_MSB_CLOBBER "setreg-msb-clobber" GFX1250, "a write of MODE changes the VGPR banks by accident";
     SETREG_MSB_DROP "setreg-msb-drop" GFX1250, "s_set_vgpr_msb directly follows a write of MODE, and is lost";
     PERM_PK16_FOLLOWER "perm-pk16-follower" GFX125, "v_perm_pk16 is not directly followed by a fast VALU";
-    TENSOR_DEPTH "tensor-depth" GFX1250, "a tensor copy follows another with no limit on those in flight";
+    VOPD_LAST_VGPR "vopd-last-vgpr" GFX125, "beside a 64-bit operation, the second half of a dual instruction reads the last allocated VGPR";
+    STRICT_FORM "strict-form" GFX1250_STRICT, "an instruction has a form that the first stepping of gfx1250 lacks";
+    TENSOR_DEPTH "tensor-depth" GFX125, "a tensor copy follows another with no limit on those in flight";
     ENTRY_VMEM "entry-vmem" GFX125, "a kernel does not start with a vector memory access and v_nop";
 }

@@ -10,5 +10,5 @@ rules! {
     ASYNC_LDS_USE "async-lds-use" GFX125, "LDS is used before an asynchronous or tensor copy has finished";
     LDS_BARRIER_WAIT "lds-barrier-wait" EVERY, "an LDS access is still in flight at the barrier that should order it";
     LDS_DMA_WAR "lds-dma-war" GFX6.to(GFX103).and(GFX125), "a copy may overwrite LDS that is still being read";
-    BARRIER_SIGNAL "barrier-signal" GFX120.to(GFX125), "a wave signals a barrier again without having waited for it";
+    BARRIER_SIGNAL "barrier-signal" GFX120.to(GFX13), "a wave signals a barrier again without having waited for it";
 }

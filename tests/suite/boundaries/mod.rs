@@ -63,7 +63,8 @@ fn each_case_is_judged_as_its_row_says_and_repaired() {
 }
 
 /// No wait or nop cures these.
-pub(crate) const NO_REPAIR: [&str; 6] = [
+pub(crate) const NO_REPAIR: [&str; 7] = [
+    "strict-form",
     "dot-op-sel",
     "flat-offset",
     "mad64-overlap",
@@ -73,7 +74,10 @@ pub(crate) const NO_REPAIR: [&str; 6] = [
 ];
 
 /// No processor without the rule has the instructions that it is about.
-const NOWHERE_ELSE: [&str; 16] = [
+const NOWHERE_ELSE: [&str; 19] = [
+    "clause-member",
+    "tensor-depth",
+    "vopd-last-vgpr",
     "barrier-signal",
     "flat-both-counters",
     "d16-partial-write",
@@ -93,7 +97,9 @@ const NOWHERE_ELSE: [&str; 16] = [
 ];
 
 /// These hold whatever the registers are.
-const NO_REGISTER: [&str; 17] = [
+const NO_REGISTER: [&str; 19] = [
+    "clause-member",
+    "strict-form",
     "dot-op-sel",
     "inst-prefetch",
     "flat-offset",
@@ -114,7 +120,10 @@ const NO_REGISTER: [&str; 17] = [
 ];
 
 /// No branch can come between the instructions that these are about.
-const IN_ONE_PLACE: [&str; 10] = [
+const IN_ONE_PLACE: [&str; 13] = [
+    "clause-member",
+    "strict-form",
+    "vopd-last-vgpr",
     "dot-op-sel",
     "inst-prefetch",
     "flat-offset",

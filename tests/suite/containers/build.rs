@@ -51,7 +51,7 @@ pub(super) fn grow(size: usize) -> impl Fn(&[u8]) -> Vec<u8> + Sync {
 }
 
 /// A bundle with an empty host entry, and `entries` at multiples of `alignment`.
-pub(super) fn bundle(entries: &[(&str, &[u8])], alignment: usize) -> Vec<u8> {
+pub(crate) fn bundle(entries: &[(&str, &[u8])], alignment: usize) -> Vec<u8> {
     let entries = [&[("host-x86_64-unknown-linux--", &[][..])], entries].concat();
     let header_size = 32 + entries.iter().map(|(id, _)| 24 + id.len()).sum::<usize>();
     let mut header = [&b"__CLANG_OFFLOAD_BUNDLE__"[..], &entries.len().to_le_bytes()].concat();

@@ -1,6 +1,6 @@
 //! Finding code objects in files, and putting them back.
 
-mod build;
+pub(crate) mod build;
 mod commands;
 mod damage;
 mod databases;

@@ -11,18 +11,37 @@ pub(crate) const FAMILIES: [&str; 14] = [
     "gfx1030", "gfx1100", "gfx1150", "gfx1200", "gfx1250",
 ];
 
-/// The processors that came with LLVM 23.
-pub(crate) const TOO_NEW: [&str; 6] =
-    ["gfx1154", "gfx1170", "gfx1171", "gfx1172", "gfx11-7-generic", "gfx12-5-generic"];
+/// The processors that came after LLVM 22.
+pub(crate) const TOO_NEW: [&str; 9] = [
+    "gfx1154",
+    "gfx1170",
+    "gfx1171",
+    "gfx1172",
+    "gfx11-7-generic",
+    "gfx12-5-generic",
+    "gfx1250-strict",
+    "gfx1310",
+    "gfx13-generic",
+];
 
 fn split(target: &str) -> (&str, &str) {
     target.split_once(' ').unwrap_or((target, ""))
 }
 
-/// Assembles and links.
+/// Assembles and links. Code for gfx1250-strict is assembled for gfx1250.
 #[track_caller]
 pub(crate) fn assemble(target: &str, source: &str) -> Vec<u8> {
+    if target == "gfx1250-strict" {
+        return labelled(assemble("gfx1250", source), target);
+    }
     link(&[&assemble_relocatable(target, source)], "")
+}
+
+/// The object with another processor in its ELF header.
+pub(crate) fn labelled(mut object: Vec<u8>, processor: &str) -> Vec<u8> {
+    const MACH: usize = 48;
+    object[MACH] = processor.parse::<wavemend_decoder::Processor>().unwrap().elf_mach();
+    object
 }
 
 #[track_caller]

@@ -54,9 +54,10 @@ impl Comparison {
                 continue;
             };
             let answer = match self.subtarget.release {
+                22 if is_corrected_in_23(self.isa, &answer) => continue,
                 22 => answer,
                 _ if is_renamed(self.isa, bytes, &answer) => continue,
-                _ => respelt(answer),
+                _ => respelt(self.isa, answer),
             };
             let decoded = self.check_decoder(bytes, &answer);
             self.decoded += usize::from(decoded.is_ok());
@@ -133,7 +134,7 @@ impl Comparison {
 }
 
 /// LLVM 23's answer in the spelling of release 22, as `tables/overrides.txt` lists it.
-fn respelt(mut answer: Answer) -> Answer {
+fn respelt(isa: Isa, mut answer: Answer) -> Answer {
     let mut text = answer.text;
     while let Some(vcc) = text.find("s105,vcc_lo")
         && let (Some(start), Some(length)) = (text[..vcc].rfind('['), text[vcc..].find(']'))
@@ -145,14 +146,38 @@ fn respelt(mut answer: Answer) -> Answer {
     }
     answer.text = match text.split_once(' ') {
         Some(("exp" | "export", _)) => text.replacen(", ", " ", 1),
-        Some((name @ "s_wait_event", _))
-            if matches!(answer.operands[0].value.parse(), Ok(0..=64)) =>
-        {
-            format!("{name} {}", answer.operands[0].value)
-        }
+        Some((name @ "s_wait_event", _)) => match answer.operands[0].value.parse::<u16>() {
+            Ok(bits @ 0..=64) if isa.processor().family() < Family::Gfx120 => {
+                format!("{name} {bits}")
+            }
+            Ok(bits) => format!("{name} {bits:#x}"),
+            Err(_) => text,
+        },
         _ => text,
     };
     answer
+}
+
+/// The instructions of gfx1250 whose table, from LLVM 23, is not that of release 22.
+fn is_corrected_in_23(isa: Isa, answer: &Answer) -> bool {
+    let name = answer.text.split(' ').next().unwrap_or_default();
+    let starts = [
+        "s_atc_probe",
+        "s_prefetch_",
+        "s_buffer_prefetch_",
+        "v_ashr_pk_",
+        "v_wmma_ld_",
+        "v_wmma_scale",
+    ];
+    let shapes = ["_16x16x4_", "_16x16x16_", "_16x16x32_"];
+    let functions = ["tanh", "rcp", "sqrt", "rsq", "log", "exp", "sin", "cos"];
+    isa.processor().family() == Family::Gfx125
+        && (starts.iter().any(|it| name.starts_with(it))
+            || name.starts_with("v_wmma_") && shapes.iter().any(|it| name.contains(it))
+            || name
+                .strip_prefix("v_")
+                .and_then(|it| it.split_once("_bf16_e64"))
+                .is_some_and(|it| functions.contains(&it.0)))
 }
 
 /// The few words for which LLVM 23 has other text, beyond its spelling.
@@ -180,8 +205,10 @@ fn is_misread(isa: Isa, bytes: &[u8], answer: &Answer) -> bool {
     (128..256).contains(&plain_number)
         || opcode.contains("fake16")
         || opcode.contains("WMMA") && opcode.ends_with("gfx11") && text.contains("0.15915494309")
+        || isa.processor().family() == Family::Gfx13 && runs_past_v255(text)
         || text.contains("v_dual_dot2acc") && bytes[3] == 0xcf
-        || isa.processor().family() == Family::Gfx125
+        || bytes[3] == 0xcf && [0, 4].iter().any(|&at| (bytes[at], bytes[at + 1] & 1) == (254, 0))
+        || isa.processor().family() >= Family::Gfx125
             && !opcode.contains("dpp")
             && text.matches("0x").count() > 1
             && isa.decode(bytes).is_err()
@@ -202,9 +229,18 @@ fn is_misread(isa: Isa, bytes: &[u8], answer: &Answer) -> bool {
             && operands.iter().any(|it| it.is_def && it.value.starts_with("SRC_"))
 }
 
+fn runs_past_v255(text: &str) -> bool {
+    let last = |run: &str| run.split_once(']')?.0.split_once(':')?.1.parse::<u16>().ok();
+    text.split("v[").skip(1).any(|run| last(run) > Some(255))
+}
+
 /// Compares until `wanted` random words have agreed, and reports the differences.
-fn compare(processor: Processor, wave_size: WaveSize, wanted: usize) -> Result<String> {
-    let release = wavemend_tablegen::llvm_release(processor.name())?;
+fn compare(
+    processor: Processor,
+    wave_size: WaveSize,
+    release: u8,
+    wanted: usize,
+) -> Result<String> {
     let subtarget = Subtarget::new(processor.name(), wave_size == WaveSize::Wave64, release);
     let mut probe = Probe::start(&subtarget)?;
     let specimens = wavemend_tablegen::specimens(
@@ -264,18 +300,22 @@ fn compare(processor: Processor, wave_size: WaveSize, wanted: usize) -> Result<S
 #[test]
 #[ignore = "needs LLVM 22"]
 fn text_length_effects_and_bytes_equal_llvms() -> Result<()> {
-    let names = std::env::var("WAVEMEND_PROCESSORS").unwrap_or(ONE_OF_EACH_FAMILY.to_owned());
+    let chosen = std::env::var("WAVEMEND_PROCESSORS").ok();
+    let names = chosen.as_deref().unwrap_or(ONE_OF_EACH_FAMILY);
     let per_processor = if is_full_campaign() { 1_000_000 } else { 4000 };
     let mut differing = Vec::new();
     for name in names.split(',') {
         let processor: Processor = name.parse()?;
+        // Only a run by hand may need LLVM 23.
+        let release = if chosen.is_some() { wavemend_tablegen::llvm_release(name)? } else { 22 };
         let wave_sizes: &[_] = match processor.family() {
             Family::Gfx125 => &[WaveSize::Wave32],
             family if family >= Family::Gfx101 => &[WaveSize::Wave32, WaveSize::Wave64],
             _ => &[WaveSize::Wave64],
         };
         for &wave_size in wave_sizes {
-            if !compare(processor, wave_size, per_processor / wave_sizes.len())?.is_empty() {
+            if !compare(processor, wave_size, release, per_processor / wave_sizes.len())?.is_empty()
+            {
                 differing.push(name);
             }
         }

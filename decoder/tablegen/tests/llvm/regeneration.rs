@@ -8,7 +8,7 @@ use crate::is_full_campaign;
 const SLICE: [&str; 3] = ["gfx6", "gfx950", "gfx120"];
 
 /// Making these takes LLVM 23, which no test may need.
-const FROM_LLVM_23: [&str; 3] = ["gfx115", "gfx117", "gfx125"];
+const FROM_LLVM_23: [&str; 4] = ["gfx115", "gfx117", "gfx125", "gfx13"];
 
 #[test]
 #[ignore = "needs LLVM 22"]

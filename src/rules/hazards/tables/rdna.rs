@@ -59,8 +59,8 @@ pub(super) static ROWS: &[Hazard] = &[
 
     // From gfx11 the manual and ACO accept `v_nop`, and LLVM does not.
     STRICT_CMPX_PERMLANE.on(GFX101),
-    STRICT_CMPX_PERMLANE.on(GFX11.to(GFX125)).warning(),
-    until(CMPX_PERMLANE, CMPX, PERMLANE, |pair| pair.consumer.is(Class::VALU)).on(GFX11.to(GFX125))
+    STRICT_CMPX_PERMLANE.on(GFX11.to(GFX13)).warning(),
+    until(CMPX_PERMLANE, CMPX, PERMLANE, |pair| pair.consumer.is(Class::VALU)).on(GFX11.to(GFX13))
         .repaired_by(|pair| copy_source(pair).unwrap_or(Remedy::VectorNops(1))),
 
     row(LDSDIR_VALU, VALU.using(VGPRS), LDS_DIRECT, 15).counting(Clock::Valus)
