@@ -56,7 +56,7 @@ impl Hazards {
         let ends = self.index.ends_of_all(&function.insts.raw);
         let code = Frame { function, ends: &ends, called: None };
         let mut walker = Walker::new(program, &self.index, query);
-        self.walk_all(&mut walker, code);
+        self.walk_all(&mut walker, code, false);
         if query.level <= Severity::Warning {
             self.walk_from_returns(&mut walker, code);
         }
@@ -101,11 +101,15 @@ impl Hazards {
         beyond
     }
 
-    fn walk_all<'a>(&self, walker: &mut Walker<'a>, code: Frame<'a>) {
+    /// `is_for_callers` if what is still open at a return is wanted.
+    fn walk_all<'a>(&self, walker: &mut Walker<'a>, code: Frame<'a>, is_for_callers: bool) {
         let Frame { function, ends, .. } = code;
         let all = ends.iter().copied().fold(Ends::default(), Ends::or);
         // A hazard with no consumer in this function matters only if it can reach another function.
-        let is_closed = function.cfg.exits().all(|exit| exit == Exit::Local);
+        let is_closed = !function.cfg.exits().any(|exit| match exit {
+            Exit::Call(callee) | Exit::TailCall(callee) => callee.is_some(),
+            _ => exit == Exit::Return && is_for_callers,
+        });
         let breakable = all.consumes & self.index.possible_among(function.classes);
         let wanted = all.produces & if is_closed { breakable } else { HazardMask::MAX };
         if wanted == 0 {
@@ -169,7 +173,7 @@ impl Hazards {
         let ends = self.index.ends_of_all(&function.insts.raw);
         let query = caller.query.leaving(&|_| false);
         let mut walker = Walker::new(caller.program, &self.index, &query);
-        self.walk_all(&mut walker, Frame { function, ends: &ends, called: None });
+        self.walk_all(&mut walker, Frame { function, ends: &ends, called: None }, true);
         known().entry(address).or_insert(walker.returned.into()).clone()
     }
 }
