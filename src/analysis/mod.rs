@@ -39,6 +39,7 @@ pub(crate) mod modes;
 pub(crate) mod paths;
 mod post_dominators;
 mod reaching_defs;
+pub(crate) mod remembered;
 pub(crate) mod usage;
 pub(crate) mod values;
 pub mod workgroup;

@@ -3,14 +3,13 @@
 use wavemend_decoder::{Class, Operand, Property, Registers, Role};
 
 use super::Taint;
+use super::addresses::{Addresses, BaseLists, Bases, MAX_ADDRESS, Summary};
 use super::launch::LDS_APERTURE;
 use super::scalar::Scalars;
 use super::vector::{Vectors, lanes_in};
 use crate::analysis::in_flight::WaitEvent;
+use crate::analysis::remembered::Remembered;
 use crate::ir::{Function, Inst};
-
-/// No GPU has this much LDS. Code gives a lane such an address to turn it off.
-const MAX_ADDRESS: u32 = 1 << 20;
 
 /// How an instruction makes its addresses.
 #[derive(Clone, Copy)]
@@ -39,17 +38,29 @@ pub(super) struct LdsOperation {
     pub is_write: bool,
 }
 
-/// What is known of one execution. Its addresses have been added to the trace's.
+/// What is known of one execution.
 #[derive(Default)]
 pub(super) struct Footprint {
+    /// `None` if no lane has a known address in LDS.
+    pub addresses: Option<(Addresses, Summary)>,
     pub width: u32,
     pub taint: Taint,
     /// Whether an active lane has an address that is not known.
     pub is_partial: bool,
 }
 
+/// The lanes and the stride of the last access by lane, with their bases.
+pub(super) type Strided = Option<((u64, u32), Bases)>;
+
 impl LdsOperation {
     pub(super) fn of(function: &Function, inst: &Inst) -> Self {
+        thread_local! {
+            static KNOWN: Remembered<LdsOperation> = Remembered::default();
+        }
+        KNOWN.with(|known| known.get(inst.instruction, || Self::new(function, inst)))
+    }
+
+    fn new(function: &Function, inst: &Inst) -> Self {
         let (instruction, is_copy) = (&inst.instruction, inst.is(Class::LDS_DMA | Class::TENSOR));
         // A direct load extends a narrow value to a word.
         let least = if is_copy && !inst.is(Class::ASYNC) { 4 } else { 1 };
@@ -109,35 +120,35 @@ impl LdsOperation {
         matches!(self.addressing, Addressing::Tensor(_))
     }
 
+    #[inline]
     pub(super) fn footprint(
         &self,
         lanes: u64,
         scalars: &Scalars,
-        vectors: &Vectors,
-        addresses: &mut Vec<u32>,
+        vectors: &mut Vectors,
+        lists: &mut BaseLists,
+        strided: &mut Strided,
     ) -> Footprint {
         let unknown = Footprint { is_partial: true, ..Footprint::default() };
-        let mut add = |lanes: u64, base: &dyn Fn(usize) -> u32| {
-            for offset in std::iter::once(self.offset).chain(self.second_offset) {
-                let all = lanes_in(lanes).map(|lane| base(lane).wrapping_add(offset));
-                addresses.extend(all.filter(|&address| address < MAX_ADDRESS));
-            }
-        };
-        let (known_lanes, taint) = match self.addressing {
+        let (bases, start, known_lanes, taint) = match self.addressing {
             Addressing::Vector(register) | Addressing::Flat(register) => {
-                let low = vectors.get(register.first().into());
-                let (mut known, mut in_lds) = (low.known.known_lanes(), lanes);
+                let number = usize::from(register.first());
+                let low = vectors.get(number).known;
+                let (mut known, mut in_lds) = (low.known_lanes(), lanes);
                 if let Addressing::Flat(_) = self.addressing {
-                    let high = vectors.get(usize::from(register.first()) + 1);
+                    let high = vectors.get(number + 1);
                     known &= high.known.known_lanes();
-                    let elsewhere = lanes_in(lanes).filter(|&it| high.words[it] != LDS_APERTURE);
+                    let elsewhere =
+                        lanes_in(lanes & known).filter(|&it| high.words[it] != LDS_APERTURE);
                     elsewhere.for_each(|lane| in_lds &= !(1 << lane));
                 }
-                if low.known.taint.has(Taint::SAMPLED_MEMORY) {
+                if low.taint.has(Taint::SAMPLED_MEMORY) {
                     return unknown;
                 }
-                add(in_lds & known, &|lane| low.words[lane]);
-                (known, low.known.taint.known())
+                let lanes = in_lds & known;
+                let bases =
+                    vectors.bases(number, lanes, |words| lists.add_lanes(lanes, |it| words[it]));
+                (bases, 0, known, low.taint.known())
             }
             Addressing::ByLane { base_mask, stride } => {
                 let m0 = scalars.get(Registers::M0);
@@ -145,15 +156,19 @@ impl LdsOperation {
                 else {
                     return unknown;
                 };
-                add(lanes, &|lane| (base as u32 & base_mask) + lane as u32 * stride);
-                (lanes, m0.taint())
+                if strided.is_none_or(|last| last.0 != (lanes, stride)) {
+                    let bases = lists.add_lanes(lanes, |lane| lane as u32 * stride);
+                    *strided = bases.map(|bases| ((lanes, stride), bases));
+                }
+                (strided.map(|last| last.1), base as u32 & base_mask, lanes, m0.taint())
             }
-            Addressing::Tensor(groups) => {
-                return tile(groups, scalars, addresses).unwrap_or(unknown);
-            }
+            Addressing::Tensor(groups) => return tile(groups, scalars, lists).unwrap_or(unknown),
             Addressing::Unknown => return unknown,
         };
-        Footprint { width: self.width, taint, is_partial: lanes & !known_lanes != 0 }
+        let second_offset = self.second_offset.map(|it| it.wrapping_add(start));
+        let addresses =
+            bases.and_then(|it| lists.offset_by(it, self.offset.wrapping_add(start), second_offset));
+        Footprint { addresses, width: self.width, taint, is_partial: lanes & !known_lanes != 0 }
     }
 }
 
@@ -184,7 +199,7 @@ const TILE_DIMENSIONS: [TensorField; 5] =
 fn tile(
     groups: [Option<Registers>; 4],
     scalars: &Scalars,
-    addresses: &mut Vec<u32>,
+    lists: &mut BaseLists,
 ) -> Option<Footprint> {
     let mut taint = Taint::EXACT;
     let mut field = |(group, word, low, width): TensorField| {
@@ -213,6 +228,7 @@ fn tile(
     }
     let starts =
         (0..bytes.checked_div(width).unwrap_or(0)).map(|row| start + row * (width + padding));
-    addresses.extend(starts.take_while(|&address| address < MAX_ADDRESS));
-    Some(Footprint { width, taint, is_partial: false })
+    let bases = lists.add(starts.take_while(|&address| address < MAX_ADDRESS));
+    let addresses = bases.and_then(|it| lists.offset_by(it, 0, None));
+    Some(Footprint { addresses, width, taint, is_partial: false })
 }

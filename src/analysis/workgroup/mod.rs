@@ -14,14 +14,17 @@
 //! let kernel = program.functions().find(|function| function.is_kernel()).unwrap();
 //! let trace = Workgroup::new(&program, &kernel).unwrap().run([64, 1, 1], 1024);
 //! for access in trace.accesses() {
-//!     println!("wave {}: {:x?}", access.wave, trace.addresses(access));
+//!     println!("wave {}: {:x?}", access.wave, trace.addresses(access).collect::<Vec<_>>());
 //! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod addresses;
 mod branches;
+mod calculation;
 mod launch;
 mod lds;
+mod outcomes;
 mod registers;
 mod routine;
 mod samples;
@@ -35,22 +38,22 @@ mod wave;
 
 use std::cell::Cell;
 use std::fmt;
-use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use wavemend_decoder::Class;
 
 pub(crate) use self::launch::Launch;
 use self::launch::Sample;
+pub(crate) use self::outcomes::{Outcome, Outcomes};
 use self::routine::Routine;
 pub(crate) use self::samples::{FILLS, Samples};
 pub(crate) use self::slice::is_lds_access;
 pub(crate) use self::taint::Taint;
 pub use self::trace::{LdsAccess, Trace};
-pub(crate) use self::trace::{Moment, Outcome, Place};
+pub(crate) use self::trace::{Moment, Place};
 use self::wave::Wave;
 use crate::code_object::KernelDescriptor;
-use crate::ir::{Exit, Function, Program, union};
+use crate::ir::{Exit, Function, InstId, Program, union};
 
 /// All the runs of one kernel together take at most this many steps.
 const MAX_STEPS: usize = 4_000_000;
@@ -64,6 +67,8 @@ pub struct Workgroup<'a> {
     kernel: Routine<'a>,
     /// Those that lead to an LDS access or a barrier. A call of any other only clobbers registers.
     callees: FxHashMap<u64, Routine<'a>>,
+    /// How many instructions they all have. Each routine's are numbered from its `first_number`.
+    size: usize,
     steps_left: Cell<usize>,
 }
 
@@ -105,23 +110,23 @@ impl<'a> Workgroup<'a> {
         }
 
         let is_entered = |address: u64| positions.get(&address).is_some_and(|&at| entered[at]);
-        let routine =
-            |address, function| Routine::new(program, function, address, follows_flat, &is_entered);
+        let mut size = 0;
+        let mut routine = |address, function: &'a Function| {
+            let mut routine = Routine::new(program, function, address, follows_flat, &is_entered);
+            routine.first_number = size;
+            size += function.insts.len();
+            routine
+        };
         let callees = callees.iter().filter(|it| is_entered(it.0));
-        Some(Self {
-            program,
-            descriptor,
-            kernel: routine(None, kernel),
-            callees: callees.map(|&(address, it)| (address, routine(Some(address), it))).collect(),
-            steps_left: Cell::new(MAX_STEPS),
-        })
+        let callees = callees.map(|&(address, it)| (address, routine(Some(address), it))).collect();
+        let kernel = routine(None, kernel);
+        Some(Self { program, descriptor, kernel, callees, size, steps_left: Cell::new(MAX_STEPS) })
     }
 
     /// Runs a workgroup of this X, Y and Z, with `value` in every argument that is a number. Once
     /// the kernel has used up its steps, the trace is cut short.
     pub fn run(&self, shape: [u32; 3], value: u32) -> Trace {
-        let launch = self.launch(shape, Sample::filled(value));
-        self.run_waves(&launch, 0..launch.waves())
+        self.run_waves(&self.launch(shape, Sample::filled(value)))
     }
 
     fn launch(&self, shape: [u32; 3], sample: Sample) -> Launch {
@@ -129,17 +134,30 @@ impl<'a> Workgroup<'a> {
         Launch::new(self.descriptor, arguments, shape, sample)
     }
 
-    fn run_waves(&self, launch: &Launch, waves: Range<u32>) -> Trace {
-        let mut trace = Trace::new(launch.clone());
-        let mut wave = Wave::new(self, launch, &mut trace);
-        waves.for_each(|number| wave.run(number));
-        trace.drop_unsound_accesses();
-        trace
+    fn run_waves(&self, launch: &Launch) -> Trace {
+        let mut wave = Wave::new(self, launch, true);
+        (0..launch.waves()).for_each(|number| wave.run(number));
+        wave.finish()
     }
 
-    /// How many instructions the kernel and the callees that it enters have.
-    fn size(&self) -> usize {
-        self.routines().map(|routine| routine.function.insts.len()).sum()
+    /// Shows where one wave gets to. The trace lists no accesses.
+    fn try_wave(&self, launch: &Launch, number: u32) -> Trace {
+        let mut wave = Wave::new(self, launch, false);
+        wave.run(number);
+        wave.finish()
+    }
+
+    pub(crate) fn by_place(&self, outcomes: &Outcomes) -> FxHashMap<Place, Outcome> {
+        let mut routines: Vec<_> = self.routines().collect();
+        routines.sort_unstable_by_key(|routine| routine.first_number);
+        let place = |number: usize| {
+            let routine = routines[routines.partition_point(|it| it.first_number <= number) - 1];
+            routine.place(InstId::new(number - routine.first_number))
+        };
+        let mut all = FxHashMap::default();
+        all.reserve(outcomes.reached().count_ones(..));
+        all.extend(outcomes.iter().map(|(number, outcome)| (place(number), outcome)));
+        all
     }
 
     fn routines(&self) -> impl Iterator<Item = &Routine<'a>> {

@@ -1,12 +1,13 @@
 //! All of a wave's registers: what they start with, and what each step does to them.
 
-use wavemend_decoder::{Assignment, Class, Operand, Property, Registers, Role};
+use wavemend_decoder::{Class, Operand, Property, Registers, Role};
 
+use super::calculation::{Calculation, Expression};
 use super::launch::{DISPATCH_ADDRESS, KERNARG_ADDRESS, LDS_APERTURE};
 use super::scalar::{Lanes, Pending, Scalar, Scalars};
 use super::slice::Step;
 use super::spills::Spill;
-use super::vector::{Vector, Vectors, lanes_in};
+use super::vector::{MAX_LANES, Results, Vector, Vectors, lanes_in};
 use super::{Launch, Taint};
 use crate::analysis::lanes::VECTORS;
 use crate::code_object::{InitialValue, KernelDescriptor};
@@ -17,7 +18,7 @@ use crate::ir::{Function, Inst, RegSet};
 const WAVE_NUMBER_BIT: u32 = 25;
 /// On gfx12.5, `ttmp6` describes the workgroup's cluster.
 const CLUSTER_INFO: Registers = Registers::scalar(114, 1);
-const WORK_ITEM_ID_BITS: u32 = 10;
+const WORK_ITEM_ID_BITS: usize = 10;
 const FIRST_VECTOR: u16 = VECTORS.first();
 
 pub(super) struct RegisterFile<'r> {
@@ -27,8 +28,8 @@ pub(super) struct RegisterFile<'r> {
     spilled: Vectors,
     /// VSKIP. `None` if it is not known.
     pub skips_vector_insts: Option<bool>,
-    /// For each of two assignments, its low and high word.
-    results: Box<[[Vector; 2]; 2]>,
+    /// For each of an instruction's two assignments.
+    results: [Results; 2],
 }
 
 /// The registers that a callee must leave as it found them.
@@ -36,14 +37,13 @@ pub(super) struct Saved(Scalars, Vec<(usize, Vector)>);
 
 impl<'r> RegisterFile<'r> {
     pub(super) fn new(launch: &'r Launch) -> Self {
-        let (scalars, results) = (Scalars::new(launch.lanes), Box::new([[Vector::UNKNOWN; 2]; 2]));
         Self {
             launch,
-            scalars,
+            scalars: Scalars::new(launch.lanes),
             vectors: Vectors::default(),
             spilled: Vectors::default(),
             skips_vector_insts: None,
-            results,
+            results: Default::default(),
         }
     }
 
@@ -73,19 +73,26 @@ impl<'r> RegisterFile<'r> {
             self.scalars.set(CLUSTER_INFO, 0, Taint::WORKGROUP_ID);
         }
 
-        let id = |lane: usize, dimension: usize| {
-            let flat = wave * lanes + lane as u32;
-            [flat % x, flat / x % y, flat / (x * y)][dimension]
-        };
-        let dimensions = 0..descriptor.work_item_ids() as usize;
+        let mut ids = [Vector::exact(|_| 0); 3];
+        let first = wave * lanes;
+        let mut id = [first % x, first / x % y, first / (x * y)];
+        for lane in 0..MAX_LANES {
+            ids.iter_mut().zip(id).for_each(|(vector, id)| vector.words[lane] = id);
+            id = match id {
+                [a, b, c] if a + 1 < x => [a + 1, b, c],
+                [_, b, c] if b + 1 < y => [0, b + 1, c],
+                [.., c] => [0, 0, c + 1],
+            };
+        }
+        let ids = ids.iter().take(descriptor.work_item_ids() as usize);
         if descriptor.processor().has(Property::PackedWorkItemIds) {
-            let field = |lane, it: usize| id(lane, it) << (WORK_ITEM_ID_BITS * it as u32);
-            *self.vectors.get_mut(FIRST_VECTOR.into()) =
-                Vector::exact(|lane| dimensions.clone().map(|it| field(lane, it)).sum());
-        } else {
-            for (number, dimension) in VECTORS.indices().zip(dimensions) {
-                *self.vectors.get_mut(number) = Vector::exact(|lane| id(lane, dimension));
+            let mut packed = Vector::exact(|_| 0);
+            for (id, shift) in ids.zip((0..).step_by(WORK_ITEM_ID_BITS)) {
+                packed.words.iter_mut().zip(id.words).for_each(|(all, id)| *all += id << shift);
             }
+            self.vectors.set(FIRST_VECTOR.into(), &packed);
+        } else {
+            VECTORS.indices().zip(ids).for_each(|(number, id)| self.vectors.set(number, id));
         }
     }
 
@@ -103,7 +110,8 @@ impl<'r> RegisterFile<'r> {
     #[inline]
     pub(super) fn execute(&mut self, function: &Function, step: &Step) {
         match *step {
-            Step::Assign(ref assignments) => self.assign(assignments),
+            Step::Assign(ref it) if it.is_scalar => self.scalars.calculate(it),
+            Step::Assign(ref it) => self.calculate(it),
             Step::Forget { registers, is_any_lane, is_from_lds } => {
                 let taint = if is_from_lds { Taint::FROM_LDS } else { Taint::EXACT };
                 self.forget(registers, is_any_lane, taint);
@@ -150,33 +158,34 @@ impl<'r> RegisterFile<'r> {
         }
     }
 
-    fn assign(&mut self, assignments: &[Option<Assignment>; 2]) {
-        let mut scalar_results: [Option<Pending>; 2] = [None; 2];
-        let is_vector = assignments.iter().flatten().any(|it| !it.is_scalar);
-        let active = is_vector.then(|| self.active());
-        if is_vector && self.skips_vector_insts == Some(true) {
+    fn calculate(&mut self, Calculation { first, second, .. }: &Calculation) {
+        let active = self.active();
+        if self.skips_vector_insts == Some(true) {
             return;
         }
-        for (at, assignment) in assignments.iter().enumerate() {
-            let Some(assignment) = assignment else { continue };
-            if assignment.is_scalar {
-                scalar_results[at] = Some(self.scalars.evaluate(assignment));
-                continue;
-            }
-            self.vectors.evaluate(assignment, &mut self.scalars, &mut self.results[at]);
-            if assignment.dst.first() < FIRST_VECTOR {
-                scalar_results[at] =
-                    Some(self.vectors.lane_mask(&self.results[at][0], &mut self.scalars));
-            }
+        let result = self.evaluate(first, 0);
+        let Some(second) = second else { return self.assign(first, 0, result, active) };
+        let other = self.evaluate(second, 1);
+        self.assign(first, 0, result, active);
+        self.assign(second, 1, other, active);
+    }
+
+    /// Returns a scalar result, and leaves a vector one in `results[at]`.
+    #[inline]
+    fn evaluate(&mut self, expression: &Expression, at: usize) -> Option<Pending> {
+        if expression.assignment.is_scalar {
+            return Some(self.scalars.evaluate(expression));
         }
-        for (at, assignment) in assignments.iter().enumerate() {
-            match (assignment, scalar_results[at], active) {
-                (Some(assignment), Some(result), _) => self.scalars.assign(assignment, result),
-                (Some(assignment), None, Some(active)) => {
-                    self.vectors.assign(assignment, &mut self.results[at], active);
-                }
-                _ => {}
-            }
+        self.vectors.evaluate(expression, &mut self.scalars, &mut self.results[at]);
+        let is_mask = expression.assignment.dst.first() < FIRST_VECTOR;
+        is_mask.then(|| self.results[at].lane_mask(&mut self.scalars))
+    }
+
+    #[inline]
+    fn assign(&mut self, it: &Expression, at: usize, scalar: Option<Pending>, active: Lanes) {
+        match scalar {
+            Some(result) => self.scalars.assign(&it.assignment, result),
+            None => self.vectors.assign(&it.assignment, &mut self.results[at], active),
         }
     }
 
@@ -199,17 +208,16 @@ impl<'r> RegisterFile<'r> {
             .filter(|&it| it >= usize::from(FIRST_VECTOR))
             .map(|it| (it, self.vectors.get(it)));
         let known = vectors.filter(|it| it.1.known.known_lanes() != 0);
-        Saved(self.scalars.clone(), known.map(|(number, vector)| (number, *vector)).collect())
+        Saved(self.scalars.clone(), known.map(|(number, vector)| (number, vector.copied())).collect())
     }
 
     pub(super) fn restore(&mut self, preserved: RegSet, Saved(scalars, vectors): &Saved) {
         for register in (preserved & Registers::SCALARS.into()).iter() {
             self.scalars.restore(register.first().into(), scalars);
         }
-        for &(number, saved) in vectors {
-            let register = self.vectors.get_mut(number);
-            if saved.known.known_lanes() & !register.known.known_lanes() != 0 {
-                *register = saved;
+        for (number, saved) in vectors {
+            if saved.known.known_lanes() & !self.vectors.get(*number).known.known_lanes() != 0 {
+                self.vectors.set(*number, saved);
             }
         }
     }
@@ -255,7 +263,7 @@ impl<'r> RegisterFile<'r> {
                 let scalar = self.scalar_operand(inst, Role::Src0);
                 let only = Lanes { surely: 1 << lane, perhaps: 1 << lane, taint: Taint::EXACT };
                 let value = Vector::splat(scalar.value as u32, scalar.taints[0]);
-                self.vectors.write(dst.first().into(), &value, only);
+                self.vectors.write(dst.first().into(), value.borrowed(), only);
             }
             (Some(lane), Some(source)) if dst.first() < FIRST_VECTOR => {
                 let scalar = self.in_lane(source, lane);
@@ -279,14 +287,16 @@ impl<'r> RegisterFile<'r> {
         let (active, offset) =
             (self.active(), inst.instruction.memory_offset().unwrap_or(0) as u32);
         let [address, data] = [address, data].map(|it| self.vectors.get(it.first().into()));
-        let source = |lane: usize| address.words[lane].wrapping_add(offset) / 4 % self.launch.lanes;
+        let last_lane = self.launch.lanes - 1;
+        let source = |lane: usize| (address.words[lane].wrapping_add(offset) / 4) & last_lane;
         let mut result = Vector::exact(|lane| data.words[source(lane) as usize]);
-        let is_known =
-            |&lane: &usize| (data.known.known_lanes() & active.surely) >> source(lane) & 1 != 0;
-        let known = lanes_in(address.known.known_lanes()).filter(is_known).map(|lane| 1 << lane);
-        result.known.unknown_lanes = !known.sum::<u64>();
+        let known = match data.known.known_lanes() & active.surely {
+            sources @ (0 | u64::MAX) => sources,
+            sources => (0..MAX_LANES).map(|lane| (sources >> source(lane) & 1) << lane).sum(),
+        };
+        result.known.unknown_lanes = !(known & address.known.known_lanes());
         result.known.taint = address.known.taint | data.known.taint;
-        self.vectors.write(dst.first().into(), &result, active);
+        self.vectors.write(dst.first().into(), result.borrowed(), active);
     }
 
     fn read_hardware_register(&mut self, function: &Function, inst: &Inst) {
@@ -325,7 +335,8 @@ impl<'r> RegisterFile<'r> {
         }
 
         let active = self.active();
-        let by_lane = |lane| self.in_lane(function.registers(inst, Role::Address)?, lane).known();
+        let registers = function.registers(inst, Role::Address);
+        let by_lane = |lane| self.in_lane(registers?, lane).known();
         let mut by_lane = lanes_in(active.perhaps).map(by_lane);
         let first = by_lane.next().flatten().filter(|&first| by_lane.all(|it| it == Some(first)));
         let address = address.zip(first).map(|(base, first)| base.wrapping_add(first));
@@ -334,7 +345,7 @@ impl<'r> RegisterFile<'r> {
                 let (value, taint) = self.launch.read(address.wrapping_add(4 * word))?;
                 Some(Vector::splat(narrowed(inst, address, value), taint))
             });
-            self.vectors.write(number, &loaded.unwrap_or(Vector::UNKNOWN), active);
+            self.vectors.write(number, loaded.as_ref().unwrap_or(&Vector::UNKNOWN).borrowed(), active);
         }
     }
 

@@ -19,6 +19,8 @@ pub(super) struct Routine<'a> {
     pub function: &'a Function,
     /// `None` for the kernel.
     pub address: Option<u64>,
+    /// The number of its first instruction among those of the workgroup.
+    pub first_number: usize,
     program: &'a Program<'a>,
     slicer: Slicer<'a>,
     /// How many LDS accesses it has, flat ones aside.
@@ -109,6 +111,7 @@ impl<'a> Routine<'a> {
         Self {
             function,
             address,
+            first_number: 0,
             program,
             slicer,
             accesses,

@@ -1,10 +1,11 @@
 //! Chooses samples of the arguments that lead to the LDS accesses which have not yet run, or around
 //! a wait or barrier.
 
+use fixedbitset::FixedBitSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::launch::Sample;
-use super::{Place, Taint, Trace, Workgroup};
+use super::{Taint, Trace, Workgroup};
 use crate::ir::BlockId;
 
 /// The first samples give every number one value: a multiple of every tile size, a size that leaves
@@ -48,7 +49,7 @@ struct Lead {
 pub(crate) struct Samples<'w, 'a> {
     workgroup: &'w Workgroup<'a>,
     shape: [u32; 3],
-    reached: FxHashSet<Place>,
+    reached: FixedBitSet,
     total: usize,
     leads: Vec<Lead>,
     known_edges: FxHashSet<Edge>,
@@ -60,7 +61,7 @@ impl<'w, 'a> Samples<'w, 'a> {
     pub(crate) fn new(workgroup: &'w Workgroup<'a>, shape: [u32; 3]) -> Self {
         workgroup.routines().for_each(|routine| routine.visited.borrow_mut().clear());
         let total = workgroup.routines().map(|routine| routine.accesses).sum();
-        let idle_steps_left = MAX_IDLE_STEPS.0 + MAX_IDLE_STEPS.1 * workgroup.size();
+        let idle_steps_left = MAX_IDLE_STEPS.0 + MAX_IDLE_STEPS.1 * workgroup.size;
         let (reached, leads, known_edges) = Default::default();
         Self { workgroup, shape, reached, total, leads, known_edges, tries: 0, idle_steps_left }
     }
@@ -86,12 +87,12 @@ impl<'w, 'a> Samples<'w, 'a> {
     fn is_complete(&self) -> bool {
         // Flat accesses are not counted, so even a total of 0 needs one run.
         self.tries > 0
-            && self.reached.len() >= self.total
+            && self.reached.count_ones(..) >= self.total
             && self.leads.iter().all(|lead| lead.fork.ordering_edge.is_none())
     }
 
     fn is_new(&self, trace: &Trace) -> bool {
-        trace.outcomes.keys().any(|place| !self.reached.contains(place))
+        !trace.outcomes.reached().is_subset(&self.reached)
             || self.leads.iter().any(|lead| lead.is_skipped_in(trace))
     }
 
@@ -144,7 +145,7 @@ impl Iterator for Samples<'_, '_> {
             self.tries += 1;
             if self.tries > 1 {
                 let steps_left = workgroup.steps_left.get();
-                let trial = workgroup.run_waves(&launch, wave..wave + 1);
+                let trial = workgroup.try_wave(&launch, wave);
                 self.add_leads(&trial);
                 if !self.is_new(&trial) {
                     let steps = steps_left - workgroup.steps_left.get();
@@ -152,9 +153,9 @@ impl Iterator for Samples<'_, '_> {
                     continue;
                 }
             }
-            let trace = workgroup.run_waves(&launch, 0..launch.waves());
+            let trace = workgroup.run_waves(&launch);
             self.add_leads(&trace);
-            self.reached.extend(trace.outcomes.keys());
+            self.reached.union_with(trace.outcomes.reached());
             self.leads.retain(|lead| !lead.is_skipped_in(&trace));
             return Some(trace);
         }

@@ -3,6 +3,7 @@
 use wavemend_decoder::{Assignment, Formula, Input, Registers, Source, Spread};
 
 use super::Taint;
+use super::calculation::{Calculation, Expression, Operand};
 use super::launch::LDS_APERTURE;
 
 /// What a lane mask is under each of several guesses at the unknown conditions. The first takes
@@ -27,6 +28,10 @@ const GUESSES: [u8; 20] = {
 
 /// `src_shared_base`.
 pub(super) const SHARED_BASE: Registers = Registers::new(235, 1);
+pub(super) const SHARED_BASE_VALUE: u64 = (LDS_APERTURE as u64) << 32;
+/// These numbers encode constants and name no register, so nothing writes their slots.
+pub(super) const ALWAYS_ZERO: u8 = 128;
+pub(super) const NEVER_KNOWN: u8 = 129;
 const COUNT: usize = Registers::VGPRS.first() as usize;
 
 /// One register or a pair, with a taint for each word.
@@ -88,6 +93,7 @@ impl Scalars {
 
     pub(super) fn start(&mut self, all_lanes: u64) {
         (self.taints, self.conditions, self.all_lanes) = ([Taint::UNKNOWN; COUNT], 0, all_lanes);
+        self.taints[usize::from(ALWAYS_ZERO)] = Taint::EXACT;
         self.set(Registers::EXEC, all_lanes, Taint::EXACT);
     }
 
@@ -95,9 +101,7 @@ impl Scalars {
     pub(super) fn get(&self, registers: Registers) -> Scalar {
         let at = usize::from(registers.first());
         match registers.count() {
-            _ if registers == SHARED_BASE => {
-                Scalar { value: u64::from(LDS_APERTURE) << 32, ..Scalar::default() }
-            }
+            _ if registers == SHARED_BASE => Scalar { value: SHARED_BASE_VALUE, ..Scalar::default() },
             1 => Scalar { value: self.words[at].into(), taints: [self.taints[at], Taint::EXACT] },
             _ => Scalar {
                 value: u64::from(self.words[at + 1]) << 32 | u64::from(self.words[at]),
@@ -106,6 +110,7 @@ impl Scalars {
         }
     }
 
+    #[inline]
     pub(super) fn set(&mut self, registers: Registers, value: u64, taint: Taint) {
         self.put(registers, Scalar { value, taints: [taint; 2] });
     }
@@ -113,9 +118,11 @@ impl Scalars {
     #[inline]
     fn put(&mut self, registers: Registers, scalar: Scalar) {
         self.begin_write(registers);
-        for (word, at) in registers.indices().take(2).enumerate() {
-            (self.words[at], self.taints[at]) =
-                ((scalar.value >> (32 * word)) as u32, scalar.taints[word]);
+        let at = usize::from(registers.first());
+        (self.words[at], self.taints[at]) = (scalar.value as u32, scalar.taints[0]);
+        if registers.count() > 1 {
+            (self.words[at + 1], self.taints[at + 1]) =
+                ((scalar.value >> 32) as u32, scalar.taints[1]);
         }
     }
 
@@ -162,7 +169,7 @@ impl Scalars {
         self.begin_write(registers);
         for (word, at) in registers.indices().enumerate() {
             let words = outcomes.map(|it| (it >> (32 * word)) as u32);
-            let is_known = words == [words[0]; 8];
+            let is_known = words.iter().fold(0, |bits, it| bits | it ^ words[0]) == 0;
             (self.words[at], self.outcomes[at]) = (words[0], words);
             self.taints[at] = if is_known { taint.known() } else { taint.conditional() };
         }
@@ -184,8 +191,17 @@ impl Scalars {
 
     #[inline]
     pub(super) fn active(&mut self) -> Lanes {
-        let lanes = self.active.unwrap_or_else(|| self.lanes(self.exec));
-        *self.active.insert(lanes)
+        match self.active {
+            Some(lanes) => lanes,
+            None => self.read_exec(),
+        }
+    }
+
+    #[cold]
+    fn read_exec(&mut self) -> Lanes {
+        let lanes = self.lanes(self.exec);
+        self.active = Some(lanes);
+        lanes
     }
 
     #[inline]
@@ -201,28 +217,34 @@ impl Scalars {
         (lanes.surely != 0 || lanes.perhaps == 0).then_some(lanes.surely != 0)
     }
 
-    #[inline]
-    pub(super) fn input(&self, input: &Input) -> Scalar {
-        match input.source {
-            Source::Registers(registers) if input.is_plain() => self.get(registers),
-            Source::Registers(registers) => {
-                let scalar = self.get(registers);
-                let taint = if scalar.known().is_some() {
-                    scalar.taint()
-                } else {
-                    scalar.taint().unknown()
-                };
-                Scalar { value: input.value(scalar.value), taints: [taint; 2] }
-            }
-            Source::Constant(value) => Scalar { value, ..Scalar::default() },
-            _ => Scalar { value: 0, taints: [Taint::UNKNOWN; 2] },
+    #[inline(always)]
+    pub(super) fn input(&self, operand: &Operand) -> Scalar {
+        let (low, high) = (usize::from(operand.slots[0]), usize::from(operand.slots[1]));
+        let value =
+            operand.constant | u64::from(self.words[high]) << 32 | u64::from(self.words[low]);
+        let (low, high) = (self.taints[low], self.taints[high]);
+        if operand.is_modified {
+            let taint = (low | high).known_or_unknown();
+            return Scalar { value: operand.input.value(value), taints: [taint; 2] };
         }
+        Scalar { value, taints: [low, high] }
+    }
+
+    #[inline]
+    pub(super) fn calculate(&mut self, Calculation { first, second, .. }: &Calculation) {
+        let result = self.evaluate(first);
+        let Some(second) = second else { return self.assign(&first.assignment, result) };
+        let flag = self.evaluate(second);
+        self.assign(&first.assignment, result);
+        self.assign(&second.assignment, flag);
     }
 
     /// Works out a scalar result. It is written later, once its twin has read its inputs too.
-    pub(super) fn evaluate(&mut self, assignment: &Assignment) -> Pending {
-        let Assignment { formula, inputs, dst, .. } = assignment;
-        let [a, b, c] = inputs.each_ref().map(|input| self.input(input));
+    #[inline(always)]
+    pub(super) fn evaluate(&mut self, expression: &Expression) -> Pending {
+        let Assignment { formula, inputs, dst, .. } = &expression.assignment;
+        let [a, b, c] = &expression.operands;
+        let (a, b, c) = (self.input(a), self.input(b), self.input(c));
         let (value, all) =
             (formula.apply(a.value, b.value, c.value), a.taint() | b.taint() | c.taint());
         if *dst == Registers::SCC {
@@ -232,32 +254,37 @@ impl Scalars {
         let is_on_masks =
             || all.has(Taint::CONDITIONAL) || dst.overlaps(self.exec) || inputs.iter().any(is_exec);
         let word = |at: usize| a.taints[at] | b.taints[at] | c.taints[at];
-        let taints = match formula.spread() {
+        let [low, high] = match expression.spread {
             Spread::Bitwise if !all.is_known() && is_on_masks() => {
-                return Pending::Outcomes(self.on_masks(assignment), all);
+                return Pending::Outcomes(self.on_masks(expression), all);
             }
-            Spread::Bitwise if *formula == Formula::Select => {
-                let chosen = if c.value != 0 { a } else { b };
-                chosen.taints.map(|taint| taint | c.taint())
+            Spread::Bitwise if matches!(formula, Formula::Select) => {
+                let [low, high] = if c.value != 0 { a.taints } else { b.taints };
+                [low | c.taint(), high | c.taint()]
             }
             Spread::Bitwise => [word(0), word(1)],
             Spread::Upward => [word(0), all],
             Spread::Any => [all; 2],
         };
-        let taints = taints.map(|taint| if taint.is_known() { taint } else { taint.unknown() });
-        Pending::Plain(Scalar { value, taints })
+        Pending::Plain(Scalar { value, taints: [low.known_or_unknown(), high.known_or_unknown()] })
     }
 
-    fn on_masks(&mut self, assignment: &Assignment) -> Outcomes {
-        let [a, b, c] = assignment.inputs.map(|input| match input.source {
+    fn on_masks(&mut self, expression: &Expression) -> Outcomes {
+        let mut outcomes = |operand: &Operand| match operand.input.source {
             Source::Registers(registers) if self.get(registers).known().is_none() => {
                 self.outcomes(registers)
             }
-            _ => [self.input(&input).value; 8],
-        });
-        std::array::from_fn(|guess| assignment.formula.apply(a[guess], b[guess], c[guess]))
+            _ => [self.input(operand).value; 8],
+        };
+        let [a, b, c] = &expression.operands;
+        let (mut a, b, c) = (outcomes(a), outcomes(b), outcomes(c));
+        for (guess, it) in a.iter_mut().enumerate() {
+            *it = expression.assignment.formula.apply(*it, b[guess], c[guess]);
+        }
+        a
     }
 
+    #[inline(always)]
     pub(super) fn assign(&mut self, assignment: &Assignment, result: Pending) {
         let dst = assignment.dst;
         match result {
@@ -265,7 +292,7 @@ impl Scalars {
             Pending::Outcomes(outcomes, taint) => self.set_outcomes(dst, outcomes, taint),
         }
         // Whatever masked the lanes, it no longer matters once all are back.
-        let is_join = dst == self.exec && assignment.formula == Formula::Or;
+        let is_join = dst == self.exec && matches!(assignment.formula, Formula::Or);
         if is_join && self.get(dst).known() == Some(self.all_lanes) {
             self.set(dst, self.all_lanes, Taint::EXACT);
         }

@@ -1,11 +1,12 @@
 //! Picks the instructions that a run needs, and turns them into steps.
 
+use std::rc::Rc;
+
 use fixedbitset::FixedBitSet;
 use index_vec::IndexVec;
-use wavemend_decoder::{
-    Access, Assignment, Class, Operation, Property, Registers, Role, Source, Wait,
-};
+use wavemend_decoder::{Access, Class, Operation, Property, Registers, Role};
 
+use super::calculation::{Arithmetic, Calculation};
 use super::lds::LdsOperation;
 use super::scalar::SHARED_BASE;
 use super::spills::{Spill, Spills};
@@ -21,7 +22,7 @@ const MAX_SPILL_ROUNDS: usize = 4;
 const LANE_MOVES: Class = union(&[Class::READLANE, Class::READFIRSTLANE, Class::WRITELANE]);
 
 pub(super) enum Step {
-    Assign(Box<[Option<Assignment>; 2]>),
+    Assign(Rc<Calculation>),
     /// An instruction that is not modelled writes these, perhaps in lanes that are not active.
     Forget {
         registers: Registers,
@@ -39,7 +40,8 @@ pub(super) enum Step {
     SetVskip(InstId),
     /// An operation joins one of [`QUEUES`].
     Issue(usize),
-    Wait(Wait),
+    /// How many operations each of them may keep in flight.
+    Wait([Option<u8>; QUEUES.len()]),
     Lds(InstId, LdsOperation),
     Signal(InstId),
     PassBarrier,
@@ -163,7 +165,7 @@ impl Slicer<'_> {
                 || is_modelled_load(function, inst)
                 || is_backward_permute(inst)
                 || inst.is(Class::SYSTEM)
-                || inst.instruction.assignments() != [None; 2]
+                || Arithmetic::of(inst.instruction).has_assignments
             {
                 needed.add_reads(function, inst);
             }
@@ -180,9 +182,11 @@ impl Slicer<'_> {
     }
 
     pub(super) fn steps(self, block: BlockId, relevant: &FixedBitSet) -> Vec<Step> {
-        let mut steps = Vec::new();
+        let (mut steps, events) = (Vec::new(), WaitEvents::of(self.function));
         for (id, inst) in self.function.enumerate(self.function.cfg[block].insts) {
-            steps.extend(inst.wait.filter(|_| inst.is(Class::WAIT)).map(Step::Wait));
+            if let Some(wait) = inst.wait.as_ref().filter(|_| inst.is(Class::WAIT)) {
+                steps.push(Step::Wait(QUEUES.map(|queue| wait.limit(events.counter(queue)))));
+            }
             if inst.is(Class::BARRIER) || signals_through_lds(inst) {
                 add_barrier(id, inst, &mut steps);
             } else if self.is_access(inst) {
@@ -191,7 +195,7 @@ impl Slicer<'_> {
                 steps.push(Step::SetVskip(id));
             }
             if !inst.counters.is_empty() {
-                steps.extend(self.queues_joined_by(inst).map(Step::Issue));
+                queues_joined_by(inst, events).for_each(|queue| steps.push(Step::Issue(queue)));
             }
             if relevant.contains(id.index()) {
                 self.add_results(id, inst, &mut steps);
@@ -200,22 +204,10 @@ impl Slicer<'_> {
         steps
     }
 
-    fn queues_joined_by(self, inst: &Inst) -> impl Iterator<Item = usize> {
-        let events = WaitEvents::of(self.function);
-        // The run knows when VSKIP is on, and need not assume that it may be.
-        let is_counted = move |&event: &_| {
-            events.keeps_its_place(inst, event)
-                || events.has(Property::Vskip) && !inst.is(Class::FLAT)
-        };
-        let orders =
-            events.joined_by(inst).filter(is_counted).filter_map(move |it| events.order(it));
-        orders.filter_map(|order| QUEUES.iter().position(|&queue| queue == order))
-    }
-
     fn add_results(self, id: InstId, inst: &Inst, steps: &mut Vec<Step>) {
         let is_filled_in = inst.instruction.literal().is_some()
             && self.object.relocation_at(inst.address + LITERAL_OFFSET).is_some();
-        let mut assignments = [None; 2];
+        let mut calculation = None;
         let modelled = match inst.operation {
             _ if inst.may_be_relative() && !inst.is(Class::SALU) || inst.is(Class::MOVREL) => None,
             _ if is_filled_in => None,
@@ -227,30 +219,15 @@ impl Slicer<'_> {
             // They change the mode bits of M0, and leave the index.
             Operation::IndexingMode | Operation::SetVskip => return,
             _ => {
-                assignments = inst.instruction.assignments();
+                calculation = Arithmetic::of(inst.instruction).calculation;
                 None
             }
         };
         if let Some(step) = self.spill(inst).map(Step::Spill).or(modelled) {
             return steps.push(step);
         }
-        let is_sound = |it: &Assignment| {
-            it.inputs.iter().all(|input| is_supported(input.source, it.is_scalar))
-        };
-        let assignments = assignments.map(|it| it.filter(is_sound));
-        if assignments != [None; 2] {
-            steps.push(Step::Assign(Box::new(assignments)));
-        }
-        let is_assigned = |registers: Registers| {
-            let covers = |it: &Assignment| {
-                it.dst == registers
-                    || it.dst.count() < registers.count()
-                        && it.dst.overlaps(registers)
-                        && !assignments.contains(&None)
-                    || it.sets_scc && registers == Registers::SCC
-            };
-            assignments.iter().flatten().any(covers)
-        };
+        steps.extend(calculation.clone().map(Step::Assign));
+        let is_assigned = |registers| calculation.as_ref().is_some_and(|it| it.assigns(registers));
         for write in self.function.writes(inst).filter(|it| !is_assigned(it.registers)) {
             steps.push(if inst.is_relative(write.role, write.registers) {
                 Step::ForgetRelative(write.registers)
@@ -263,6 +240,17 @@ impl Slicer<'_> {
         }
     }
 }
+
+    fn queues_joined_by(inst: &Inst, events: WaitEvents) -> impl Iterator<Item = usize> {
+        // The run knows when VSKIP is on, and need not assume that it may be.
+        let is_counted = move |&event: &_| {
+            events.keeps_its_place(inst, event)
+                || events.has(Property::Vskip) && !inst.is(Class::FLAT)
+        };
+        let orders =
+            events.joined_by(inst).filter(is_counted).filter_map(move |it| events.order(it));
+        orders.filter_map(|order| QUEUES.iter().position(|&queue| queue == order))
+    }
 
 fn transfer_spill(spill: Spill, needed: &mut Needed, slots: &mut RegSet) -> bool {
     let mut is_relevant = false;
@@ -286,17 +274,6 @@ fn transfer_spill(spill: Spill, needed: &mut Needed, slots: &mut RegSet) -> bool
 
 fn is_backward_permute(inst: &Inst) -> bool {
     inst.is(Class::LANE_PERMUTE) && inst.instruction.mnemonic() == "ds_bpermute_b32"
-}
-
-/// An input has at most two words, and lies in one register file.
-fn is_supported(source: Source, is_scalar: bool) -> bool {
-    match source {
-        Source::Registers(Registers::LDS_DIRECT) => false,
-        Source::Registers(run) if run.overlaps(lanes::VECTORS) => run.count() <= 2 && !is_scalar,
-        Source::Registers(run) => (1..=2).contains(&run.count()),
-        Source::LaneMask(run) => !run.overlaps(lanes::VECTORS) && run.count() > 0,
-        _ => true,
-    }
 }
 
 fn add_barrier(id: InstId, inst: &Inst, steps: &mut Vec<Step>) {

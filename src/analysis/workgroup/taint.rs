@@ -51,6 +51,11 @@ impl Taint {
         Self(self.0 & !Self::CONDITIONAL.0) | Self::UNKNOWN
     }
 
+    /// Only a lane mask can be conditional.
+    pub(super) fn known_or_unknown(self) -> Self {
+        if self.is_known() { self } else { self.unknown() }
+    }
+
     pub(super) fn conditional(self) -> Self {
         Self(self.0 & !Self::UNKNOWN.0) | Self::CONDITIONAL
     }

@@ -5,8 +5,9 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use wavemend_decoder::{Counter, Wait};
 
+use super::addresses::{Addresses, BaseLists};
 use super::samples::{Edge, Fork};
-use super::{Launch, Taint};
+use super::{Launch, Outcomes, Taint};
 use crate::analysis::in_flight::WaitEvent;
 use crate::ir::InstId;
 
@@ -31,22 +32,6 @@ pub(crate) struct Moment {
     pub in_kernel: InstId,
     /// How many operations each of [`QUEUES`] has had.
     pub(super) issued: [u32; QUEUES.len()],
-}
-
-/// What became of an LDS instruction, from worst to best.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
-pub(crate) enum Outcome {
-    /// Its address or EXEC depends on data.
-    Unchecked,
-    Checked,
-}
-
-impl Outcome {
-    /// Keeps the best outcome for each place.
-    pub(crate) fn add_to(self, outcomes: &mut FxHashMap<Place, Self>, place: Place) {
-        let best = outcomes.entry(place).or_insert(self);
-        *best = self.max(*best);
-    }
 }
 
 /// One execution of an LDS instruction by one wave.
@@ -85,8 +70,8 @@ pub struct LdsAccess {
     pub(crate) taint: Taint,
     /// What the way there rests on.
     pub(crate) path_taint: Taint,
-    pub(super) addresses: Range<usize>,
-    pub(super) queue: usize,
+    pub(super) addresses: Addresses,
+    pub(super) queue: u8,
     /// `None` if only a wait for 0 is sure to retire it.
     pub(super) ordinal: Option<u32>,
     pub(super) counter: Counter,
@@ -95,7 +80,7 @@ pub struct LdsAccess {
 impl LdsAccess {
     /// The weakest wait that retires it, at a later moment of its wave.
     pub(crate) fn wait_at(&self, moment: &Moment) -> Wait {
-        let later = self.ordinal.map_or(0, |own| moment.issued[self.queue] - own - 1);
+        let later = self.ordinal.map_or(0, |own| moment.issued[usize::from(self.queue)] - own - 1);
         Wait::NONE.with(self.counter, later as u8)
     }
 }
@@ -105,19 +90,19 @@ impl LdsAccess {
 pub struct Trace {
     pub(crate) launch: Launch,
     pub(super) accesses: Vec<LdsAccess>,
-    pub(super) addresses: Vec<u32>,
+    pub(super) bases: BaseLists,
     /// For each wave, the barriers that it signalled.
     pub(crate) barriers: Vec<Vec<Moment>>,
-    pub(crate) outcomes: FxHashMap<Place, Outcome>,
+    pub(crate) outcomes: Outcomes,
     pub(super) forks: FxHashMap<Edge, Fork>,
     /// Whether a wave ran out of steps.
     pub(super) is_cut_short: bool,
 }
 
 impl Trace {
-    pub(super) fn new(launch: Launch) -> Self {
-        let (accesses, addresses, barriers, outcomes, forks) = Default::default();
-        Self { launch, accesses, addresses, barriers, outcomes, forks, is_cut_short: false }
+    pub(super) fn new(launch: Launch, outcomes: Outcomes) -> Self {
+        let (accesses, bases, barriers, forks) = Default::default();
+        Self { launch, accesses, bases, barriers, outcomes, forks, is_cut_short: false }
     }
 
     /// Wave by wave, in the order of their issue.
@@ -128,15 +113,15 @@ impl Trace {
     /// Where the access starts in each active lane, in the order of the lanes. An instruction with
     /// two addresses has all its first ones, and then the second. Addresses from 1 MiB up, which
     /// code uses to turn a lane off, are left out.
-    pub fn addresses(&self, access: &LdsAccess) -> &[u32] {
-        &self.addresses[access.addresses.clone()]
+    pub fn addresses(&self, access: &LdsAccess) -> impl Iterator<Item = u32> + use<'_> {
+        self.bases.iter(&access.addresses)
     }
 
     /// If forcing has left the waves with different numbers of barriers, they are out of step.
     pub(super) fn drop_unsound_accesses(&mut self) {
         if !self.is_cut_short && self.barriers.iter().any(|it| it.len() != self.barriers[0].len()) {
             for access in self.accesses.iter_mut().filter(|it| it.is_forced) {
-                access.addresses = 0..0;
+                access.addresses = Addresses::default();
                 access.hull = 0..0;
             }
         }

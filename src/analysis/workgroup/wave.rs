@@ -2,23 +2,23 @@
 
 use std::collections::VecDeque;
 
-use wavemend_decoder::{Class, Wait};
+use wavemend_decoder::Class;
 
 use super::branches::{History, Path};
-use super::lds::LdsOperation;
+use super::lds::{LdsOperation, Strided};
 use super::registers::RegisterFile;
 use super::routine::Routine;
 use super::samples::{Edge, Fork};
 use super::slice::Step;
 use super::trace::{Moment, QUEUES};
-use super::{Launch, LdsAccess, Outcome, Place, Trace, Workgroup};
+use super::{Launch, LdsAccess, Outcome, Outcomes, Trace, Workgroup};
 use crate::analysis::convention::preserved;
-use crate::analysis::in_flight::WaitEvents;
-use crate::ir::{BlockId, Exit, Inst, InstId};
+use crate::analysis::in_flight::{WaitEvent, WaitEvents};
+use crate::ir::{BlockId, Exit, InstId};
 
 /// One wave takes at most so many steps, and so many more for each instruction.
 const MAX_STEPS: (usize, usize) = (10_000, 32);
-/// A trace holds at most this many addresses, which take 16 MiB.
+/// A run stops once it has made this many addresses.
 const MAX_ADDRESSES: usize = 1 << 22;
 const MAX_CALL_DEPTH: usize = 16;
 
@@ -28,8 +28,13 @@ struct Stopped;
 pub(super) struct Wave<'r, 'a> {
     workgroup: &'r Workgroup<'a>,
     launch: &'r Launch,
-    trace: &'r mut Trace,
+    trace: Trace,
+    lists_accesses: bool,
+    address_count: usize,
+    strided: Strided,
     events: WaitEvents,
+    /// How many operations each queue's counter holds.
+    capacities: [u8; QUEUES.len()],
     registers: RegisterFile<'r>,
     state: State,
 }
@@ -55,21 +60,41 @@ impl<'r, 'a> Wave<'r, 'a> {
     pub(super) fn new(
         workgroup: &'r Workgroup<'a>,
         launch: &'r Launch,
-        trace: &'r mut Trace,
+        lists_accesses: bool,
     ) -> Self {
         let events = WaitEvents::of(workgroup.kernel.function);
-        let registers = RegisterFile::new(launch);
-        Self { workgroup, launch, trace, events, registers, state: State::default() }
+        Self {
+            workgroup,
+            launch,
+            trace: Trace::new(launch.clone(), Outcomes::with_capacity(workgroup.size)),
+            lists_accesses,
+            address_count: 0,
+            strided: None,
+            events,
+            capacities: QUEUES.map(|queue| events.capacity(events.counter(queue))),
+            registers: RegisterFile::new(launch),
+            state: State::default(),
+        }
+    }
+
+    pub(super) fn finish(mut self) -> Trace {
+        self.trace.drop_unsound_accesses();
+        self.trace
     }
 
     pub(super) fn run(&mut self, number: u32) {
         let allowed =
-            self.workgroup.steps_left.get().min(MAX_STEPS.0 + MAX_STEPS.1 * self.workgroup.size());
+            self.workgroup.steps_left.get().min(MAX_STEPS.0 + MAX_STEPS.1 * self.workgroup.size);
+        if number == 1 {
+            // The other waves mostly do as the first did.
+            let accesses = &mut self.trace.accesses;
+            accesses.reserve(accesses.len() * (self.launch.waves() as usize - 1));
+        }
         self.state = State { number, steps_left: allowed, ..State::default() };
         self.registers.start(self.workgroup.descriptor, number);
         _ = self.run_routine(&self.workgroup.kernel);
         // A wave ends only once its operations have. If it was cut short, that errs towards order.
-        self.retire(|_, _| true);
+        self.drain(|_| true);
         self.trace.is_cut_short |= self.state.steps_left == 0;
         self.trace.barriers.push(std::mem::take(&mut self.state.barriers));
         self.workgroup.steps_left.update(|left| left - (allowed - self.state.steps_left));
@@ -90,7 +115,7 @@ impl<'r, 'a> Wave<'r, 'a> {
             let work = 1 + steps.len() + std::mem::take(&mut self.state.history.work);
             let is_exhausted = self.state.steps_left < work;
             self.state.steps_left = self.state.steps_left.saturating_sub(work);
-            if is_exhausted || self.trace.addresses.len() > MAX_ADDRESSES {
+            if is_exhausted || self.address_count > MAX_ADDRESSES {
                 return Err(Stopped);
             }
             steps.iter().for_each(|step| self.step(routine, step));
@@ -106,12 +131,13 @@ impl<'r, 'a> Wave<'r, 'a> {
             }
             let (scalars, history) = (&mut self.registers.scalars, &mut self.state.history);
             block = path.next(block, scalars, history, self.launch.sample.goal).ok_or(Stopped)?;
-            if let Some((edge, taint)) = path.fork.take() {
+            if let Some((edge, taint)) = path.fork.take()
+ && !self.trace.forks.contains_key(&edge) {
                 let (wave, compared) = (self.state.number, scalars.compared);
                 let ordering_edge =
                     self.only_orders(routine, block, edge.to).then_some(Edge { to: block, ..edge });
                 let fork = Fork { wave, taint, compared, ordering_edge };
-                self.trace.forks.entry(edge).or_insert(fork);
+                self.trace.forks.insert(edge, fork);
             }
         }
         Err(Stopped)
@@ -120,13 +146,12 @@ impl<'r, 'a> Wave<'r, 'a> {
     /// Whether `block`, which a branch to `other` would go around, has no access of its own but
     /// orders those before it.
     fn only_orders(&self, routine: &Routine<'a>, block: BlockId, other: BlockId) -> bool {
-        let (cfg, events) = (&routine.function.cfg, self.events);
+        let cfg = &routine.function.cfg;
         let next = cfg.successors(block);
         let is_in_flight = |queue: usize| !self.state.in_flight[queue].is_empty();
         let orders = |step: &Step| match step {
             Step::Signal(_) | Step::PassBarrier => true,
-            Step::Wait(wait) => (0..QUEUES.len())
-                .any(|it| is_in_flight(it) && wait.limit(events.counter(QUEUES[it])).is_some()),
+            Step::Wait(limits) => (0..QUEUES.len()).any(|it| is_in_flight(it) && limits[it].is_some()),
             _ => false,
         };
         next.len() == 1
@@ -146,7 +171,7 @@ impl<'r, 'a> Wave<'r, 'a> {
         let address = address.filter(|_| self.state.calls.len() < MAX_CALL_DEPTH).ok_or(Stopped)?;
         let Some(callee) = self.workgroup.callees.get(&address) else {
             let events = self.events;
-            self.retire(|queue, _| !events.outlasts_call(QUEUES[queue]));
+            self.drain(|queue| !events.outlasts_call(queue));
             self.registers.forget_all(&caller.clobbered_by(address));
             return Ok(());
         };
@@ -163,7 +188,11 @@ impl<'r, 'a> Wave<'r, 'a> {
     fn step(&mut self, routine: &Routine<'a>, step: &Step) {
         match *step {
             Step::Issue(queue) => self.issue(queue),
-            Step::Wait(wait) => self.wait(wait),
+            Step::Wait(limits) => {
+                for (queue, limit) in limits.into_iter().enumerate() {
+                    limit.into_iter().for_each(|limit| self.retire(queue, limit));
+                }
+            }
             Step::Lds(inst, ref operation) => self.access(routine, inst, operation),
             Step::Signal(inst) => {
                 let moment = self.moment(routine, inst);
@@ -176,7 +205,7 @@ impl<'r, 'a> Wave<'r, 'a> {
                 (self.state.history.may_have_waited, self.state.history.laps) = (false, 0);
             }
             Step::OtherBarrier => {
-                self.retire(|_, _| true);
+                self.drain(|_| true);
                 self.state.history.may_have_waited = true;
             }
             _ => self.registers.execute(routine.function, step),
@@ -193,37 +222,25 @@ impl<'r, 'a> Wave<'r, 'a> {
             return;
         }
         self.state.issued[queue] += 1;
-        if !self.state.in_flight[queue].is_empty() {
-            // A full counter stalls the wave until the oldest operation is done.
-            let capacity = self.events.capacity(self.events.counter(QUEUES[queue]));
-            self.retire(|it, later| it == queue && later >= capacity.into());
-        }
+        // A full counter stalls the wave until the oldest operation is done.
+        self.retire(queue, self.capacities[queue]);
     }
 
-    fn wait(&mut self, wait: Wait) {
-        let events = self.events;
-        let limit = |queue: usize| wait.limit(events.counter(QUEUES[queue]));
-        self.retire(|queue, later| limit(queue).is_some_and(|limit| later >= limit.into()));
+    fn drain(&mut self, is_drained: impl Fn(WaitEvent) -> bool) {
+        (0..QUEUES.len()).filter(|&it| is_drained(QUEUES[it])).for_each(|it| self.retire(it, 0));
     }
 
-    /// Retires the oldest accesses while `is_done`, given their queue and how many follow in it.
-    fn retire(&mut self, is_done: impl Fn(usize, u32) -> bool) {
+    /// Retires the accesses of a queue that at least `limit` operations follow.
+    #[inline]
+    fn retire(&mut self, queue: usize, limit: u8) {
         let (state, next) = (&mut self.state, self.trace.accesses.len());
-        for (queue, in_flight) in state.in_flight.iter_mut().enumerate() {
-            while let Some(&(position, ordinal)) = in_flight.front()
-                && is_done(queue, state.issued[queue].saturating_sub(ordinal + 1))
-            {
-                let access = &mut self.trace.accesses[position];
+        while let Some(&(position, ordinal)) = state.in_flight[queue].front()
+            && state.issued[queue].saturating_sub(ordinal + 1) >= limit.into()
+        {
+            if let Some(access) = self.trace.accesses.get_mut(position) {
                 (access.last_phase, access.retired_before) = (state.barriers.len() as u32, next);
-                in_flight.pop_front();
             }
-        }
-    }
-
-    /// Few flat accesses are to LDS, so they are not counted.
-    fn note(&mut self, inst: &Inst, place: Place, outcome: Outcome) {
-        if !inst.is(Class::FLAT) {
-            outcome.add_to(&mut self.trace.outcomes, place);
+            state.in_flight[queue].pop_front();
         }
     }
 
@@ -235,36 +252,38 @@ impl<'r, 'a> Wave<'r, 'a> {
         if active.perhaps == 0 {
             return;
         }
-        let (place, inst, history) = (routine.place(id), &routine.function[id], self.state.history);
+        let (inst, history) = (&routine.function[id], self.state.history);
+        let mut note = |outcome| {
+            // Few flat accesses are to LDS, so they are not counted.
+            if !inst.is(Class::FLAT) {
+                self.trace.outcomes.add(routine.first_number + id.index(), outcome);
+            }
+        };
         if active.surely == 0 || self.state.has_diverged || history.may_have_waited {
-            return self.note(inst, place, Outcome::Unchecked);
+            return note(Outcome::Unchecked);
         }
-        let (registers, first) = (&self.registers, self.trace.addresses.len());
         let footprint = operation.footprint(
             active.surely,
-            &registers.scalars,
-            &registers.vectors,
-            &mut self.trace.addresses,
+            &self.registers.scalars,
+            &mut self.registers.vectors,
+            &mut self.trace.bases,
+            &mut self.strided,
         );
-        let addresses = &self.trace.addresses[first..];
-        let bounds = |(least, most, bits): (u32, u32, u32), &it: &u32| {
-            (least.min(it), most.max(it), bits | it)
-        };
-        let (least, most, bits) = addresses.iter().fold((u32::MAX, 0, footprint.width), bounds);
-        let is_empty = addresses.is_empty();
-        self.note(
-            inst,
-            place,
-            if footprint.is_partial && is_empty { Outcome::Unchecked } else { Outcome::Checked },
-        );
-        let Some(queue) = QUEUES.iter().position(|&it| it == operation.event).filter(|_| !is_empty)
+        let is_unknown = footprint.is_partial && footprint.addresses.is_none();
+        note(if is_unknown { Outcome::Unchecked } else { Outcome::Checked });
+        let Some((addresses, summary)) = footprint.addresses else { return };
+        self.address_count += summary.count;
+        let Some(queue) = QUEUES.iter().position(|&it| it == operation.event)
         else {
             return;
         };
         let ordinal = self.state.issued[queue];
+        self.state.in_flight[queue].push_back((self.trace.accesses.len(), ordinal));
+        if !self.lists_accesses {
+            return;
+        }
         let keeps_its_place =
             !inst.is(Class::FLAT) || self.events.keeps_its_place(inst, operation.event);
-        self.state.in_flight[queue].push_back((self.trace.accesses.len(), ordinal));
         let access = LdsAccess {
             address: inst.address,
             wave: self.state.number,
@@ -273,8 +292,8 @@ impl<'r, 'a> Wave<'r, 'a> {
             is_atomic: inst.is(Class::ATOMIC),
             is_copy: inst.is(Class::LDS_DMA | Class::TENSOR),
             moment: self.moment(routine, id),
-            hull: least..most + footprint.width,
-            alignment: 1 << bits.trailing_zeros(),
+            hull: summary.least..summary.most + footprint.width,
+            alignment: 1 << (summary.low_bits | footprint.width).trailing_zeros(),
             first_phase: self.state.passed_barriers,
             signalled: self.state.barriers.len() as u32,
             last_phase: 0,
@@ -283,8 +302,8 @@ impl<'r, 'a> Wave<'r, 'a> {
             is_forced: history.is_forced,
             taint: footprint.taint,
             path_taint: history.taint | active.taint.known(),
-            addresses: first..self.trace.addresses.len(),
-            queue,
+            addresses,
+            queue: queue as u8,
             ordinal: keeps_its_place.then_some(ordinal),
             counter: self.events.counter(operation.event),
         };

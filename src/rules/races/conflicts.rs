@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use super::hulls::{Hulls, LikeWrites, overlap};
 use super::race::Conflict;
 use crate::analysis::workgroup::{LdsAccess, Trace};
 
@@ -14,10 +15,6 @@ const MAX_GRANULE: u32 = 16;
 /// A read looks back over this many accesses for a write by its own wave.
 const MAX_LOOK_BACK: usize = 512;
 
-fn overlap(a: &Range<u32>, b: &Range<u32>) -> bool {
-    a.start < b.end && b.start < a.end
-}
-
 fn may_conflict(a: &LdsAccess, b: &LdsAccess) -> bool {
     (a.is_write || b.is_write) && !(a.is_atomic && b.is_atomic) && overlap(&a.hull, &b.hull)
 }
@@ -25,7 +22,7 @@ fn may_conflict(a: &LdsAccess, b: &LdsAccess) -> bool {
 /// The first run of bytes that two accesses share.
 pub(super) fn shared_bytes(trace: &Trace, a: &LdsAccess, b: &LdsAccess) -> Option<Range<u32>> {
     let near = |access: &LdsAccess, other: &LdsAccess| {
-        let runs = trace.addresses(access).iter().map(|&start| start..start + access.width);
+        let runs = trace.addresses(access).map(|start| start..start + access.width);
         let mut runs: Vec<_> = runs.filter(|run| overlap(run, &other.hull)).collect();
         runs.sort_unstable_by_key(|run| run.start);
         runs.into_iter().peekable()
@@ -83,12 +80,15 @@ struct Granule {
 pub(super) fn between_waves<'t>(
     trace: &'t Trace,
     lds_bytes: u32,
+    like_writes: LikeWrites,
     mut found: impl FnMut(Conflict<'t>),
 ) {
     let accesses = trace.accesses();
     let mut phases: Vec<Vec<u32>> = Vec::new();
     for (position, access) in (0..).zip(accesses).filter(|it| !it.1.hull.is_empty()) {
-        phases.resize(phases.len().max(access.last_phase as usize + 1), Vec::new());
+        if phases.len() <= access.last_phase as usize {
+            phases.resize(access.last_phase as usize + 1, Vec::new());
+        }
         (access.first_phase..=access.last_phase).for_each(|it| phases[it as usize].push(position));
     }
     // The phase in which an access in flight first met another. One wait cures the later ones too.
@@ -106,11 +106,19 @@ pub(super) fn between_waves<'t>(
         found(conflict);
     };
     let mut shadow = Shadow { trace, lds_bytes, granules: Vec::new(), pass: 0 };
+    let (mut hulls, mut suspects) = (Hulls::new(like_writes), Vec::new());
     for active in &phases {
+        let all = active.iter().map(|&position| (position, &accesses[position as usize]));
+        if !hulls.start_phase(all.clone().map(|it| it.1)) {
+            continue;
+        }
+        suspects.clear();
+        suspects.extend(all.clone().filter(|it| hulls.may_meet_another_wave(it.1)).map(|it| it.0));
+        let alignment = all.map(|it| it.1.alignment).fold(MAX_GRANULE, u32::min);
         // Atomics conflict with everything but each other, so they get a pass of their own.
-        [false, true]
-            .into_iter()
-            .for_each(|are_atomic| shadow.check(active, are_atomic, &mut report));
+        for are_atomic in [false, true] {
+            shadow.check(&suspects, alignment.trailing_zeros(), are_atomic, &mut report);
+        }
     }
 }
 
@@ -122,7 +130,8 @@ struct Shadow<'t> {
 }
 
 impl Shadow<'_> {
-    fn check(&mut self, active: &[u32], are_atomic: bool, report: &mut impl FnMut(u32, u32)) {
+    /// Every address and width is a multiple of `1 << shift`.
+    fn check(&mut self, active: &[u32], shift: u32, are_atomic: bool, report: &mut impl FnMut(u32, u32)) {
         let (trace, limit) = (self.trace, self.lds_bytes);
         let accesses = trace.accesses();
         let all = || active.iter().map(|&position| (position, &accesses[position as usize]));
@@ -135,12 +144,10 @@ impl Shadow<'_> {
             (!it.is_write || it.is_atomic && !are_atomic) && overlap(&it.hull, &hull)
         };
         let probes = || all().filter(|(_, it)| is_probe(it));
-        let alignment = writes().chain(probes()).map(|(_, it)| it.alignment).min();
-        let shift = alignment.unwrap_or(1).min(MAX_GRANULE).trailing_zeros();
         let granules_of = |access: &LdsAccess| {
-            let (count, starts) = (access.width >> shift, trace.addresses(access).iter());
-            let starts = starts.filter(move |&&start| start < limit);
-            starts.flat_map(move |&start| start >> shift..(start >> shift) + count)
+            let count = access.width >> shift;
+            let starts = trace.addresses(access).filter(move |&start| start < limit);
+            starts.flat_map(move |start| start >> shift..(start >> shift) + count)
         };
         self.pass += 1;
         self.granules
@@ -191,6 +198,6 @@ fn reads_back(trace: &Trace, position: u32, byte: u32, other: &LdsAccess) -> boo
     };
     !rest[0].is_atomic
         && own.filter(is_same_store).filter(|it| it.hull.contains(&byte)).any(|it| {
-            trace.addresses(it).iter().any(|&start| (start..start + it.width).contains(&byte))
+            trace.addresses(it).any(|start| (start..start + it.width).contains(&byte))
         })
 }

@@ -3,6 +3,7 @@
 //! Every finding has a witness. Sampling proves no absence, so it clears no finding of another rule.
 
 mod conflicts;
+mod hulls;
 mod race;
 mod shapes;
 pub(super) mod signals;
@@ -56,7 +57,7 @@ pub(super) fn check(
         races.iter().map(|race| violation(race, &context)).collect();
     violations.extend(overrun.and_then(|it| shapes.out_of_bounds(&it, &context)));
     violations.retain(|it| query.wants(it.rule, it.severity));
-    Report { violations, outcomes }
+    Report { violations, outcomes: workgroup.by_place(&outcomes) }
 }
 
 fn reference(place: Place) -> InstRef {

@@ -93,7 +93,9 @@ impl Shapes {
         let survey = |shape| {
             let (lds_bytes, is_shape_known) = (has_size.then(|| self.lds_bytes()), self.is_known());
             let max_lds_bytes = self.max_lds_bytes;
-            Survey::new(workgroup, Plan { shape, level, lds_bytes, is_shape_known, max_lds_bytes })
+            let seeks_twin_copies = !is_shape_known && !self.has_note;
+            let plan = Plan { shape, is_shape_known, level, seeks_twin_copies, lds_bytes, max_lds_bytes };
+            Survey::new(workgroup, plan)
         };
         if let Some(shape) = self.known {
             return survey(shape);

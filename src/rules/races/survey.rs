@@ -5,9 +5,10 @@ use std::collections::hash_map::Entry;
 use rustc_hash::FxHashMap;
 
 use super::conflicts;
+use super::hulls::LikeWrites;
 use super::race::{Conflict, Key, Race};
 use crate::analysis::workgroup::{
-    FILLS, Launch, LdsAccess, Outcome, Place, Samples, Taint, Trace, Workgroup,
+    FILLS, Launch, LdsAccess, Outcomes, Samples, Taint, Trace, Workgroup,
 };
 use crate::rules::Severity;
 
@@ -17,7 +18,7 @@ const MAX_RACES: usize = 2000;
 #[derive(Default)]
 pub(super) struct Survey {
     pub races: FxHashMap<Key, Race>,
-    pub outcomes: FxHashMap<Place, Outcome>,
+    pub outcomes: Outcomes,
     pub overrun: Option<Overrun>,
     /// Whether the copies of two waves fill the same bytes at once.
     pub has_twin_copies: bool,
@@ -34,6 +35,7 @@ pub(super) struct Plan {
     pub shape: [u32; 3],
     pub is_shape_known: bool,
     pub level: Severity,
+    pub seeks_twin_copies: bool,
     /// The size against which to look for an overrun.
     pub lds_bytes: Option<u32>,
     /// The processor's LDS.
@@ -57,9 +59,7 @@ impl Survey {
     }
 
     fn add(&mut self, trace: &Trace, plan: Plan) {
-        for (&place, &outcome) in &trace.outcomes {
-            outcome.add_to(&mut self.outcomes, place);
-        }
+        self.outcomes.include(&trace.outcomes);
         // Compilers move reads out of the tests that guard them, so a read rules out no guess.
         let overruns = |it: &&LdsAccess| {
             plan.lds_bytes.is_some_and(|bytes| it.hull.end > bytes)
@@ -81,7 +81,9 @@ impl Survey {
             }
         };
         conflicts::within_waves(trace, &mut add);
-        conflicts::between_waves(trace, plan.max_lds_bytes, add);
+        let lists_notes = plan.level == Severity::Note;
+        let like_writes = LikeWrites { stores: lists_notes, copies: lists_notes || plan.seeks_twin_copies };
+        conflicts::between_waves(trace, plan.max_lds_bytes, like_writes, add);
     }
 
     /// Of several witnesses for one pair, the first that was not forced is kept.

@@ -157,7 +157,7 @@ fn every_lane_gets_what_the_host_computes() {
             let trace = Workgroup::new(&program, &kernel).unwrap().run([THREADS, 1, 1], ARGUMENT);
             let halves = trace.accesses().chunks_exact(2);
             let found: Vec<u32> = halves
-                .flat_map(|pair| trace.addresses(&pair[0]).iter().zip(trace.addresses(&pair[1])))
+                .flat_map(|pair| trace.addresses(&pair[0]).zip(trace.addresses(&pair[1])))
                 .map(|(low, high)| high << 16 | low)
                 .collect();
             if found != *expected {
