@@ -19,6 +19,7 @@ mod rewrite;
 mod rules;
 pub mod sizes;
 mod text;
+pub mod timing;
 mod verify;
 
 pub use asm::diff::resources::{KernelChange, kernel_changes};
@@ -27,8 +28,8 @@ pub use asm::listing::{DecodedFunction, ListingFormat, Printer, decode_functions
 pub use asm::patch::{Matches, Patch};
 pub use asm::source::{MacroEdit, SourceError, SourcePatch, SourceRepair, repair_source};
 pub use audit::{
-    Audit, AuditOptions, Baseline, Finding, LdsCoverage, Line, Occurrences, Pattern, Related,
-    Relation, Triage, Unanalysed, audit, audit_for_baseline,
+    Audit, AuditCache, AuditOptions, Baseline, Finding, LdsCoverage, Line, Occurrences, Pattern,
+    Related, Relation, Triage, Unanalysed, audit, audit_for_baseline,
 };
 pub use code_object::{
     CodeObject, Kernel, KernelArgument, KernelDescriptor, KernelNote, ObjectError, RegisterCounts,

@@ -43,6 +43,7 @@ use std::collections::BTreeMap;
 use fixedbitset::FixedBitSet;
 use index_vec::IndexVec;
 
+use super::fans::{self, Fans};
 use crate::ir::{BlockId, Cfg, Function, InstId, RegSet};
 
 /// What is known at one point of a function. Joins must stop changing it after finitely many steps.
@@ -262,6 +263,9 @@ fn iterate<State: Lattice>(
     let oriented = |at: usize| if direction == Direction::Forward { at } else { count - 1 - at };
     let mut pending = FixedBitSet::with_capacity(count);
     pending.extend((0..count).filter(|&at| states[cfg.order[oriented(at)]].is_some()));
+    // Those that are pending only because a fan which leads to them has changed.
+    let mut in_doubt = FixedBitSet::with_capacity(count);
+    let (mut fans, mut has_news) = (Fans::new(), FixedBitSet::with_capacity(count));
     let mut state = State::default();
     while !pending.is_clear() {
         for position in 0..count {
@@ -270,6 +274,15 @@ fn iterate<State: Lattice>(
             }
             pending.remove(position);
             let block = cfg.order[oriented(position)];
+            if has_news.contains(position) {
+                has_news.remove(position);
+                let mut has_changed = !in_doubt.contains(position);
+                fans.reaching(block)
+                    .for_each(|it| has_changed |= flow_into(&mut states[block], it));
+                if !has_changed {
+                    continue;
+                }
+            }
             let Some(start) = &states[block] else { continue };
             state.clone_from(start);
             transfer(block, &mut state);
@@ -277,9 +290,19 @@ fn iterate<State: Lattice>(
                 Direction::Forward => cfg.successors(block),
                 Direction::Backward => cfg.predecessors(block),
             };
-            for &next in neighbours {
-                if flow_into(&mut states[next], &state) {
-                    pending.insert(oriented(ranks[next]));
+            if neighbours.len() < fans::MIN_NEIGHBOURS {
+                for &next in neighbours {
+                    if flow_into(&mut states[next], &state) {
+                        pending.insert(oriented(ranks[next]));
+                        in_doubt.remove(oriented(ranks[next]));
+                    }
+                }
+            } else if flow_into(fans.towards(neighbours), &state) {
+                for position in neighbours.iter().map(|&next| oriented(ranks[next])) {
+                    has_news.insert(position);
+                    if !pending.put(position) {
+                        in_doubt.insert(position);
+                    }
                 }
             }
         }

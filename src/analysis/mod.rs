@@ -30,6 +30,7 @@ pub(crate) mod convention;
 pub mod dataflow;
 mod dominators;
 pub(crate) mod entry_lanes;
+mod fans;
 pub(crate) mod free_registers;
 pub(crate) mod in_flight;
 pub(crate) mod lanes;

@@ -68,8 +68,11 @@ impl Kind {
 
 /// Without its encoding, which register allocation alone can change.
 pub(crate) fn mnemonic(instruction: &str) -> &str {
-    let word = instruction.split_whitespace().next().unwrap_or_default();
-    word.strip_suffix("_e32").or(word.strip_suffix("_e64")).unwrap_or(word)
+    without_encoding(instruction.split_whitespace().next().unwrap_or_default())
+}
+
+pub(super) fn without_encoding(mnemonic: &str) -> &str {
+    mnemonic.strip_suffix("_e32").or(mnemonic.strip_suffix("_e64")).unwrap_or(mnemonic)
 }
 
 /// Counts cannot tell which of several alike findings was added.
@@ -106,7 +109,7 @@ fn unmask(audit: &mut Audit) {
 /// One missing wait may break several rules, and a baseline counts it under the first. So this checks
 /// the other rules too, and keeps their findings where they stand for one of a chosen rule.
 pub fn audit_for_baseline(object: &CodeObject<'_>, options: &AuditOptions) -> Audit {
-    let options = AuditOptions { lists_masked: true, ..options.clone() };
+    let options = AuditOptions { lists_masked: true, only_examples: false, ..options.clone() };
     let alone = audit(object, &options);
     let Some(chosen) = options.rules.as_ref().filter(|_| !alone.findings.is_empty()) else {
         return alone;

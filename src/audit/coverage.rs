@@ -45,7 +45,7 @@ impl AddAssign for LdsCoverage {
 }
 
 /// The count for one code object. Several kernels may reach one access of a callee.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Tally {
     counted: LdsCoverage,
     in_callees: FxHashMap<Place, Outcome>,
@@ -65,6 +65,10 @@ impl Tally {
             }
         }
         tally
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.in_callees.capacity() * size_of::<(Place, Outcome)>()
     }
 
     pub(super) fn followed_by(mut self, next: Self) -> Self {

@@ -1,5 +1,6 @@
 //! Turns a violation, which speaks of instructions, into a finding that a person can act on.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,8 +8,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use wavemend_decoder::{Instruction, Isa, Wait};
 
+use super::baseline::without_encoding;
 use super::labels::Labels;
+use super::triage::{Key, PathLength};
 use super::{Finding, Line, Related, Unanalysed, path, related};
+use crate::analysis::paths::Route;
 use crate::ir::{BlockId, Function, Inst, Obstacle, Program, nops};
 use crate::rules::counters::shared_waits::SharedWait;
 use crate::rules::{Distance, InstRef, Remedy, Violation};
@@ -43,15 +47,7 @@ impl<'a> Describer<'a> {
         let holder = self.holder(place);
         let consumer = &holder[place.inst];
         let producer = violation.producer.map(|place| &self.holder(place)[place.inst]);
-        let path = violation.producer.filter(|producer| {
-            producer.callee.or(place.callee).is_none() && violation.witness.is_none()
-        });
-        let path = path.and_then(|producer| {
-            let route = violation.route.as_deref().cloned();
-            route.or_else(|| {
-                path::shortest(self.function, producer.inst, place.inst, violation.retirement())
-            })
-        });
+        let path = self.route(violation);
         let between = path.as_ref().map(|path| Distance {
             needed: None,
             found: path.instructions,
@@ -87,7 +83,39 @@ impl<'a> Describer<'a> {
                 path.blocks.iter().map(|&block| self.function.block_address(block)).collect()
             }),
             excerpt: self.excerpt(violation.producer.into_iter().chain([place])),
+            omitted: 0,
         }
+    }
+
+    /// That of the finding, without making one.
+    pub(super) fn pattern(&self, violation: &Violation) -> Key<&'static str> {
+        let name = |it: InstRef| without_encoding(self.holder(it)[it.inst].instruction.mnemonic());
+        let Violation { rule, severity, producer, .. } = *violation;
+        (rule.id(), severity, producer.map(name), name(violation.consumer()))
+    }
+
+    /// Likewise.
+    pub(super) fn path_length(&self, violation: &Violation) -> PathLength {
+        let route = self.route(violation);
+        let branches = match (&violation.witness, &route) {
+            (Some(witness), _) => related::barriers_of(witness).len(),
+            (None, Some(route)) => related::branches_along(self.function, &route.blocks),
+            (None, None) => 0,
+        };
+        let found =
+            violation.distance.map(|it| it.found).or(route.as_ref().map(|it| it.instructions));
+        (violation.producer.is_some() && route.is_none(), branches, found.unwrap_or(0))
+    }
+
+    fn route<'v>(&self, violation: &'v Violation) -> Option<Cow<'v, Route>> {
+        let (producer, consumer) = (violation.producer?, violation.consumer());
+        if producer.callee.or(consumer.callee).is_some() || violation.witness.is_some() {
+            return None;
+        }
+        violation.route.as_deref().map(Cow::Borrowed).or_else(|| {
+            path::shortest(self.function, producer.inst, consumer.inst, violation.retirement())
+                .map(Cow::Owned)
+        })
     }
 
     /// One finding for all the consumers that lack one wait.

@@ -54,6 +54,9 @@ pub struct Finding {
     pub witness: Option<Arc<Witness>>,
     /// The code around both, by address. A branch names its label, if the object has one.
     pub excerpt: Vec<Line>,
+    /// With [`only_examples`](super::AuditOptions::only_examples), one finding of each pattern has
+    /// the number of those that are not listed. Otherwise it is 0.
+    pub omitted: usize,
 }
 
 impl Finding {

@@ -1,20 +1,28 @@
 //! Checks every function of a code object against the rules.
 
 pub(crate) mod baseline;
+mod cache;
+mod checked;
 mod coverage;
 mod describe;
+mod examples;
 mod finding;
 mod labels;
 mod path;
 mod related;
 mod triage;
 
+use std::cell::LazyCell;
+
 use rayon::prelude::*;
 
 pub use self::baseline::{Baseline, audit_for_baseline};
+pub use self::cache::AuditCache;
+use self::cache::ObjectCache;
+use self::checked::Checked;
 pub use self::coverage::LdsCoverage;
-use self::coverage::Tally;
 pub(crate) use self::describe::Describer;
+use self::examples::Examples;
 pub use self::finding::{Finding, Line, Related, Relation, Unanalysed};
 pub use self::triage::{Occurrences, Pattern, Triage};
 use crate::code_object::CodeObject;
@@ -22,6 +30,7 @@ use crate::ir::{Extent, Program};
 use crate::rules::counters::shared_waits;
 use crate::rules::{LaunchSettings, Rule, Rules, Severity, Xnack, left_out};
 use crate::text::NameFilter;
+use crate::timing::Phase;
 
 /// What [`audit`] looks for.
 #[derive(Clone, Debug)]
@@ -47,6 +56,11 @@ pub struct AuditOptions {
     pub lists_masked: bool,
     /// Also reports what only an impossible path can reach, as a compiler's own checks would.
     pub every_path: bool,
+    /// Lists only the examples that a [`Triage`] would keep of each pattern, and counts the rest in
+    /// [`Finding::omitted`]. That saves time on faulty code, but a [`Baseline`] needs them all.
+    pub only_examples: bool,
+    /// With the same options, or clones of them, a function that comes again is not checked again.
+    pub cache: AuditCache,
 }
 
 impl Default for AuditOptions {
@@ -61,6 +75,8 @@ impl Default for AuditOptions {
             dynamic_lds: None,
             lists_masked: true,
             every_path: false,
+            only_examples: false,
+            cache: AuditCache::default(),
         }
     }
 }
@@ -107,29 +123,36 @@ pub fn audit(object: &CodeObject<'_>, options: &AuditOptions) -> Audit {
             dynamic_lds: options.dynamic_lds,
         })
         .on_every_path(options.every_path);
+    let cache = ObjectCache::new(&options.cache, &rules, options.lists_masked);
+    let examples = options.only_examples.then(Examples::default);
     let check = |extent: &Extent<'_>| {
-        let function = program.lift(extent);
-        let describer = Describer::new(&program, &function);
-        let (violations, outcomes) = rules.check_with_coverage(&function);
-        let groups = shared_waits::group(&function, &violations);
-        let mut masked = Vec::new();
-        if options.lists_masked && !violations.is_empty() {
-            masked.extend(groups.iter().flat_map(|group| group.later.iter().copied().cloned()));
-            masked.extend(rules.masked_by(&function, &violations));
+        let function = LazyCell::new(|| program.lift(extent));
+        let checked = cache.get_or_check(extent, || {
+            (&*function, Checked::new(&rules, &function, options.lists_masked))
+        });
+        let mut audit =
+            Audit { functions: 1, instructions: checked.instructions, ..Audit::default() };
+        if !checked.is_clean {
+            let describer = Describer::new(&program, &function);
+            let _timed = Phase::Describe.enter();
+            let [violations, masked] = checked.violations_in(&function);
+            let groups = shared_waits::group(&function, &violations);
+            match &examples {
+                Some(examples) => examples.add(extent.start, &describer, &groups),
+                None => audit.findings.extend(groups.iter().map(|it| describer.shared_finding(it))),
+            }
+            if options.lists_masked {
+                let later = groups.iter().flat_map(|group| group.later.iter().copied());
+                audit.masked.extend(later.chain(&*masked).map(|it| describer.finding(it)));
+            }
+            audit.unanalysed = describer.unanalysed();
         }
-        let audit = Audit {
-            functions: 1,
-            instructions: function.insts.len(),
-            findings: groups.iter().map(|group| describer.shared_finding(group)).collect(),
-            masked: masked.iter().map(|violation| describer.finding(violation)).collect(),
-            unanalysed: describer.unanalysed(),
-            lds_accesses: LdsCoverage::default(),
-        };
-        (audit, outcomes.map(|it| Tally::of(&function, it)).unwrap_or_default())
+        (audit, checked.coverage.clone())
     };
     let selected =
         program.extents().par_iter().filter(|it| program.is_selected(it, &options.functions));
     let (audit, tally) = (selected.map(check))
         .reduce(Default::default, |a, b| (a.0.followed_by(b.0), a.1.followed_by(b.1)));
-    Audit { lds_accesses: tally.finish(), ..audit }
+    let findings = examples.map_or(audit.findings, Examples::finish);
+    Audit { findings, lds_accesses: tally.finish(), ..audit }
 }

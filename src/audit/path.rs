@@ -1,7 +1,9 @@
 //! Retraces a path on which a violation occurs. The engines keep none, since few are ever needed.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::BinaryHeap;
+
+use rustc_hash::FxHashMap;
 
 use crate::analysis::in_flight::{Retirement, WaitEvents};
 use crate::analysis::paths::Route;
@@ -25,15 +27,14 @@ pub(super) fn shortest(
     consumer: InstId,
     retirement: Option<Retirement>,
 ) -> Option<Route> {
-    let events = WaitEvents::of(function);
-    let mut arrivals = vec![Arrival {
-        block: function.cfg.block_of(producer),
-        first_inst: producer + 1,
-        later: 0,
-        from: None,
-    }];
+    let (events, block) = (WaitEvents::of(function), function.cfg.block_of(producer));
+    if retirement.is_none() && producer < consumer && function.cfg[block].insts.contains(consumer) {
+        let instructions = consumer.raw() - producer.raw() - 1;
+        return Some(Route { producer, blocks: vec![block], instructions });
+    }
+    let mut arrivals = vec![Arrival { block, first_inst: producer + 1, later: 0, from: None }];
     let mut queue = BinaryHeap::from([Reverse((0, 0, 0))]);
-    let mut fewest_later = HashMap::new();
+    let mut fewest_later = FxHashMap::default();
     let mut budget = MAX_INSTS;
     'arrivals: while let Some(Reverse((mut states, mut instructions, arrival))) = queue.pop() {
         let Arrival { block, first_inst, mut later, .. } = arrivals[arrival];

@@ -28,6 +28,11 @@ pub(super) fn along(labels: Labels<'_>, blocks: &[BlockId]) -> Arc<[Related]> {
     all.into()
 }
 
+/// How many of those are no compare.
+pub(super) fn branches_along(function: &Function, blocks: &[BlockId]) -> usize {
+    blocks.windows(2).filter(|edge| decision(function, edge[0], edge[1]).is_some()).count()
+}
+
 /// The barrier that should order a race comes first.
 pub(super) fn barriers_of(witness: &Witness) -> Arc<[Related]> {
     let mut barriers: Vec<_> = witness.timeline.iter().filter(|it| it.is_barrier).collect();

@@ -19,7 +19,10 @@ pub struct Triage {
 }
 
 /// The rule, the severity, and the mnemonics of producer and consumer.
-type Key<Text> = (&'static str, Severity, Option<Text>, Text);
+pub(super) type Key<Text> = (&'static str, Severity, Option<Text>, Text);
+
+/// Whether a finding's path is unknown, how many branches it has, and the distance along it.
+pub(super) type PathLength = (bool, usize, u32);
 
 /// Findings that probably have one cause, such as one line of a kernel generator.
 #[derive(Clone, PartialEq, Eq, Debug)]
@@ -72,7 +75,8 @@ impl Triage {
                 consumer: key.3.clone(),
                 findings: Occurrences::new(),
             });
-            pattern.findings.add(&object, &findings, path_length);
+            let omitted = findings.iter().map(|it| it.omitted).sum();
+            pattern.findings.add(&object, &findings, omitted, path_length);
         }
 
         let mut groups: FxHashMap<String, Vec<&Unanalysed>> = FxHashMap::default();
@@ -81,7 +85,7 @@ impl Triage {
         }
         for (reason, places) in groups {
             let group = self.unanalysed.entry(reason).or_insert_with(Occurrences::new);
-            group.add(&object, &places, |_| ());
+            group.add(&object, &places, 0, |_| ());
         }
     }
 
@@ -111,9 +115,15 @@ impl<T: Clone> Occurrences<T> {
     }
 
     /// Keeps the examples of least `cost`, and of equal ones the earliest.
-    fn add<C: Ord>(&mut self, object: &Arc<str>, items: &[&T], cost: impl Fn(&T) -> C) {
-        self.count += items.len();
-        self.objects.push((object.clone(), items.len()));
+    fn add<C: Ord>(
+        &mut self,
+        object: &Arc<str>,
+        items: &[&T],
+        omitted: usize,
+        cost: impl Fn(&T) -> C,
+    ) {
+        self.count += items.len() + omitted;
+        self.objects.push((object.clone(), items.len() + omitted));
         for &item in items {
             let own = cost(item);
             let position = self.examples.partition_point(|(_, kept)| cost(kept) <= own);
@@ -125,8 +135,7 @@ impl<T: Clone> Occurrences<T> {
     }
 }
 
-/// Whether the path is unknown, how many branches it has, and the distance along it.
-fn path_length(finding: &Finding) -> (bool, usize, u32) {
+fn path_length(finding: &Finding) -> PathLength {
     (
         finding.producer.is_some() && finding.path.is_empty(),
         finding.related.iter().filter(|it| it.role != Relation::Compare).count(),

@@ -24,6 +24,7 @@ mod signals;
 mod sizes;
 mod source_patch;
 mod terminal;
+mod time;
 mod user_file;
 mod verify;
 
@@ -68,6 +69,9 @@ struct Cli {
     #[arg(long, short, global = true, value_name = "N", display_order = 100)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
     jobs: Option<u16>,
+    /// Show on stderr how long each phase took
+    #[arg(long, global = true, display_order = 101)]
+    time: bool,
 }
 
 #[derive(Subcommand)]
@@ -100,6 +104,7 @@ impl Cli {
             threads = threads.use_current_thread();
         }
         threads.build_global().context("cannot start threads")?;
+        let stopwatch = self.time.then(time::Stopwatch::start);
         let status = match self.command {
             Command::Audit(command) => command.run(terminal),
             Command::Fix(command) => command.run(terminal),
@@ -119,6 +124,7 @@ impl Cli {
             Command::Man(command) => command.run(terminal),
         }?;
         terminal.flush().context("cannot write the output")?;
+        stopwatch.into_iter().for_each(time::Stopwatch::print);
         Ok(status)
     }
 }

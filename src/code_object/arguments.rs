@@ -5,7 +5,7 @@ use rmpv::ValueRef;
 use super::document::{self, Entries, lookup, text};
 
 /// One argument in a kernel's kernarg segment.
-#[derive(Clone, PartialEq, Eq, Debug, serde::Serialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct KernelArgument {
     /// In bytes from the start of the segment.

@@ -72,6 +72,13 @@ impl KernelDescriptor {
     /// The unit of `inst_pref_size`.
     pub(crate) const PREFETCH_LINE: u64 = 128;
 
+    /// All that it says of the kernel, apart from where that is.
+    pub(crate) fn without_entry(&self) -> impl std::hash::Hash {
+        let mut head = self.head;
+        head[Self::ENTRY_OFFSET..][..size_of::<u64>()].fill(0);
+        (self.is_v2, head)
+    }
+
     /// `bytes` has [`Self::SIZE`] or [`Self::V2_SIZE`] bytes.
     pub(crate) fn new(address: u64, processor: Processor, bytes: &[u8]) -> Self {
         let head = std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));

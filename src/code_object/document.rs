@@ -6,6 +6,7 @@ use rmpv::ValueRef;
 
 use super::elf::Elf;
 use super::metadata::{self, Encoded};
+use crate::timing::Phase;
 
 /// The keys and values of a map. From YAML, every number is a string.
 pub(crate) type Entries<'a> = Vec<(ValueRef<'a>, ValueRef<'a>)>;
@@ -20,6 +21,7 @@ pub(crate) struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub(crate) fn read(elf: &Elf<'a>) -> Self {
+        let _timed = Phase::Symbols.enter();
         Self::new(elf.notes().filter_map(|note| Encoded::of(&note)))
     }
 

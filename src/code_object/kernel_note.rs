@@ -7,10 +7,11 @@ use rmpv::ValueRef;
 use super::CodeObject;
 use super::arguments::{self, KernelArgument};
 use super::document::{Document, Entries, lookup, number, text};
+use crate::timing::Phase;
 
 /// A kernel's entry in the metadata note, as it stands there. A field is `None` if the note leaves
 /// it out or garbles it.
-#[derive(Clone, Default, PartialEq, Eq, Debug)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Debug)]
 #[non_exhaustive]
 pub struct KernelNote {
     /// Its source language, such as `OpenCL C` or `HIP`. Clang says `OpenCL C` for most HIP too.
@@ -50,6 +51,7 @@ impl CodeObject<'_> {
 
 /// By the kernel's name. A kernel is left out if another of the same name has another note.
 pub(super) fn by_kernel(document: &Document<'_>) -> HashMap<String, KernelNote> {
+    let _timed = Phase::Symbols.enter();
     let agreed = |(name, kernels): (&&str, &Vec<Entries<'_>>)| {
         let mut notes = kernels.iter().map(note);
         let first = notes.next()?;

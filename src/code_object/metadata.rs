@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use rmpv::ValueRef;
 
 use super::elf::{Elf, Note};
+use crate::timing::Phase;
 
 const NT_AMD_HSA_METADATA: u32 = 10;
 const NT_AMDGPU_METADATA: u32 = 32;
@@ -81,6 +82,7 @@ pub(super) struct Metadata(HashMap<String, Vec<(Key, u32)>>);
 
 impl Metadata {
     pub(super) fn read(elf: &Elf<'_>) -> Self {
+        let _timed = Phase::Symbols.enter();
         let mut metadata = Self::default();
         for note in elf.notes() {
             revise(&note, |kernel, property, value| {

@@ -44,6 +44,7 @@ pub use self::source::Source;
 use self::source::{AssemblyUnit, LineTable};
 use self::symbols::Symbols;
 pub(crate) use self::symbols::{FunctionSymbol, Label};
+use crate::timing::Phase;
 
 /// A code object of version 2 to 6, linked or relocatable. It borrows its bytes.
 ///
@@ -83,6 +84,7 @@ impl<'a> CodeObject<'a> {
     /// # Errors
     /// If `bytes` is not a whole code object for a known processor.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, ObjectError> {
+        let _timed = Phase::Symbols.enter();
         let elf = Elf::parse(bytes)?;
         let version = target::version(&elf)?;
         let target = target::target(&elf)?;

@@ -18,6 +18,7 @@ use super::part::{Format, Part, Role, Storage};
 use super::selection::Selection;
 use super::span::Span;
 use crate::code_object::CodeObject;
+use crate::timing::Phase;
 
 /// A file or a part of one, not yet read or expanded.
 pub(super) enum Node {
@@ -119,6 +120,7 @@ impl Node {
 
     /// Fails only for a whole input. A member that cannot be opened becomes a leaf that says why.
     pub(super) fn open(&self, selection: &Selection) -> Result<Opened, ContainerError> {
+        let _timed = Phase::Unpack.enter();
         let location = self.location();
         let (role, span) = match self {
             Self::File { span, .. } => (Role::File, *span),

@@ -17,6 +17,7 @@ use super::outcome::{OnRefusal, Outcome};
 use super::part::{Changed, Format, Part, Role, without_ordinal};
 use super::selection::Selection;
 use super::spool::Spool;
+use crate::timing::Phase;
 
 /// Once the changed parts of one container take this much, further large ones wait on disk.
 const MAX_CHANGES_IN_MEMORY: usize = 128 << 20;
@@ -138,6 +139,7 @@ fn store_changed_part(
     room: Option<usize>,
     held: &AtomicUsize,
 ) -> Result<Buffer, Cause> {
+    let _timed = Phase::Repack.enter();
     if let Some(room) = room.filter(|&room| new.len() > room) {
         let excess = new.len() - room;
         return Err(Cause::refused(format!(
@@ -160,6 +162,7 @@ fn rebuild_container(
     room: Option<usize>,
     is_pruned: bool,
 ) -> Result<Buffer, Cause> {
+    let _timed = Phase::Repack.enter();
     let (bytes, parts, count) = (&container.bytes, &container.parts, changes.len());
     let (contents, removed, siblings) = (vec![None; count], vec![false; count], vec![None; count]);
     let mut changed = Changed { bytes, parts, contents, removed, siblings, is_pruned, room };

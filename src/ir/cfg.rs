@@ -110,6 +110,20 @@ impl Cfg {
         &all[block]
     }
 
+    /// For each block, whether it is one of `goals` or a reachable one that leads to any.
+    pub(crate) fn leading_to(
+        &self,
+        goals: impl IntoIterator<Item = BlockId>,
+    ) -> IndexVec<BlockId, bool> {
+        let (mut leads, mut pending) = (self.table(false), Vec::from_iter(goals));
+        while let Some(block) = pending.pop() {
+            if !std::mem::replace(&mut leads[block], true) {
+                pending.extend(self.predecessors(block));
+            }
+        }
+        leads
+    }
+
     /// The block that holds an instruction.
     pub fn block_of(&self, inst: InstId) -> BlockId {
         BlockId::new(self.blocks.raw.partition_point(|block| block.insts.end <= inst))

@@ -35,6 +35,14 @@ fn words_of(registers: Registers) -> impl Iterator<Item = (usize, u64)> {
     })
 }
 
+/// The same for a run that lies in one word, as nearly all operands do.
+#[inline(always)]
+fn only_word_of(registers: Registers) -> Option<(usize, u64)> {
+    let (first, count) = (usize::from(registers.first()), usize::from(registers.count()));
+    (first % 64 + count <= 64 && count < 64 && first < Registers::LIMIT)
+        .then(|| (first / 64, ((1 << count) - 1) << (first % 64)))
+}
+
 impl RegSet {
     /// No register.
     pub const EMPTY: Self = Self([0; WORDS]);
@@ -44,19 +52,26 @@ impl RegSet {
     /// Adds a run of registers.
     #[inline]
     pub fn insert(&mut self, registers: Registers) {
-        words_of(registers).for_each(|(word, bits)| self.0[word] |= bits);
+        match only_word_of(registers) {
+            Some((word, bits)) => self.0[word] |= bits,
+            None => words_of(registers).for_each(|(word, bits)| self.0[word] |= bits),
+        }
     }
 
     /// Takes a run of registers out.
     #[inline]
     pub fn remove(&mut self, registers: Registers) {
-        words_of(registers).for_each(|(word, bits)| self.0[word] &= !bits);
+        match only_word_of(registers) {
+            Some((word, bits)) => self.0[word] &= !bits,
+            None => words_of(registers).for_each(|(word, bits)| self.0[word] &= !bits),
+        }
     }
 
     /// Whether it has any register of the run.
     #[inline]
     pub fn overlaps(&self, registers: Registers) -> bool {
-        words_of(registers).any(|(word, bits)| self.0[word] & bits != 0)
+        let meets = |(word, bits): (usize, u64)| self.0[word] & bits != 0;
+        only_word_of(registers).map_or_else(|| words_of(registers).any(meets), meets)
     }
 
     /// Whether it has every register of the run.

@@ -1,7 +1,7 @@
 //! Audits every code object, against a baseline if there is one.
 
 use super::visit::unopened;
-use super::{Checks, Job, JobError, Reporter, Status};
+use super::{Checks, Format, Job, JobError, Reporter, Status};
 use crate::audit::{Audit, AuditOptions, Baseline, Finding, Unanalysed, audit, audit_for_baseline};
 use crate::report::audit::AuditReport;
 use crate::report::skipped::Skipped;
@@ -42,7 +42,12 @@ impl Job {
         mut found: Option<&mut Baseline>,
         reporters: &mut [Reporter<'_>],
     ) -> Result<Status, JobError> {
+        let is_short = |it: &Reporter<'_>| match it.format {
+            Format::Text => !it.shows_all,
+            format => format == Format::Markdown,
+        };
         let options = AuditOptions {
+            only_examples: reporters.iter().all(is_short),
             functions: self.selection.functions.clone(),
             lists_masked: unmet.is_some() || found.is_some(),
             ..checks.audit_options()?

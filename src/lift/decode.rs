@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use super::memo::Memo;
 use crate::ir::{Code, Extent, Program};
+use crate::timing::Phase;
 
 pub(super) fn decode(program: &Program<'_>, extent: &Extent<'_>) -> Code {
+    let _timed = Phase::Decode.enter();
     let (isa, bytes) = (program.isa(extent.wave_size), extent.bytes);
     let mut insts = Vec::with_capacity(bytes.len() / 4);
     let mut accesses = Vec::with_capacity(bytes.len());

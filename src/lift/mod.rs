@@ -18,6 +18,7 @@ use crate::ir::{
     Cfg, Code, Exit, Extent, Function, FunctionId, MAX_FUNCTION_BYTES, Obstacle, Program,
     READING_PC, Reason,
 };
+use crate::timing::Phase;
 
 /// These may lead to an address that we cannot see.
 const INDIRECT_JUMPS: [Operation; 4] = {
@@ -28,6 +29,7 @@ const INDIRECT_JUMPS: [Operation; 4] = {
 impl<'a> Program<'a> {
     /// Finds the functions of `object`.
     pub fn new(object: &'a CodeObject<'a>) -> Self {
+        let _timed = Phase::Symbols.enter();
         let extents = extents::from_symbols(object).into();
         let (callees, callers) = Default::default();
         let mut program = Self { object, extents, callees, callers };
@@ -111,6 +113,7 @@ impl<'a> Program<'a> {
     }
 
     fn connect(&self, extent: &Extent<'_>, code: Code) -> Function {
+        let _timed = Phase::ControlFlow.enter();
         let mut function = Function {
             name: (*extent.name).into(),
             symbol: extent.symbol,

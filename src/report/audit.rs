@@ -19,6 +19,7 @@ use crate::audit::{Audit, Baseline, Finding, LdsCoverage, Triage, Unanalysed};
 use crate::container::Location;
 use crate::rules::Severity;
 use crate::text::printable;
+use crate::timing::Phase;
 
 /// How many stale entries of a baseline the short report lists.
 const MAX_STALE: usize = 20;
@@ -64,12 +65,13 @@ pub(crate) struct Counts {
 }
 
 impl Counts {
-    fn add(&mut self, severity: Severity) {
-        match severity {
-            Severity::Error => self.errors += 1,
-            Severity::Warning => self.warnings += 1,
-            Severity::Note => self.notes += 1,
-        }
+    fn add(&mut self, finding: &Finding) {
+        let count = match finding.severity {
+            Severity::Error => &mut self.errors,
+            Severity::Warning => &mut self.warnings,
+            Severity::Note => &mut self.notes,
+        };
+        *count += 1 + finding.omitted;
     }
 
     fn by_severity(&self) -> impl Iterator<Item = (Severity, usize)> {
@@ -147,6 +149,7 @@ impl<'a, 'r> AuditReport<'a, 'r> {
         audit: &Audit,
         accepted: usize,
     ) -> io::Result<()> {
+        let _timed = Phase::Report.enter();
         self.summary.add(audit, accepted);
         self.summary.triage.add(&location.with_target(), audit);
         self.reporters.iter_mut().try_for_each(|(to, sink)| {
@@ -280,8 +283,8 @@ impl Summary {
     }
 
     pub(crate) fn count(&mut self, finding: &Finding) {
-        self.findings.add(finding.severity);
-        self.rules.entry(finding.rule.id()).or_default().add(finding.severity);
+        self.findings.add(finding);
+        self.rules.entry(finding.rule.id()).or_default().add(finding);
     }
 
     fn write_verdict(

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::emit::{Plan, emit};
 use super::error::RewriteError;
 use crate::ir::Program;
+use crate::timing::Phase;
 use crate::verify::Map;
 
 pub(super) struct Revision<'a> {
@@ -26,6 +27,7 @@ impl<'a> Revision<'a> {
         program: &'p Program<'_>,
         plan: Plan<'p>,
     ) -> Result<Self, RewriteError> {
+        let _timed = Phase::Layout.enter();
         let (bytes, map) = emit(program, plan, self.map.as_ref())?;
         Ok(Self { bytes: Cow::Owned(bytes), map: Some(map), layouts: self.layouts + 1 })
     }

@@ -16,7 +16,8 @@ mod targets;
 mod violation;
 
 use std::cell::OnceCell;
-use std::sync::OnceLock;
+use std::hash::Hash;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -39,8 +40,8 @@ pub use self::violation::{Distance, Remedy};
 pub(crate) use self::violation::{InstRef, Violation};
 use crate::analysis::paths::Paths;
 use crate::analysis::workgroup::{Outcome, Place};
-use crate::code_object::Kernel;
 use crate::ir::{Function, Program};
+use crate::timing::Phase;
 
 /// The rules that apply to one code object.
 pub(crate) struct Rules<'a> {
@@ -53,8 +54,8 @@ pub(crate) struct Rules<'a> {
     launch: LaunchSettings,
     takes_every_path: bool,
     guards_waits: bool,
-    /// Read from the metadata when first needed.
-    kernels: OnceLock<Vec<Kernel>>,
+    reads_notes: bool,
+    has_read_workgroup_sizes: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
@@ -63,6 +64,17 @@ enum Engine {
     Races,
     Hazards,
     Resources,
+}
+
+impl Engine {
+    fn phase(self) -> Phase {
+        match self {
+            Self::Counters => Phase::Counters,
+            Self::Races => Phase::Races,
+            Self::Hazards => Phase::Hazards,
+            Self::Resources => Phase::Resources,
+        }
+    }
 }
 
 const ENGINES: &[Engine] = &[Engine::Counters, Engine::Races, Engine::Hazards, Engine::Resources];
@@ -82,7 +94,9 @@ impl<'a> Rules<'a> {
         level: Severity,
         allowed: &[&'static Rule],
     ) -> Self {
-        let hazards = Hazards::new(&Query::new(program.object().target(), level, allowed));
+        let query = Query::new(program.object().target(), level, allowed);
+        let hazards = Hazards::new(&query);
+        let mut on_notes = Group::Race.rules().chain(Group::Resource.rules());
         Self {
             program,
             level,
@@ -93,7 +107,8 @@ impl<'a> Rules<'a> {
             launch: LaunchSettings::default(),
             takes_every_path: false,
             guards_waits: false,
-            kernels: OnceLock::new(),
+            reads_notes: on_notes.any(|rule| query.wants(rule, Severity::Error)),
+            has_read_workgroup_sizes: AtomicBool::new(false),
         }
     }
 
@@ -118,6 +133,19 @@ impl<'a> Rules<'a> {
 
     pub(crate) fn program(&self) -> &'a Program<'a> {
         self.program
+    }
+
+    /// All that decides what they find, apart from the code object's contents.
+    pub(crate) fn settings(&self) -> impl Hash {
+        let Self { level, ref allowed, xnack, launch, takes_every_path, guards_waits, .. } = *self;
+        let allowed: Vec<_> = allowed.iter().map(|rule| rule.id()).collect();
+        let target = self.program.object().target();
+        (target, level, allowed, xnack, launch, takes_every_path, guards_waits)
+    }
+
+    /// Whether any of them looks at a kernel's note, beyond [`workgroup_size`](Self::workgroup_size).
+    pub(crate) fn reads_notes(&self) -> bool {
+        self.reads_notes
     }
 
     /// Every violation, in the order of the instructions.
@@ -249,8 +277,9 @@ impl<'a> Rules<'a> {
         let Check { function, is_unrepaired, .. } = *check;
         let possible = OnceCell::new();
         let find_paths = || {
-            let paths =
-                Paths::new(self.program.object(), function, || self.workgroup_size(function))?;
+            let paths = Paths::new(self.program.object(), function, || {
+                self.workgroup_size(function.address())
+            })?;
             Some(PossiblePaths::new(function, paths))
         };
         let paths_to = |violation: &Violation| {
@@ -267,6 +296,7 @@ impl<'a> Rules<'a> {
             |it: &Violation| is_settled(it) || paths_to(it).is_some_and(|paths| paths.rule_out(it));
         let run = |&engine: &Engine| {
             let mut violations = self.on_all_paths(check, engine);
+            let _timed = (!violations.is_empty()).then(|| Phase::Paths.enter());
             // The engine went on as if each were repaired, so one that is dropped may have hidden others.
             if violations.iter().any(is_dropped) {
                 let is_unrepaired = &|it: &Violation| is_unrepaired(it) || is_dropped(it);
@@ -282,6 +312,7 @@ impl<'a> Rules<'a> {
     }
 
     fn races<'c>(&self, check: &Check<'c>) -> &'c races::Report {
+        let _timed = Phase::Races.enter();
         check
             .races
             .get_or_init(|| races::check(self.program, check.function, &self.query(), self.launch))
@@ -289,6 +320,7 @@ impl<'a> Rules<'a> {
 
     fn on_all_paths(&self, check: &Check<'_>, engine: Engine) -> Vec<Violation> {
         let (function, query) = (check.function, self.query().leaving(check.is_unrepaired));
+        let _timed = engine.phase().enter();
         let mut violations = match engine {
             Engine::Counters => counters::check(self.program.object(), function, &query),
             Engine::Races => {
@@ -303,9 +335,14 @@ impl<'a> Rules<'a> {
     }
 
     /// Kernels may share their code, and then the largest counts.
-    fn workgroup_size(&self, function: &Function) -> Option<u32> {
-        let kernels = self.kernels.get_or_init(|| self.program.object().kernels());
-        let sharing = kernels.iter().filter(|it| it.address == function.address());
+    pub(crate) fn workgroup_size(&self, address: u64) -> Option<u32> {
+        self.has_read_workgroup_sizes.store(true, Ordering::Relaxed);
+        let object = self.program.object();
+        let sharing = object.function_symbols_at(address).iter().filter_map(|it| object.kernel(it));
         sharing.map(|it| it.max_workgroup_size).reduce(|a, b| Some(a?.max(b?)))?
+    }
+
+    pub(crate) fn has_read_workgroup_sizes(&self) -> bool {
+        self.has_read_workgroup_sizes.load(Ordering::Relaxed)
     }
 }

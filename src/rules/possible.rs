@@ -79,8 +79,7 @@ impl<'a> PossiblePaths<'a> {
     /// Gives the violation a path that was not ruled out, and the producer of that path.
     pub(super) fn trace(&self, violation: &mut Violation) {
         // Where counts are not trusted, the search also takes paths on which the rules trust them.
-        let is_exact =
-            |it: Retirement| it.trusts_counts(self.function, WaitEvents::of(self.function));
+        let is_exact = |it: Retirement| it.trusts_counts(WaitEvents::of(self.function));
         if violation.consumer.is_none()
             && violation.retirement().is_none_or(is_exact)
             && let Some(route) =
@@ -108,7 +107,7 @@ impl<'a> PossiblePaths<'a> {
             }
             Question::Counter(retirement) => (
                 retirement.producers(function, events, &self.issuers)?,
-                retirement.trusts_counts(function, events),
+                retirement.trusts_counts(events),
             ),
         };
         let clock = Dependency { function, events, question, producers: &producers, trusts_counts };

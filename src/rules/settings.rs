@@ -7,7 +7,7 @@ use super::registry::{BARRIER_DRAIN, SMEM_SOFT_CLAUSE, VMEM_SOFT_CLAUSE};
 
 /// Whether the machine replays memory accesses after a page fault. It matters only for code that
 /// was built for either setting.
-#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Default)]
 #[non_exhaustive]
 pub enum Xnack {
     /// It may.

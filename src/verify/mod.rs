@@ -50,6 +50,7 @@ macro_rules! ensure {
         }
     };
 }
+use crate::timing::Phase;
 use ensure;
 
 /// Checks that every instruction, branch target, reference, symbol, descriptor and piece of debug
@@ -61,6 +62,7 @@ use ensure;
 /// # Errors
 /// With the first difference, or if either file cannot be read.
 pub fn verify(old: &[u8], new: &[u8], map: Option<&Map>) -> std::result::Result<(), VerifyError> {
+    let _timed = Phase::Verify.enter();
     if old == new && map.is_none_or(|map| *map == Map::default()) {
         return Ok(());
     }

@@ -46,13 +46,15 @@ pub(crate) struct WaitEvents {
     pub processor: Processor,
     /// Whether samples and ray intersections keep their order with loads.
     is_memory_ordered: bool,
+    pub(super) may_have_flat: bool,
 }
 
 impl WaitEvents {
     pub(crate) fn of(function: &Function) -> Self {
         let processor = function.isa.processor();
         let is_unordered = function.descriptor().is_some_and(|kernel| !kernel.is_memory_ordered());
-        Self { processor, is_memory_ordered: !is_unordered }
+        let may_have_flat = function.classes.contains(Class::FLAT);
+        Self { processor, is_memory_ordered: !is_unordered, may_have_flat }
     }
 
     #[inline(always)]

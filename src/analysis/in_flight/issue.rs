@@ -9,7 +9,7 @@ use super::state::{
     Dependency, LoadType, NO_REGISTERS, Pending, PendingKey, PendingSet, Uncertainty,
 };
 use super::valu_order;
-use crate::ir::{Function, Inst, InstId, RegFilter};
+use crate::ir::{Function, Inst, InstId};
 
 const SCOPE_DEVICE: u32 = 2;
 pub(crate) const SCOPE_SYSTEM: u32 = 3;
@@ -158,7 +158,7 @@ pub(super) fn return_from_call(
             uncertainty: None,
             owner: None,
         };
-        state.add(Pending::new(key, index));
+        state.add(Pending::new(key, index, events));
     }
 }
 
@@ -171,14 +171,14 @@ pub(crate) struct MemoryAccess {
     pub uses_lds_aperture: bool,
 }
 
-/// Adds instruction `index` to the state, and the registers that it leaves pending to `held`.
+/// Adds instruction `index` to the state, and shows `hold` the registers that it leaves pending.
 pub(crate) fn issue(
     state: &mut PendingSet,
     function: &Function,
     index: InstId,
     events: WaitEvents,
     memory: MemoryAccess,
-    held: &mut RegFilter,
+    mut hold: impl FnMut(Registers),
 ) {
     let inst = &function[index];
     let other_dependencies = [
@@ -215,12 +215,12 @@ pub(crate) fn issue(
             owner: own_event.filter(|&own| own != event && !is_access),
         };
         if stands_for_its_event(event, inst) {
-            state.add(Pending::new(latest, index));
+            state.add(Pending::new(latest, index, events));
         }
         for dependency in
             other_dependencies.into_iter().flatten().filter(|_| own_event == Some(event))
         {
-            state.add(Pending::new(PendingKey { dependency, ..latest }, index));
+            state.add(Pending::new(PendingKey { dependency, ..latest }, index, events));
         }
         for access in function.accesses(inst) {
             // If a VALU both reads and writes a register, the pending write also covers the read.
@@ -239,8 +239,8 @@ pub(crate) fn issue(
                     dependency,
                     ..latest
                 };
-                state.add(Pending::new(key, index));
-                held.add(access.registers);
+                state.add(Pending::new(key, index, events));
+                hold(access.registers);
             }
         }
     }

@@ -19,7 +19,7 @@ pub(crate) use self::issue::{
 pub(crate) use self::retirement::Retirement;
 pub(crate) use self::state::{Dependency, LoadType, Pending, PendingSet, StaleVccz, Uncertainty};
 use super::dataflow::{Analysis, Direction, Solution};
-use crate::ir::{BlockId, Exit, Function, Inst, InstId, RegFilter, RegSet};
+use crate::ir::{BlockId, Exit, Function, Inst, InstId, RegSet};
 
 /// The operations in flight at each instruction of a function.
 #[derive(Clone, Debug)]
@@ -59,7 +59,7 @@ impl<'a> InFlight<'a> {
             producer: entry.producer,
             registers: entry.key.registers,
             is_write: entry.key.dependency != Dependency::Source,
-            counter: self.events.counter(entry.key.event),
+            counter: entry.counter,
             wait: state.wait_for(entry, self.events),
         };
         with_registers(&state).map(describe).collect()
@@ -101,7 +101,7 @@ impl Analysis for WaitEvents {
     fn transfer(&self, function: &Function, id: InstId, state: &mut PendingSet) {
         retire_before(state, function, &function[id], *self);
         if issues_event(&function[id]) {
-            issue(state, function, id, *self, MemoryAccess::default(), &mut RegFilter::default());
+            issue(state, function, id, *self, MemoryAccess::default(), |_| {});
         }
     }
 

@@ -1,6 +1,6 @@
 //! Follows one operation along one path, where the dataflow follows all of them along every path.
 
-use wavemend_decoder::{Access, Class, Property, Registers};
+use wavemend_decoder::{Access, Property, Registers};
 
 use super::events::{WaitEvent, WaitEvents};
 use super::issue;
@@ -41,10 +41,10 @@ impl Retirement {
 
     /// Whether a wait for a count above 0 can prove that the operation is done. On gfx9 the rules
     /// distrust counts while a flat access is in flight, which one path does not show.
-    pub(crate) fn trusts_counts(self, function: &Function, events: WaitEvents) -> bool {
+    pub(crate) fn trusts_counts(self, events: WaitEvents) -> bool {
         let may_be_beside_flat = events.has(Property::GlobalInstructions)
             && !events.has(Property::FlatCountsInOrder)
-            && function.classes.contains(Class::FLAT);
+            && events.may_have_flat;
         !may_be_beside_flat && matches!(self.uncertainty, None | Some(Uncertainty::FullCounter))
     }
 

@@ -86,6 +86,9 @@ pub(crate) struct PendingKey {
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(crate) struct Pending {
     pub key: PendingKey,
+    /// These two follow from its event.
+    pub counter: Counter,
+    pub order: Option<WaitEvent>,
     /// How many events of its kind were issued after it.
     pub later: u8,
     /// Like `later`, but without the events that may finish out of order.
@@ -99,9 +102,11 @@ pub(crate) struct Pending {
 }
 
 impl Pending {
-    pub(crate) fn new(key: PendingKey, producer: InstId) -> Self {
+    pub(crate) fn new(key: PendingKey, producer: InstId, events: WaitEvents) -> Self {
         Self {
             key,
+            counter: events.counter(key.event),
+            order: events.order(key.event),
             later: 0,
             sure_later: 0,
             gap: Uncertainty::Flat,
@@ -111,10 +116,11 @@ impl Pending {
         }
     }
 
+    #[inline]
     pub(crate) fn is_retired_by(&self, wait: &Wait, events: WaitEvents) -> bool {
-        let covers = |event, later| wait.limit(events.counter(event)).is_some_and(|n| n <= later);
-        covers(self.key.event, self.sure_later)
-            || self.key.owner.is_some_and(|owner| covers(owner, self.owner_later))
+        let covers = |counter, later| wait.limit(counter).is_some_and(|n| n <= later);
+        covers(self.counter, self.sure_later)
+            || self.key.owner.is_some_and(|it| covers(events.counter(it), self.owner_later))
     }
 
     fn join(&mut self, other: &Self) -> bool {
@@ -123,13 +129,14 @@ impl Pending {
         if blame(other) < blame(self) {
             self.producer = other.producer;
         }
-        let before = *self;
+        let counts = |it: &Self| (it.later, it.sure_later, it.gap, it.owner_later, it.reported);
+        let before = counts(self);
         self.later = self.later.min(other.later);
         self.sure_later = self.sure_later.min(other.sure_later);
         self.gap = self.gap.max(other.gap);
         self.owner_later = self.owner_later.min(other.owner_later);
         self.reported = self.reported.min(other.reported);
-        *self != before
+        counts(self) != before
     }
 }
 
@@ -200,7 +207,7 @@ impl PendingSet {
             .iter_mut()
             .filter(|it| it.key.uncertainty != Some(Uncertainty::FullCounter))
         {
-            if events.order(entry.key.event) == Some(order) {
+            if entry.order == Some(order) {
                 entry.later = capacity.min(entry.later + 1);
                 match uncertainty {
                     None => entry.sure_later = capacity.min(entry.sure_later + 1),
@@ -241,15 +248,18 @@ impl PendingSet {
 
     pub(crate) fn wait(&mut self, wait: &Wait, events: WaitEvents) {
         self.inherited = without_drained(self.inherited, wait);
-        if events.has(Property::GlobalInstructions) && !events.has(Property::FlatCountsInOrder) {
+        // On gfx7 and gfx8 the LDS half is uncertain from the start, and the other half never.
+        let has_flat = events.may_have_flat
+            && events.has(Property::GlobalInstructions)
+            && self.entries.iter().any(|entry| entry.key.load_type == LoadType::Flat);
+        if has_flat && !events.has(Property::FlatCountsInOrder) {
             self.distrust_counts_beside_flat(wait, events);
         }
         let mut has_new_uncertainty = false;
-        // On gfx7 and gfx8 the LDS half is uncertain from the start, and the other half never.
-        if events.has(Property::GlobalInstructions) {
+        if has_flat {
             for position in 0..self.entries.len() {
                 let entry = self.entries[position];
-                let limit = wait.limit(events.counter(entry.key.event));
+                let limit = wait.limit(entry.counter);
                 let may_be_done = limit.is_some_and(|limit| limit <= entry.later);
                 if entry.key.load_type == LoadType::Flat && may_be_done {
                     has_new_uncertainty |= self.mark_other_half_uncertain(entry.key);
@@ -258,7 +268,7 @@ impl PendingSet {
         }
         self.entries.retain_mut(|entry| {
             if entry.later > entry.sure_later && entry.key.uncertainty.is_none() {
-                let limit = wait.limit(events.counter(entry.key.event));
+                let limit = wait.limit(entry.counter);
                 if limit.is_some_and(|limit| limit <= entry.later) {
                     entry.key.uncertainty = Some(entry.gap);
                     has_new_uncertainty = true;
@@ -286,11 +296,8 @@ impl PendingSet {
 
     /// On gfx9, LLVM trusts only a wait for 0 while a flat access is in flight.
     fn distrust_counts_beside_flat(&mut self, wait: &Wait, events: WaitEvents) {
-        if !self.entries.iter().any(|entry| entry.key.load_type == LoadType::Flat) {
-            return;
-        }
         for entry in &mut self.entries {
-            let counter = events.counter(entry.key.event);
+            let counter = entry.counter;
             let is_counted = |limit: u8| limit <= entry.later && limit < events.capacity(counter);
             if counter != Counter::Exp && wait.limit(counter).is_some_and(is_counted) {
                 entry.sure_later = 0;
@@ -315,14 +322,9 @@ impl PendingSet {
     }
 
     /// Marks every operation on `counter` as possibly done.
-    pub(crate) fn mark_uncertain(
-        &mut self,
-        counter: Counter,
-        uncertainty: Uncertainty,
-        events: WaitEvents,
-    ) {
+    pub(crate) fn mark_uncertain(&mut self, counter: Counter, uncertainty: Uncertainty) {
         for entry in &mut self.entries {
-            if events.counter(entry.key.event) == counter {
+            if entry.counter == counter {
                 entry.key.uncertainty = Some(uncertainty);
             }
         }
@@ -355,17 +357,15 @@ impl PendingSet {
     /// The wait that retires `entry` by the strictest reading, which trusts no count where two
     /// kinds of operation share a counter.
     pub(crate) fn wait_for(&self, entry: &Pending, events: WaitEvents) -> Wait {
-        let counter = events.counter(entry.key.event);
-        let order = events.order(entry.key.event);
+        let counter = entry.counter;
+        let order = entry.order;
         let has_unordered_flat = |other: &Pending| {
             other.key.load_type == LoadType::Flat
                 && !events.has(Property::FlatCountsInOrder)
                 && matches!(counter, Counter::Vm | Counter::Lgkm)
         };
         let is_mixed = self.entries.iter().any(|other| {
-            has_unordered_flat(other)
-                || events.counter(other.key.event) == counter
-                    && events.order(other.key.event) != order
+            has_unordered_flat(other) || other.counter == counter && other.order != order
         });
         let limit = if is_mixed { 0 } else { entry.sure_later.min(events.capacity(counter) - 1) };
         let wait = Wait::NONE.with(counter, limit);

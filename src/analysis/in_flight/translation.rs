@@ -23,7 +23,7 @@ pub(crate) fn drain_before(
     events: WaitEvents,
 ) {
     if is_newer_drain(inst) {
-        state.mark_uncertain(Counter::X, Uncertainty::Unenforced, events);
+        state.mark_uncertain(Counter::X, Uncertainty::Unenforced);
         return;
     }
     // A vector cache operation has no address to translate.

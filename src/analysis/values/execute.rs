@@ -1,10 +1,14 @@
 //! Runs instructions on symbolic scalar registers.
 
+use std::rc::Rc;
+
 use wavemend_decoder::{
-    Assignment, Class, Formula, Input, Operand, Operation, Part, Registers, Role, Source,
+    Assignment, Class, Formula, Input, Instruction, Operand, Operation, Part, Registers, Role,
+    Source,
 };
 
 use super::terms::{BinaryOp, Slot, Term, TermId, Terms};
+use crate::analysis::remembered::Remembered;
 use crate::code_object::CodeObject;
 use crate::ir::{Function, Inst, InstId, LITERAL_OFFSET};
 
@@ -27,6 +31,13 @@ type Words = [Option<TermId>; 2];
 
 /// What an instruction writes, where that is followed: two results and SCC.
 type Results = [Option<(Registers, Words)>; 3];
+
+fn assignments(instruction: Instruction) -> Rc<[Option<Assignment>; 2]> {
+    thread_local! {
+        static KNOWN: Remembered<Rc<[Option<Assignment>; 2]>> = Remembered::default();
+    }
+    KNOWN.with(|known| known.get(instruction, || instruction.assignments().into()))
+}
 
 pub(crate) struct Executor<'a> {
     object: Option<&'a CodeObject<'a>>,
@@ -109,7 +120,7 @@ impl<'a> Executor<'a> {
             return [dst.map(|dst| (dst, [address, None])), None, None];
         }
         let mut results = [None; 3];
-        for (position, it) in inst.instruction.assignments().iter().flatten().enumerate() {
+        for (position, it) in assignments(inst.instruction).iter().flatten().enumerate() {
             let words = self.evaluate(inst, it, state).unwrap_or_default();
             results[position] = Some((it.dst, words));
             if it.sets_scc {
@@ -123,7 +134,8 @@ impl<'a> Executor<'a> {
     /// Of a sum or a product in two words, only the low word is followed.
     fn evaluate(&mut self, inst: &Inst, assignment: &Assignment, state: &State) -> Option<Words> {
         use BinaryOp::*;
-        let [a, b, c] = assignment.inputs.each_ref().map(|it| self.input(inst, it, state));
+        let mut input = |at: usize| self.input(inst, &assignment.inputs[at], state);
+        let (a, b, c) = (input(0), input(1), input(2));
         let is_pair = |it: &Input| match it.source {
             Source::Registers(run) => run.count() == 2,
             other => matches!(other, Source::Constant(value) if value >> 32 != 0),

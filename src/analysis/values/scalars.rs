@@ -27,6 +27,25 @@ impl<'a> ScalarValues<'a> {
     /// `None` if some path of the function is not known, or its loops nest too deep. With no
     /// `object` to say which literals the linker fills in, each is taken at face value.
     pub(crate) fn new(object: Option<&'a CodeObject<'a>>, function: &'a Function) -> Option<Self> {
+        Self::of_blocks(object, function, &function.cfg.order)
+    }
+
+    /// For these reachable blocks and those that lead to them. No other may be asked about.
+    pub(crate) fn up_to(
+        object: Option<&'a CodeObject<'a>>,
+        function: &'a Function,
+        blocks: impl Iterator<Item = BlockId>,
+    ) -> Option<Self> {
+        let leads = function.cfg.leading_to(blocks);
+        let order: Vec<_> = function.cfg.order.iter().copied().filter(|&it| leads[it]).collect();
+        Self::of_blocks(object, function, &order)
+    }
+
+    fn of_blocks(
+        object: Option<&'a CodeObject<'a>>,
+        function: &'a Function,
+        order: &[BlockId],
+    ) -> Option<Self> {
         if !function.obstacles.is_empty() {
             return None;
         }
@@ -42,15 +61,18 @@ impl<'a> ScalarValues<'a> {
             at_end: cfg.table(at_entry),
         };
         let (ranks, mut loop_phis) = (cfg.ranks(), cfg.table([false; SLOTS]));
-        for _ in 0..MAX_SWEEPS {
-            for &block in &cfg.order {
+        for sweep in 0..MAX_SWEEPS {
+            for &block in order {
                 let earlier =
                     cfg.predecessors(block).iter().copied().filter(|&it| ranks[it] < ranks[block]);
-                values.run(block, earlier, &loop_phis[block]);
+                let state = values.joined(block, earlier, &loop_phis[block]);
+                if sweep == 0 || state != values.at_start[block] {
+                    values.run(block, state);
+                }
             }
             // A sweep assumes that a back edge brings nothing new, until it is seen to.
             let mut is_settled = true;
-            for &block in &cfg.order {
+            for &block in order {
                 for &latch in
                     cfg.predecessors(block).iter().filter(|&&it| ranks[it] >= ranks[block])
                 {
@@ -67,12 +89,12 @@ impl<'a> ScalarValues<'a> {
         None
     }
 
-    fn run(
+    fn joined(
         &mut self,
         block: BlockId,
         earlier: impl Iterator<Item = BlockId>,
         loop_phis: &[bool; SLOTS],
-    ) {
+    ) -> State {
         let cfg = &self.function.cfg;
         let entry = cfg.entries.contains(&block).then_some(&self.at_entry);
         let mut incoming = entry.into_iter().chain(earlier.map(|it| &self.at_end[it]));
@@ -81,9 +103,16 @@ impl<'a> ScalarValues<'a> {
         for other in incoming {
             (0..SLOTS).for_each(|slot| is_phi[slot] |= state[slot] != other[slot]);
         }
+        let terms = &mut self.executor.terms;
         for slot in (0..SLOTS).filter(|&slot| is_phi[slot]) {
-            state[slot] = self.executor.terms.intern(Term::Phi(block, slot as Slot));
+            let (phi, before) = (Term::Phi(block, slot as Slot), self.at_start[block][slot]);
+            state[slot] = if terms[before] == phi { before } else { terms.intern(phi) };
         }
+        state
+    }
+
+    fn run(&mut self, block: BlockId, mut state: State) {
+        let cfg = &self.function.cfg;
         self.at_start[block] = state;
         cfg[block].insts.iter().for_each(|inst| self.executor.execute(inst, &mut state));
         if matches!(cfg[block].exit, Exit::Call(_)) {

@@ -90,6 +90,8 @@ impl Term {
 pub(crate) struct Terms {
     all: IndexVec<TermId, (Term, u8)>,
     ids: FxHashMap<Term, TermId>,
+    /// Most operands have a constant that is small, if only as their high word.
+    small_constants: [Option<TermId>; 32],
 }
 
 impl Terms {
@@ -110,7 +112,12 @@ impl Terms {
     }
 
     pub(crate) fn constant(&mut self, number: u32) -> TermId {
-        self.intern(Term::Constant(number))
+        if let Some(&Some(known)) = self.small_constants.get(number as usize) {
+            return known;
+        }
+        let term = self.intern(Term::Constant(number));
+        self.small_constants.get_mut(number as usize).into_iter().for_each(|it| *it = Some(term));
+        term
     }
 
     pub(crate) fn as_constant(&self, term: TermId) -> Option<u32> {

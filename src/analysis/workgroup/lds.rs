@@ -166,8 +166,8 @@ impl LdsOperation {
             Addressing::Unknown => return unknown,
         };
         let second_offset = self.second_offset.map(|it| it.wrapping_add(start));
-        let addresses =
-            bases.and_then(|it| lists.offset_by(it, self.offset.wrapping_add(start), second_offset));
+        let addresses = bases
+            .and_then(|it| lists.offset_by(it, self.offset.wrapping_add(start), second_offset));
         Footprint { addresses, width: self.width, taint, is_partial: lanes & !known_lanes != 0 }
     }
 }

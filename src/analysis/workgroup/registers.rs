@@ -208,7 +208,10 @@ impl<'r> RegisterFile<'r> {
             .filter(|&it| it >= usize::from(FIRST_VECTOR))
             .map(|it| (it, self.vectors.get(it)));
         let known = vectors.filter(|it| it.1.known.known_lanes() != 0);
-        Saved(self.scalars.clone(), known.map(|(number, vector)| (number, vector.copied())).collect())
+        Saved(
+            self.scalars.clone(),
+            known.map(|(number, vector)| (number, vector.copied())).collect(),
+        )
     }
 
     pub(super) fn restore(&mut self, preserved: RegSet, Saved(scalars, vectors): &Saved) {
@@ -345,7 +348,11 @@ impl<'r> RegisterFile<'r> {
                 let (value, taint) = self.launch.read(address.wrapping_add(4 * word))?;
                 Some(Vector::splat(narrowed(inst, address, value), taint))
             });
-            self.vectors.write(number, loaded.as_ref().unwrap_or(&Vector::UNKNOWN).borrowed(), active);
+            self.vectors.write(
+                number,
+                loaded.as_ref().unwrap_or(&Vector::UNKNOWN).borrowed(),
+                active,
+            );
         }
     }
 

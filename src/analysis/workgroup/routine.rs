@@ -70,7 +70,7 @@ impl<'a> Routine<'a> {
                 spills: Spills::of(function),
             },
         );
-        let (mut runs, mut may_synchronise) = (cfg.table(address.is_some()), cfg.table(false));
+        let mut may_synchronise = cfg.table(false);
         let (mut accesses, mut goals, mut pending) = (0, Vec::new(), Vec::new());
         for &block in &cfg.order {
             let mut has_access = cfg[block].exit.callee().is_some_and(is_entered);
@@ -91,11 +91,7 @@ impl<'a> Routine<'a> {
                 .around(block)
                 .any(|it| std::mem::replace(&mut loop_uses_lds[it.header], true));
         }
-        while let Some(block) = pending.pop() {
-            if !std::mem::replace(&mut runs[block], true) {
-                pending.extend(cfg.predecessors(block));
-            }
-        }
+        let runs = if address.is_some() { cfg.table(true) } else { cfg.leading_to(pending) };
 
         let mut loop_sizes = cfg.table(0);
         for &block in &cfg.order {

@@ -101,7 +101,9 @@ impl Scalars {
     pub(super) fn get(&self, registers: Registers) -> Scalar {
         let at = usize::from(registers.first());
         match registers.count() {
-            _ if registers == SHARED_BASE => Scalar { value: SHARED_BASE_VALUE, ..Scalar::default() },
+            _ if registers == SHARED_BASE => {
+                Scalar { value: SHARED_BASE_VALUE, ..Scalar::default() }
+            }
             1 => Scalar { value: self.words[at].into(), taints: [self.taints[at], Taint::EXACT] },
             _ => Scalar {
                 value: u64::from(self.words[at + 1]) << 32 | u64::from(self.words[at]),

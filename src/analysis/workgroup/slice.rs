@@ -241,16 +241,14 @@ impl Slicer<'_> {
     }
 }
 
-    fn queues_joined_by(inst: &Inst, events: WaitEvents) -> impl Iterator<Item = usize> {
-        // The run knows when VSKIP is on, and need not assume that it may be.
-        let is_counted = move |&event: &_| {
-            events.keeps_its_place(inst, event)
-                || events.has(Property::Vskip) && !inst.is(Class::FLAT)
-        };
-        let orders =
-            events.joined_by(inst).filter(is_counted).filter_map(move |it| events.order(it));
-        orders.filter_map(|order| QUEUES.iter().position(|&queue| queue == order))
-    }
+fn queues_joined_by(inst: &Inst, events: WaitEvents) -> impl Iterator<Item = usize> {
+    // The run knows when VSKIP is on, and need not assume that it may be.
+    let is_counted = move |&event: &_| {
+        events.keeps_its_place(inst, event) || events.has(Property::Vskip) && !inst.is(Class::FLAT)
+    };
+    let orders = events.joined_by(inst).filter(is_counted).filter_map(move |it| events.order(it));
+    orders.filter_map(|order| QUEUES.iter().position(|&queue| queue == order))
+}
 
 fn transfer_spill(spill: Spill, needed: &mut Needed, slots: &mut RegSet) -> bool {
     let mut is_relevant = false;

@@ -255,7 +255,9 @@ impl Vectors {
                 if run.count() == 1 {
                     lanes.for_each(|(it, &raw)| *it = input.value(raw.into()) as u32);
                 } else {
-                    lanes.for_each(|(it, &raw)| *it = pick(input.value(u64::from(raw) << (32 * word))));
+                    lanes.for_each(|(it, &raw)| {
+                        *it = pick(input.value(u64::from(raw) << (32 * word)))
+                    });
                 }
             }
             Source::LaneMask(_) if word > 0 => return ZEROS,
@@ -299,7 +301,8 @@ impl Vectors {
             (Spread::Upward, _) => [low, low.and(high)],
             (Spread::Any, _) => [low.and(high); 2],
         };
-        let unknown_lanes = into[0].known.unknown_lanes & into[usize::from(*is_wide)].known.unknown_lanes;
+        let unknown_lanes =
+            into[0].known.unknown_lanes & into[usize::from(*is_wide)].known.unknown_lanes;
         if !unknown_lanes & self.every_lane() == 0 {
             return;
         }

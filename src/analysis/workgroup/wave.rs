@@ -132,7 +132,8 @@ impl<'r, 'a> Wave<'r, 'a> {
             let (scalars, history) = (&mut self.registers.scalars, &mut self.state.history);
             block = path.next(block, scalars, history, self.launch.sample.goal).ok_or(Stopped)?;
             if let Some((edge, taint)) = path.fork.take()
- && !self.trace.forks.contains_key(&edge) {
+                && !self.trace.forks.contains_key(&edge)
+            {
                 let (wave, compared) = (self.state.number, scalars.compared);
                 let ordering_edge =
                     self.only_orders(routine, block, edge.to).then_some(Edge { to: block, ..edge });
@@ -151,7 +152,9 @@ impl<'r, 'a> Wave<'r, 'a> {
         let is_in_flight = |queue: usize| !self.state.in_flight[queue].is_empty();
         let orders = |step: &Step| match step {
             Step::Signal(_) | Step::PassBarrier => true,
-            Step::Wait(limits) => (0..QUEUES.len()).any(|it| is_in_flight(it) && limits[it].is_some()),
+            Step::Wait(limits) => {
+                (0..QUEUES.len()).any(|it| is_in_flight(it) && limits[it].is_some())
+            }
             _ => false,
         };
         next.len() == 1
@@ -273,8 +276,7 @@ impl<'r, 'a> Wave<'r, 'a> {
         note(if is_unknown { Outcome::Unchecked } else { Outcome::Checked });
         let Some((addresses, summary)) = footprint.addresses else { return };
         self.address_count += summary.count;
-        let Some(queue) = QUEUES.iter().position(|&it| it == operation.event)
-        else {
+        let Some(queue) = QUEUES.iter().position(|&it| it == operation.event) else {
             return;
         };
         let ordinal = self.state.issued[queue];

@@ -23,6 +23,7 @@ use crate::container::Selection;
 use crate::ir::Program;
 use crate::rewrite::Edits;
 use crate::text::{FormatError, NameFilter};
+use crate::timing::Phase;
 
 /// A patch script or an edited listing.
 #[derive(Clone, Debug)]
@@ -82,6 +83,7 @@ impl Patch {
         member: Option<&str>,
         functions: &NameFilter,
     ) -> Result<(Edits, Matches), FormatError> {
+        let _timed = Phase::Edits.enter();
         let program = Program::new(object);
         let site = PatchedObject {
             program: &program,

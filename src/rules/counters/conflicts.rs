@@ -45,7 +45,7 @@ fn is_other_half(entry: &Pending, inst: &Inst, access: &Access, processor: Proce
 
 /// `access` overlaps the registers of `entry`.
 pub(super) fn judge(entry: &Pending, inst: &Inst, access: &Access, events: WaitEvents) -> Verdict {
-    let (rule, severity) = match (events.counter(entry.key.event), entry.key.dependency) {
+    let (rule, severity) = match (entry.counter, entry.key.dependency) {
         (Counter::VaVdst, _) => against_valu(entry, inst, access, events),
         (_, Dependency::Destination | Dependency::IsFirst(_)) => {
             against_result(entry, inst, access, events)

@@ -2,9 +2,7 @@
 
 use wavemend_decoder::{Class, Counter, Counters, Field, Operation, Processor, Property};
 
-use crate::analysis::in_flight::{
-    Dependency, Pending, SCOPE_SYSTEM, WaitEvent, WaitEvents, has_wide_scope,
-};
+use crate::analysis::in_flight::{Dependency, Pending, SCOPE_SYSTEM, WaitEvent, has_wide_scope};
 use crate::ir::{Exit, Inst};
 use crate::rules::Severity::{Error, Note, Warning};
 use crate::rules::registry::*;
@@ -53,13 +51,13 @@ impl Drain {
         query.wants(self.rule, self.severity) && self.replay.is_none_or(|it| it == query.may_replay)
     }
 
-    pub(super) fn awaits(&self, entry: &Pending, events: WaitEvents) -> bool {
+    pub(super) fn awaits(&self, entry: &Pending) -> bool {
         let dependency = match entry.key.dependency {
             Dependency::IsFirst(_) => Dependency::Latest,
             other => other,
         };
         dependency == self.dependency
-            && self.counters.contains(events.counter(entry.key.event))
+            && self.counters.contains(entry.counter)
             && self.only.is_none_or(|only| only == entry.key.event)
     }
 

@@ -3,6 +3,7 @@
 //! For scalar memory, provably disjoint is silent, evidence of overlap is a warning, and the rest is
 //! a note. LDS addresses are left to the race check. Here they give notes, for what it cannot see.
 
+use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 use wavemend_decoder::{Class, Operation, Property, Registers, Role};
 
@@ -12,7 +13,7 @@ use crate::analysis::in_flight::{
 };
 use crate::analysis::values::ranges::{Evaluator, Origin, Value};
 use crate::code_object::InitialValue;
-use crate::ir::{Function, Inst, InstId};
+use crate::ir::{BlockId, Function, Inst, InstId};
 use crate::rules::registry::*;
 use crate::rules::{Query, Rule, Severity};
 
@@ -75,7 +76,10 @@ enum Judge {
 /// The rule, the access in flight, and the one that must wait for it.
 type AliasRule = (&'static Rule, InstKind, InstKind, Judge);
 
-static ALIAS_RULES: &[AliasRule] = &[
+type RowMask = u16;
+const _: () = assert!(ALIAS_RULES.len() <= RowMask::BITS as usize);
+
+const ALIAS_RULES: &[AliasRule] = &[
     (LDS_DMA_USE, DMA_LOAD, LDS_ACCESS, Judge::Nothing),
     (LDS_DMA_USE, DMA_LOAD, BARRIER, Judge::Nothing),
     (LDS_DMA_WAR, LDS_READ, DMA_LOAD, Judge::Nothing),
@@ -113,6 +117,36 @@ fn aperture_loads(function: &Function, evaluator: &mut Evaluator<'_>) -> Vec<Ins
     function.reachable_insts().filter(loads_it).map(|(index, _)| index).collect()
 }
 
+/// Empty if there are no rows. An epilogue's stores, which no barrier follows, then cost nothing.
+fn rows_ahead(
+    function: &Function,
+    rows: &[&AliasRule],
+    consumers: Class,
+) -> IndexVec<BlockId, RowMask> {
+    let cfg = &function.cfg;
+    if rows.is_empty() {
+        return IndexVec::new();
+    }
+    let mut ahead = cfg.table(0);
+    for &block in &cfg.order {
+        for inst in function[cfg[block].insts].iter().filter(|inst| inst.is(consumers)) {
+            for (at, row) in rows.iter().enumerate() {
+                ahead[block] |= RowMask::from(row.2.includes(inst.class)) << at;
+            }
+        }
+    }
+    let mut pending = cfg.order.clone();
+    while let Some(block) = pending.pop() {
+        for &earlier in cfg.predecessors(block) {
+            if ahead[block] & !ahead[earlier] != 0 {
+                ahead[earlier] |= ahead[block];
+                pending.push(earlier);
+            }
+        }
+    }
+    ahead
+}
+
 /// The bytes that an access touches.
 #[derive(Clone, Copy)]
 struct Span {
@@ -125,6 +159,10 @@ pub(super) struct Memory<'a> {
     rows: Vec<&'static AliasRule>,
     /// The classes of which every consumer has one.
     consumers: Class,
+    /// For each block, a bit for each of `rows` that has a consumer there or on a path from there.
+    ahead: IndexVec<BlockId, RowMask>,
+    /// That of the current block.
+    open_rows: RowMask,
     evaluator: Evaluator<'a>,
     /// On gfx7 and gfx8, the instructions that load the high word of flat addresses in LDS.
     aperture_loads: Vec<InstId>,
@@ -150,7 +188,12 @@ impl<'a> Memory<'a> {
         let mut evaluator = Evaluator::new(function);
         let aperture_loads = aperture_loads(function, &mut evaluator);
         let consumers = rows.iter().fold(NONE, |all, row| all | row.2.any);
-        Self { function, rows, consumers, evaluator, aperture_loads, spans: FxHashMap::default() }
+        let (ahead, spans) = (rows_ahead(function, &rows, consumers), FxHashMap::default());
+        Self { function, rows, consumers, ahead, open_rows: 0, evaluator, aperture_loads, spans }
+    }
+
+    pub(super) fn enter(&mut self, block: BlockId) {
+        self.open_rows = self.ahead.get(block).copied().unwrap_or(0);
     }
 
     pub(super) fn access(&mut self, index: InstId, state: &PendingSet) -> MemoryAccess {
@@ -168,7 +211,8 @@ impl<'a> Memory<'a> {
     }
 
     fn is_producer(&self, inst: &Inst) -> bool {
-        self.rows.iter().any(|row| row.1.includes(inst.class))
+        let mut rows = self.rows.iter().enumerate();
+        rows.any(|(at, row)| self.open_rows >> at & 1 != 0 && row.1.includes(inst.class))
     }
 
     fn stretch_length(&self) -> usize {

@@ -22,7 +22,9 @@ use crate::analysis::dataflow;
 use crate::analysis::in_flight::{self, Dependency, Pending, PendingSet, Retirement, WaitEvents};
 use crate::analysis::values::constants;
 use crate::code_object::CodeObject;
-use crate::ir::{Block, BlockId, Exit, Function, FunctionKind, Inst, InstId, RegFilter, union};
+use crate::ir::{
+    Block, BlockId, Exit, Function, FunctionKind, Inst, InstId, RegFilter, RegSet, union,
+};
 
 pub(super) fn check(
     object: &CodeObject<'_>,
@@ -54,6 +56,7 @@ pub(super) fn check(
         drains,
         memory: Memory::new(function, query),
         held: RegFilter::default(),
+        unchecked: RegSet::EMPTY,
         needs: Vec::new(),
         violations: Vec::new(),
     };
@@ -124,6 +127,8 @@ struct Checker<'a> {
     memory: Memory<'a>,
     /// The registers that the entries hold, and perhaps some that they no longer do.
     held: RegFilter,
+    /// The same without folding. A register leaves it only once a search has found no entry.
+    unchecked: RegSet,
     needs: Vec<Need>,
     violations: Vec<Violation>,
 }
@@ -131,6 +136,8 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn run(&mut self, block: BlockId, state: &mut PendingSet) {
         self.held = state.filter();
+        state.entries.iter().for_each(|entry| self.unchecked.insert(entry.key.registers));
+        self.memory.enter(block);
         let Block { insts, exit, .. } = self.function.cfg[block];
         for (index, inst) in self.function.enumerate(insts) {
             if self.matters(inst, state) {
@@ -192,7 +199,10 @@ impl Checker<'_> {
 
         if in_flight::issues_event(inst) {
             let memory = self.memory.access(index, state);
-            in_flight::issue(state, self.function, index, self.events, memory, &mut self.held);
+            in_flight::issue(state, self.function, index, self.events, memory, |registers| {
+                self.held.add(registers);
+                self.unchecked.insert(registers);
+            });
         }
     }
 
@@ -212,18 +222,18 @@ impl Checker<'_> {
     fn check_registers(&mut self, id: InstId, state: &PendingSet) {
         let inst = &self.function[id];
         let may_be_relative = inst.may_be_relative();
-        let unlisted = self.flat_scratch.as_ref().filter(|_| inst.is(Class::FLAT | Class::SCRATCH));
+        let unlisted = self.flat_scratch.filter(|_| inst.is(Class::FLAT | Class::SCRATCH));
         if !may_be_relative && !inst.filter.meets(self.held) && unlisted.is_none() {
             return;
         }
-        for access in self.function.accesses(inst).iter().chain(unlisted) {
+        for access in self.function.accesses(inst).iter().chain(&unlisted) {
             let is_relative = may_be_relative && inst.is_relative(access.role, access.registers);
             let resolved = (is_relative && !state.entries.is_empty())
                 .then(|| self.resolve(id, access))
                 .flatten();
             let (access, is_relative) =
                 (resolved.as_ref().unwrap_or(access), is_relative && resolved.is_none());
-            if !is_relative && !self.held.meets(RegFilter::from_iter([access.registers])) {
+            if !is_relative && !self.is_held(access.registers, state) {
                 continue;
             }
             for entry in &state.entries {
@@ -239,6 +249,18 @@ impl Checker<'_> {
                 }
             }
         }
+    }
+
+    #[inline]
+    fn is_held(&mut self, registers: Registers, state: &PendingSet) -> bool {
+        if !self.unchecked.overlaps(registers) {
+            return false;
+        }
+        let is_held = state.entries.iter().any(|entry| entry.key.registers.overlaps(registers));
+        if !is_held {
+            self.unchecked.remove(registers);
+        }
+        is_held
     }
 
     /// A relative access with its index added, if that is known and stays inside the register file.
@@ -260,7 +282,7 @@ impl Checker<'_> {
     fn check_drains(&mut self, inst: &Inst, exit: Exit, state: &PendingSet) {
         for drain in self.drains.iter().filter(|it| it.is_before(inst, exit, self.events.processor))
         {
-            for entry in state.entries.iter().filter(|entry| drain.awaits(entry, self.events)) {
+            for entry in state.entries.iter().filter(|entry| drain.awaits(entry)) {
                 let (rule, severity) =
                     conflicts::if_uncertain(drain.rule, drain.severity, entry, self.events);
                 self.needs.push(Need { rule, severity, entry: *entry, registers: None });

@@ -3,6 +3,8 @@
 //! The engine assumes the weakest wait at each consumer, which makes the fastest repair. But four
 //! loads and their four uses then give four violations, where the author forgot one wait.
 
+use std::borrow::Cow;
+
 use rustc_hash::FxHashMap;
 use wavemend_decoder::{Class, Counter, Wait};
 
@@ -16,7 +18,7 @@ const MAX_INSTS: usize = 4096;
 /// A violation, and the later ones that its remedy cures too.
 pub(crate) struct SharedWait<'a> {
     /// Its wait is strict enough for all.
-    pub first: Violation,
+    pub first: Cow<'a, Violation>,
     pub later: Vec<&'a Violation>,
 }
 
@@ -39,7 +41,7 @@ pub(crate) fn group<'a>(function: &Function, violations: &'a [Violation]) -> Vec
             }
             latest.extend(wait.limits().map(|limit| (kind(limit), groups.len())));
         }
-        groups.push(SharedWait { first: violation.clone(), later: Vec::new() });
+        groups.push(SharedWait { first: Cow::Borrowed(violation), later: Vec::new() });
     }
     groups
 }
@@ -55,7 +57,7 @@ impl<'a> SharedWait<'a> {
             let Some(earlier) = earlier else { return false };
             shared = shared.with(counter, earlier);
         }
-        self.first.remedy = Remedy::Wait(shared);
+        self.first.to_mut().remedy = Remedy::Wait(shared);
         self.later.push(violation);
         true
     }

@@ -1,10 +1,10 @@
 //! Finds the hazards that an instruction could produce or consume, without testing each one.
 
-use wavemend_decoder::Class;
+use wavemend_decoder::{Access, Class};
 
-use super::row::{Clock, Hazard, Side};
+use super::row::{Clock, Hazard, ROLES, Side};
 use super::tables;
-use crate::ir::{Inst, RegGroups};
+use crate::ir::{Function, Inst, RegFilter, RegGroups};
 use crate::rules::Query;
 
 /// One bit for each hazard of an [`Index`].
@@ -42,6 +42,10 @@ pub(super) struct Index {
     /// For each number of wait states since the producer, the wait-state hazards that are still
     /// open.
     open_after: Vec<HazardMask>,
+    /// The wait-state hazards whose two sides must share a register.
+    linked: HazardMask,
+    /// By whether an operand is written, and then by its role.
+    by_role: [[Ends; ROLES]; 2],
 }
 
 impl Index {
@@ -57,7 +61,8 @@ impl Index {
         let mut by_class =
             vec![[Ends::default(); 2]; (u128::BITS - Class::all().bits().leading_zeros()) as usize];
         let mut by_touches = [(); 2].map(|()| vec![Ends::default(); RegGroups::HALF_LIMIT]);
-        let mut open_after = Vec::new();
+        let (mut open_after, mut linked) = (Vec::new(), 0);
+        let mut by_role = [[Ends::default(); ROLES]; 2];
         for (position, row) in rows.iter().enumerate() {
             let sides = [&row.producer, &row.consumer];
             for (bit, [asked, forbidden]) in by_class.iter_mut().enumerate() {
@@ -72,12 +77,20 @@ impl Index {
                     });
                 }
             }
+            for (table, is_write) in by_role.iter_mut().zip([false, true]) {
+                for (role, ends) in table.iter_mut().enumerate() {
+                    ends.add(position, sides, |side| {
+                        side.operands.is_some_and(|it| it.has_role(role, is_write))
+                    });
+                }
+            }
             if row.clock == Clock::WaitStates {
+                linked |= HazardMask::from(row.is_linked) << position;
                 open_after.resize(open_after.len().max(row.reach.into()), 0);
                 open_after[..row.reach.into()].iter_mut().for_each(|open| *open |= 1 << position);
             }
         }
-        Self { rows, by_class, by_touches, open_after }
+        Self { rows, by_class, by_touches, open_after, linked, by_role }
     }
 
     /// The most wait states that any hazard needs.
@@ -151,6 +164,45 @@ impl Index {
             elapsed += usize::from(inst.wait_states);
         }
         worth | open_after(elapsed) & beyond
+    }
+
+    /// Narrows what [`worth_walking`](Self::worth_walking) gave for the instructions after
+    /// `producer`, by the registers that they share with it. In matrix code nearly every
+    /// instruction is of a kind that could be a consumer.
+    #[inline]
+    pub(super) fn sharing_registers(
+        &self,
+        rows: HazardMask,
+        function: &Function,
+        producer: &Inst,
+        (insts, ends): (&[Inst], &[Ends]),
+        beyond: HazardMask,
+    ) -> HazardMask {
+        let mut worth = rows & !self.linked;
+        if worth == rows {
+            return rows;
+        }
+        let of_role = |it: &Access| self.by_role[usize::from(it.is_write)][it.role as usize];
+        for operand in function.accesses(producer) {
+            let mut groups = RegGroups::default();
+            groups.add(operand);
+            let mut open = rows & !worth & of_role(operand).and(self.of_touches(groups)).produces;
+            let (filter, mut elapsed) = (RegFilter::from_iter([operand.registers]), 0);
+            for (inst, ends) in insts.iter().zip(ends) {
+                if open == 0 {
+                    break;
+                }
+                if (open & ends.consumes != 0) & inst.filter.meets(filter) {
+                    let accesses = function.accesses(inst).iter();
+                    let shared = accesses.filter(|it| it.registers.overlaps(operand.registers));
+                    shared.for_each(|it| worth |= open & ends.consumes & of_role(it).consumes);
+                }
+                elapsed += usize::from(inst.wait_states);
+                open &= !worth & self.open_after.get(elapsed).copied().unwrap_or(0);
+            }
+            worth |= open & beyond;
+        }
+        worth
     }
 }
 

@@ -4,7 +4,6 @@
 //! instructions have a file each.
 
 mod adjacent;
-mod hard_clause;
 mod index;
 mod mask_write;
 mod overlap;
@@ -13,14 +12,14 @@ mod row;
 mod scalar_marks;
 mod scalars;
 mod soft_clause;
-mod strict;
 mod tables;
 mod walk;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use index_vec::IndexVec;
+use rustc_hash::FxHashMap;
+use wavemend_decoder::Class;
 
 pub(crate) use self::adjacent::BAD_BRANCH_OFFSET;
 use self::index::{Ends, HazardMask, Index};
@@ -29,18 +28,26 @@ use super::violation::InstRef;
 use super::{Query, Severity, Violation};
 use crate::ir::{BlockId, Exit, Function, Program};
 
-type Returned = Arc<[(Open, Progress)]>;
+/// What the walks need to know of a function that is called.
+#[derive(Clone)]
+struct Callee {
+    consumes: HazardMask,
+    /// The hazards that have been followed to its returns.
+    followed: HazardMask,
+    /// Those of them that it leaves open, by row.
+    left_open: Arc<[(Open, Progress)]>,
+}
 
 /// The hazard rules of one code object.
 pub(super) struct Hazards {
     index: Index,
-    /// The hazards that each callee leaves open when it returns, by the callee's address.
-    returned: Mutex<HashMap<u64, Returned>>,
+    /// By address.
+    callees: Mutex<FxHashMap<u64, Callee>>,
 }
 
 impl Hazards {
     pub(super) fn new(query: &Query<'_>) -> Self {
-        Self { index: Index::new(query), returned: Mutex::default() }
+        Self { index: Index::new(query), callees: Mutex::default() }
     }
 
     pub(super) fn reach(&self) -> usize {
@@ -56,15 +63,23 @@ impl Hazards {
         let ends = self.index.ends_of_all(&function.insts.raw);
         let code = Frame { function, ends: &ends, called: None };
         let mut walker = Walker::new(program, &self.index, query);
-        self.walk_all(&mut walker, code, false);
-        if query.level <= Severity::Warning {
-            self.walk_from_returns(&mut walker, code);
+        let all = ends.iter().copied().fold(Ends::default(), Ends::or);
+        let (mut consumed, mut classes) = (all.consumes, function.classes);
+        let follows_calls = query.level <= Severity::Warning;
+        let called = function.cfg.exits().filter_map(Exit::callee).filter(|_| follows_calls);
+        for (address, callee) in program.callees_from(called, Exit::tail_callee) {
+            consumed |= self.callee(address, callee).consumes;
+            classes = Class::all();
+        }
+        let breakable = consumed & self.index.possible_among(classes);
+        self.walk_all(&mut walker, code, all.produces & breakable);
+        if follows_calls {
+            self.walk_from_returns(&mut walker, code, breakable);
         }
 
         let mut violations = walker.violations;
         for check in [
             adjacent::check,
-            hard_clause::check,
             soft_clause::check,
             mask_write::check,
             partial_forward::check,
@@ -101,17 +116,8 @@ impl Hazards {
         beyond
     }
 
-    /// `is_for_callers` if what is still open at a return is wanted.
-    fn walk_all<'a>(&self, walker: &mut Walker<'a>, code: Frame<'a>, is_for_callers: bool) {
+    fn walk_all<'a>(&self, walker: &mut Walker<'a>, code: Frame<'a>, wanted: HazardMask) {
         let Frame { function, ends, .. } = code;
-        let all = ends.iter().copied().fold(Ends::default(), Ends::or);
-        // A hazard with no consumer in this function matters only if it can reach another function.
-        let is_closed = !function.cfg.exits().any(|exit| match exit {
-            Exit::Call(callee) | Exit::TailCall(callee) => callee.is_some(),
-            _ => exit == Exit::Return && is_for_callers,
-        });
-        let breakable = all.consumes & self.index.possible_among(function.classes);
-        let wanted = all.produces & if is_closed { breakable } else { HazardMask::MAX };
         if wanted == 0 {
             return;
         }
@@ -124,12 +130,10 @@ impl Hazards {
                 let producer = next + skipped;
                 next = producer + 1;
                 let produced = ends[producer].produces & wanted;
-                let mut rows = self.index.worth_walking(
-                    produced,
-                    &insts[next..],
-                    &ends[next..],
-                    beyond[block],
-                );
+                let (rest, beyond) = ((&insts[next..], &ends[next..]), beyond[block]);
+                let rows = self.index.worth_walking(produced, rest.0, rest.1, beyond);
+                let mut rows =
+                    self.index.sharing_registers(rows, function, &insts[producer], rest, beyond);
                 while rows != 0 {
                     walker.walk_from(
                         code,
@@ -143,11 +147,12 @@ impl Hazards {
         }
     }
 
-    fn walk_from_returns<'a>(&self, walker: &mut Walker<'a>, code: Frame<'a>) {
+    fn walk_from_returns<'a>(&self, walker: &mut Walker<'a>, code: Frame<'a>, wanted: HazardMask) {
         for &block in &code.function.cfg.order {
             let Exit::Call(Some(address)) = code.function.cfg[block].exit else { continue };
             for (address, callee) in walker.program.callees_from([address], Exit::tail_callee) {
-                for &(open, progress) in self.left_open(walker, address, callee).iter() {
+                let left_open = self.left_open(walker, address, callee, wanted);
+                for &(open, progress) in left_open.iter().filter(|it| wanted >> it.0.row & 1 != 0) {
                     let producer = InstRef { callee: Some(address), ..open.producer };
                     for &next in code.function.cfg.successors(block) {
                         let first = code.function.cfg[next].insts.start;
@@ -165,15 +170,41 @@ impl Hazards {
         }
     }
 
-    fn left_open(&self, caller: &Walker<'_>, address: u64, function: &Function) -> Returned {
-        let known = || self.returned.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(returned) = known().get(&address) {
-            return returned.clone();
+    fn callees(&self) -> MutexGuard<'_, FxHashMap<u64, Callee>> {
+        self.callees.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn callee(&self, address: u64, function: &Function) -> Callee {
+        if let Some(known) = self.callees().get(&address) {
+            return known.clone();
         }
         let ends = self.index.ends_of_all(&function.insts.raw);
-        let query = caller.query.leaving(&|_| false);
-        let mut walker = Walker::new(caller.program, &self.index, &query);
-        self.walk_all(&mut walker, Frame { function, ends: &ends, called: None }, true);
-        known().entry(address).or_insert(walker.returned.into()).clone()
+        let consumes = ends.iter().fold(0, |all, it| all | it.consumes);
+        let new = Callee { consumes, followed: 0, left_open: Arc::default() };
+        self.callees().entry(address).or_insert(new).clone()
+    }
+
+    /// The hazards that a callee leaves open when it returns: those in `wanted`, and perhaps more.
+    fn left_open(
+        &self,
+        caller: &Walker<'_>,
+        address: u64,
+        function: &Function,
+        wanted: HazardMask,
+    ) -> Arc<[(Open, Progress)]> {
+        let mut callee = self.callee(address, function);
+        if wanted & !callee.followed != 0 {
+            let ends = self.index.ends_of_all(&function.insts.raw);
+            let query = caller.query.leaving(&|_| false);
+            let mut walker = Walker::new(caller.program, &self.index, &query);
+            let code = Frame { function, ends: &ends, called: None };
+            self.walk_all(&mut walker, code, wanted & !callee.followed);
+            walker.returned.extend_from_slice(&callee.left_open);
+            walker.returned.sort_by_key(|it| it.0.row);
+            (callee.followed, callee.left_open) =
+                (callee.followed | wanted, walker.returned.into());
+            self.callees().insert(address, callee.clone());
+        }
+        callee.left_open
     }
 }

@@ -3,8 +3,8 @@
 
 use std::cmp::Reverse;
 
-use crate::ir::{Function, InstId};
-use crate::rules::{Remedy, Violation};
+use crate::ir::{Function, InstRange};
+use crate::rules::{InstRef, Remedy, Violation};
 
 /// No hazard needs a longer distance, so repairs further back cannot matter.
 const MAX_EARLIER_VIOLATIONS: usize = 32;
@@ -21,14 +21,15 @@ pub(super) fn remove_overlap(
             Reverse(violation.producer),
         )
     });
-    let mut kept: Vec<Violation> = Vec::new();
+    let mut kept: Vec<Violation> = Vec::with_capacity(violations.len());
     for mut violation in violations {
+        let between = on_every_path(function, &violation);
         let earlier = kept.iter().rev().take(MAX_EARLIER_VIOLATIONS);
         let helps = |earlier: &&Violation| {
             earlier.severity >= violation.severity
-                && is_on_every_path(function, earlier.inst, &violation)
+                && between.iter().any(|it| it.contains(earlier.inst))
         };
-        let left = earlier
+        let left = (earlier.take_while(|it| between[0].start <= it.inst))
             .filter(helps)
             .try_fold(violation.remedy.clone(), |left, earlier| left_after(left, &earlier.remedy));
         let is_repeat = kept.last().is_some_and(|last| {
@@ -51,18 +52,19 @@ fn padding(violation: &Violation) -> (u8, u8) {
     }
 }
 
-/// Whether code inserted before `inst` lies between the violation's producer and its consumer.
-fn is_on_every_path(function: &Function, inst: InstId, violation: &Violation) -> bool {
-    if inst == violation.inst {
-        return true;
-    }
-    let Some(producer) = violation.producer else { return false };
-    let block = function.cfg.block_of(inst);
-    let is_in_block = producer.callee.is_none() && function.cfg.block_of(producer.inst) == block;
-    if is_in_block && producer.inst < violation.inst {
-        producer.inst < inst
-    } else {
-        function.cfg.block_of(violation.inst) == block
+/// Code inserted before one of these instructions lies between the violation's producer and its
+/// consumer. The lower range comes first.
+fn on_every_path(function: &Function, violation: &Violation) -> [InstRange; 2] {
+    let (cfg, consumer) = (&function.cfg, violation.inst);
+    let from = |first| InstRange::new(first, consumer + 1);
+    let Some(producer) = violation.producer else { return [from(consumer); 2] };
+    let own = from(cfg[cfg.block_of(consumer)].insts.start);
+    match producer {
+        InstRef { callee: None, inst } if inst < own.start => {
+            [InstRange::new(inst + 1, cfg[cfg.block_of(inst)].insts.end), own]
+        }
+        InstRef { callee: None, inst } if inst < consumer => [from(inst + 1); 2],
+        _ => [own; 2],
     }
 }
 

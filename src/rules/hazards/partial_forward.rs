@@ -1,8 +1,7 @@
 //! On gfx11 in wave64, a VALU may get stale lanes when it reads two fresh results that were
 //! written on either side of a change of EXEC.
 
-use std::collections::HashSet;
-
+use rustc_hash::FxHashSet;
 use wavemend_decoder::{Class, Counter, Registers, Role, WaveSize};
 
 use super::row::{KEEPING_LANES, drain};
@@ -99,7 +98,7 @@ fn search(function: &Function, reader: InstId, reading: Reading) -> Option<Viola
     let start = Search { stage: Stage::Reader, valus: 0, met: 0 };
     let mut pending: Vec<_> =
         function.cfg.insts_before(reader).map(|index| (index, start)).collect();
-    let mut seen = HashSet::new();
+    let mut seen = FxHashSet::default();
     while let Some((index, mut search)) = pending.pop() {
         let inst = &function[index];
         if inst.awaits_valu_results() || !seen.insert((index, search)) {

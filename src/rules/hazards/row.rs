@@ -34,11 +34,17 @@ pub(super) struct Operands {
     roles: u32,
 }
 
+/// Every [`Role`] is numbered below this.
+pub(super) const ROLES: usize = Role::Implicit as usize + 1;
+
 impl Operands {
     pub(super) fn includes(&self, access: &Access) -> bool {
-        (if access.is_write { self.writes } else { self.reads })
-            && self.roles >> access.role as u8 & 1 != 0
+        self.has_role(access.role as usize, access.is_write)
             && access.registers.overlaps(self.within)
+    }
+
+    pub(super) fn has_role(&self, role: usize, is_write: bool) -> bool {
+        (if is_write { self.writes } else { self.reads }) && self.roles >> role & 1 != 0
     }
 
     pub(super) fn are_results(&self) -> bool {

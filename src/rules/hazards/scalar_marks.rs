@@ -1,7 +1,6 @@
 //! On gfx12, once a VALU has read a pair of SGPRs, writes to the pair are no longer interlocked.
 
-use std::collections::HashSet;
-
+use rustc_hash::FxHashSet;
 use wavemend_decoder::{Class, Counter, Operation, Registers, WaveSize};
 
 use super::scalars::{self, Scalars, Unsettled, VCC};
@@ -59,11 +58,17 @@ pub(super) fn check(function: &Function, query: &Query<'_>, violations: &mut Vec
         return;
     }
     let entry = Marked(if function.is_entry_point() { 0 } else { Scalars::MAX });
-    let marked = dataflow::forward(&function.cfg, &entry, |block, marked| {
+    // What each block makes of no marks, and of all.
+    let mut extremes = function.cfg.table([Marked(0), Marked(Scalars::MAX)]);
+    for &block in &function.cfg.order {
         for (index, exit) in function.cfg.insts_with_exits(block) {
             let [read, _] = scalars::used_by(function, &function[index]);
-            marked.advance(function, index, exit, read);
+            extremes[block].iter_mut().for_each(|it| it.advance(function, index, exit, read));
         }
+    }
+    let marked = dataflow::forward(&function.cfg, &entry, |block, marked| {
+        let [Marked(added), Marked(kept)] = extremes[block];
+        marked.0 = marked.0 & kept | added;
     });
     violations.extend(dataflow::collect(
         &function.cfg,
@@ -181,7 +186,7 @@ fn is_interlocked(
     let written = written & if counter == Counter::VaVcc { VCC } else { !VCC };
     let mut pending: Vec<InstId> =
         function.cfg.insts_before(reader).filter(|_| written != 0).collect();
-    let mut seen = HashSet::new();
+    let mut seen = FxHashSet::default();
     while let Some(index) = pending.pop() {
         let inst = &function[index];
         if inst.is(Class::VALU) && scalars::used_by(function, inst)[1] & written != 0 {

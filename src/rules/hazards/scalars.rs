@@ -1,7 +1,8 @@
 //! Helpers for the rules that track SGPRs through a whole function.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 
+use rustc_hash::FxHashSet;
 use wavemend_decoder::{Class, Counter, Registers, Wait};
 
 use crate::analysis::dataflow::Lattice;
@@ -89,15 +90,28 @@ pub(super) fn nearest_writer(
     unit: Class,
     scalars: Scalars,
 ) -> Option<(InstId, usize)> {
+    let is_writer = |inst: &Inst| inst.is(unit) && used_by(function, inst)[1] & scalars != 0;
+    let is_counted = |inst: &Inst| inst.is(Class::SALU) && !inst.is(Class::SOPP);
+    // It is nearly always in the same block, where no search is needed.
+    let mut between = 0;
+    for (index, inst) in
+        function.enumerate(function.earlier_in_block(consumer)).rev().take(MAX_INSTS - 1)
+    {
+        if is_writer(inst) {
+            return Some((index, between));
+        }
+        between += usize::from(is_counted(inst));
+    }
+
     let mut queue = VecDeque::from([(consumer, 0)]);
-    let mut seen = HashSet::new();
+    let mut seen = FxHashSet::default();
     while let Some((index, between)) = queue.pop_front().filter(|_| seen.len() < MAX_INSTS) {
         let inst = &function[index];
         let is_start = seen.is_empty() && index == consumer;
-        if !is_start && inst.is(unit) && used_by(function, inst)[1] & scalars != 0 {
+        if !is_start && is_writer(inst) {
             return Some((index, between));
         }
-        let is_counted = !is_start && inst.is(Class::SALU) && !inst.is(Class::SOPP);
+        let is_counted = !is_start && is_counted(inst);
         for earlier in function.cfg.insts_before(index).filter(|&earlier| seen.insert(earlier)) {
             if is_counted {
                 queue.push_back((earlier, between + 1))

@@ -5,7 +5,7 @@ use wavemend_decoder::{Access, Class, Counters, Half, Registers, Role};
 
 use super::index::{Ends, Index};
 use super::row::{Clock, Hazard, Pair, Side, exactly};
-use crate::ir::{BlockId, Exit, Function, Inst, InstId, InstRange, Program};
+use crate::ir::{BlockId, Exit, Function, Inst, InstId, InstRange, Program, RegFilter};
 use crate::rules::targets::Targets;
 use crate::rules::violation::{InstRef, Trail};
 use crate::rules::{Distance, Query, Remedy, Severity, Violation};
@@ -264,10 +264,16 @@ impl<'a> Walker<'a> {
         mut progress: Progress,
     ) -> Option<Progress> {
         let row = self.index.rows[open.row];
-        for position in insts {
-            let inst = &code.function[position];
-            let ends =
-                code.ends.get(position.index()).copied().unwrap_or_else(|| self.index.ends(inst));
+        let all =
+            open.operand.map_or(u64::MAX, |operand| bits_of(operand.registers, operand.registers));
+        let linked = open.operand.filter(|_| row.is_linked);
+        let filter = linked.map(|operand| RegFilter::from_iter([operand.registers]));
+        for (position, inst) in code.function.enumerate(insts) {
+            let ends = match code.ends.get(position.index()) {
+                _ if filter.is_some_and(|filter| !inst.filter.meets(filter)) => Ends::default(),
+                Some(&ends) => ends,
+                None => self.index.ends(inst),
+            };
             let pair = pair(producer, inst, progress, self.query.targets);
             if ends.consumes >> open.row & 1 != 0
                 && self.consume(open, code, position, &pair, progress)
@@ -288,9 +294,6 @@ impl<'a> Walker<'a> {
             }
             progress.is_marked |= row.is_marked_by(inst);
             progress.elapsed = progress.elapsed.saturating_add(row.clock.ticks(inst));
-            let all = open
-                .operand
-                .map_or(u64::MAX, |operand| bits_of(operand.registers, operand.registers));
             if progress.elapsed >= row.reach || progress.own & all == 0 {
                 return None;
             }

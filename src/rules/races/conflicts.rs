@@ -131,7 +131,13 @@ struct Shadow<'t> {
 
 impl Shadow<'_> {
     /// Every address and width is a multiple of `1 << shift`.
-    fn check(&mut self, active: &[u32], shift: u32, are_atomic: bool, report: &mut impl FnMut(u32, u32)) {
+    fn check(
+        &mut self,
+        active: &[u32],
+        shift: u32,
+        are_atomic: bool,
+        report: &mut impl FnMut(u32, u32),
+    ) {
         let (trace, limit) = (self.trace, self.lds_bytes);
         let accesses = trace.accesses();
         let all = || active.iter().map(|&position| (position, &accesses[position as usize]));
@@ -197,7 +203,8 @@ fn reads_back(trace: &Trace, position: u32, byte: u32, other: &LdsAccess) -> boo
         it.address == other.address && !it.is_atomic && it.last_phase >= other.first_phase
     };
     !rest[0].is_atomic
-        && own.filter(is_same_store).filter(|it| it.hull.contains(&byte)).any(|it| {
-            trace.addresses(it).any(|start| (start..start + it.width).contains(&byte))
-        })
+        && own
+            .filter(is_same_store)
+            .filter(|it| it.hull.contains(&byte))
+            .any(|it| trace.addresses(it).any(|start| (start..start + it.width).contains(&byte)))
 }

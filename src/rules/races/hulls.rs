@@ -53,7 +53,10 @@ impl Hulls {
     }
 
     /// Takes the accesses wave by wave. Returns whether any two of them may conflict.
-    pub(super) fn start_phase<'t>(&mut self, accesses: impl Iterator<Item = &'t LdsAccess>) -> bool {
+    pub(super) fn start_phase<'t>(
+        &mut self,
+        accesses: impl Iterator<Item = &'t LdsAccess>,
+    ) -> bool {
         self.stretches.iter_mut().for_each(Vec::clear);
         accesses.for_each(|access| self.add(access));
         Kind::ALL.into_iter().any(|kind| {

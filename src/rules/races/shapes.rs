@@ -18,7 +18,7 @@ const COMMON_SIZES: [u32; 2] = [256, 128];
 const COMMON_WIDTHS: [u32; 4] = [16, 32, 64, 1];
 
 /// What the user says of a launch.
-#[derive(Clone, Copy, Default, Debug)]
+#[derive(Clone, Copy, Default, Hash, Debug)]
 pub(crate) struct LaunchSettings {
     pub workgroup: Option<[u32; 3]>,
     pub dynamic_lds: Option<u32>,
@@ -94,7 +94,8 @@ impl Shapes {
             let (lds_bytes, is_shape_known) = (has_size.then(|| self.lds_bytes()), self.is_known());
             let max_lds_bytes = self.max_lds_bytes;
             let seeks_twin_copies = !is_shape_known && !self.has_note;
-            let plan = Plan { shape, is_shape_known, level, seeks_twin_copies, lds_bytes, max_lds_bytes };
+            let plan =
+                Plan { shape, is_shape_known, level, seeks_twin_copies, lds_bytes, max_lds_bytes };
             Survey::new(workgroup, plan)
         };
         if let Some(shape) = self.known {

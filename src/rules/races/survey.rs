@@ -82,7 +82,8 @@ impl Survey {
         };
         conflicts::within_waves(trace, &mut add);
         let lists_notes = plan.level == Severity::Note;
-        let like_writes = LikeWrites { stores: lists_notes, copies: lists_notes || plan.seeks_twin_copies };
+        let like_writes =
+            LikeWrites { stores: lists_notes, copies: lists_notes || plan.seeks_twin_copies };
         conflicts::between_waves(trace, plan.max_lds_bytes, like_writes, add);
     }
 

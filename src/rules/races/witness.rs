@@ -37,6 +37,16 @@ pub struct Witness {
     pub(crate) last_barrier: Option<u64>,
 }
 
+impl Witness {
+    /// For a copy of its kernel that has this name, and lies `distance` bytes further on.
+    pub(crate) fn in_copy(&self, kernel: &str, distance: u64) -> Self {
+        let mut copy = Self { kernel: kernel.to_owned(), ..self.clone() };
+        let addresses = copy.timeline.iter_mut().map(|event| &mut event.address);
+        addresses.chain(&mut copy.last_barrier).for_each(|it| *it = it.wrapping_add(distance));
+        copy
+    }
+}
+
 /// One word of a kernel's arguments.
 #[derive(Clone, PartialEq, Eq, Debug, Serialize)]
 #[non_exhaustive]

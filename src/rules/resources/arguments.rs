@@ -36,9 +36,10 @@ pub(super) fn check(kernel: &Kernel<'_>) -> Option<Violation> {
         return None;
     }
 
-    let mut values = ScalarValues::new(Some(kernel.program.object()), function)?;
-    let mut loads = Vec::<(InstId, Registers)>::new();
     let cfg = &function.cfg;
+    let blocks = suspects.iter().map(|suspect| cfg.block_of(suspect.0));
+    let mut values = ScalarValues::up_to(Some(kernel.program.object()), function, blocks)?;
+    let mut loads = Vec::<(InstId, Registers)>::new();
     for in_block in suspects.chunk_by(|a, b| cfg.block_of(a.0) == cfg.block_of(b.0)) {
         let mut rest = in_block.iter().peekable();
         values.visit(cfg.block_of(in_block[0].0), |id, state, terms| {

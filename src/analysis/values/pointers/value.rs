@@ -149,9 +149,18 @@ pub(super) fn join(a: Option<&Value>, b: Option<&Value>) -> Option<Value> {
         (Some(Address { targets, word }), Some(Address { targets: more, word: same }))
             if word == same =>
         {
-            let mut all: Vec<u64> = targets.iter().chain(more.iter()).copied().collect();
-            all.sort_unstable();
-            all.dedup();
+            // Mostly one of the lists has a single address.
+            let (long, short) =
+                if targets.len() < more.len() { (more, targets) } else { (targets, more) };
+            let mut rest = &long[..];
+            let mut all = Vec::with_capacity(long.len() + short.len());
+            for &address in short.iter() {
+                let below = rest.iter().take_while(|&&it| it < address).count();
+                all.extend_from_slice(&rest[..below]);
+                all.push(address);
+                rest = &rest[below + usize::from(rest.get(below) == Some(&address))..];
+            }
+            all.extend_from_slice(rest);
             let is_followed = all.len() <= MAX_TARGETS;
             Some(if is_followed {
                 Address { targets: all.into(), word: *word }
