@@ -48,8 +48,9 @@ impl Needed {
                 _ => {}
             }
         }
-        let flat_scratch = function.isa.processor().flat_scratch();
-        if let Some(registers) = flat_scratch.filter(|_| inst.is(Class::FLAT | Class::SCRATCH)) {
+        if inst.is(Class::FLAT | Class::SCRATCH)
+            && let Some(registers) = function.isa.processor().flat_scratch()
+        {
             self.active.insert(registers);
         }
         if inst.operation == Operation::Trap {

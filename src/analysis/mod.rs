@@ -41,6 +41,7 @@ pub(crate) mod paths;
 mod post_dominators;
 mod reaching_defs;
 pub(crate) mod remembered;
+pub(crate) mod subroutines;
 pub(crate) mod usage;
 pub(crate) mod values;
 pub mod workgroup;

@@ -3,12 +3,12 @@
 use std::sync::OnceLock;
 
 use index_vec::IndexVec;
-use wavemend_decoder::{Class, Property, Registers, Role};
+use wavemend_decoder::{Class, Processor, Property, Registers, Role};
 
 use super::call_graph::{self, Calls};
 use super::convention::STACK_DESCRIPTOR;
 use crate::code_object::{FunctionSymbol, RegisterCounts};
-use crate::ir::{Exit, Function, FunctionId, Inst, Program};
+use crate::ir::{Exit, Function, FunctionId, Inst, Program, RegSet};
 
 /// What a function itself uses and calls.
 #[derive(Clone, Default)]
@@ -82,28 +82,29 @@ impl Usage {
             });
         let mut usage =
             Self { runs_unread_code, calls: Calls::of(program, function), ..Self::default() };
-        function.reachable_insts().for_each(|(_, inst)| usage.add(function, inst));
+        let mut named = RegSet::EMPTY;
+        for (_, inst) in function.reachable_insts() {
+            function.accesses(inst).iter().for_each(|access| named.insert(access.registers));
+            usage.is_indexed |= inst.may_be_relative() && inst.is(Class::VALU);
+            usage.max_spills += spillable_registers(function, inst);
+        }
+        named.iter().for_each(|register| usage.add(function.isa.processor(), register));
         usage
     }
 
-    fn add(&mut self, function: &Function, inst: &Inst) {
-        let processor = function.isa.processor();
+    fn add(&mut self, processor: Processor, registers: Registers) {
         let numbered = processor.numbered_sgprs();
         let has_special = processor.has(Property::AllocatedSgprs);
         let special = if has_special { Registers::VCC.indices().end as u16 - numbered } else { 0 };
-        for access in function.accesses(inst) {
-            let top = |file| count_up_to(access.registers, file);
-            let used = RegisterCounts::new(
-                top(Registers::VGPRS),
-                top(Registers::AGPRS),
-                top(Registers::scalar(0, numbered)),
-            );
-            self.counts = self.counts.max(used);
-            self.special |= (1 << top(Registers::scalar(numbered, special))) >> 1;
-            self.uses_vcc |= access.registers.overlaps(Registers::VCC);
-        }
-        self.is_indexed |= inst.may_be_relative() && inst.is(Class::VALU);
-        self.max_spills += spillable_registers(function, inst);
+        let top = |file| count_up_to(registers, file);
+        let used = RegisterCounts::new(
+            top(Registers::VGPRS),
+            top(Registers::AGPRS),
+            top(Registers::scalar(0, numbered)),
+        );
+        self.counts = self.counts.max(used);
+        self.special |= (1 << top(Registers::scalar(numbered, special))) >> 1;
+        self.uses_vcc |= registers.overlaps(Registers::VCC);
     }
 
     /// Adds the registers and flags of `other`.

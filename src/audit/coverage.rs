@@ -3,9 +3,8 @@
 use std::ops::AddAssign;
 
 use rustc_hash::FxHashMap;
-use wavemend_decoder::Class;
 
-use crate::analysis::workgroup::{Outcome, Place, is_lds_access};
+use crate::analysis::workgroup::{Outcome, Place, count_lds_accesses};
 use crate::ir::Function;
 
 /// How many LDS instructions the race check looked at. It samples, so it proves nothing even of
@@ -54,10 +53,7 @@ pub(super) struct Tally {
 impl Tally {
     pub(super) fn of(function: &Function, outcomes: FxHashMap<Place, Outcome>) -> Self {
         let mut tally = Self::default();
-        if function.classes.intersects(Class::DS | Class::LDS_DMA | Class::TENSOR) {
-            tally.counted.not_reached =
-                function.reachable_insts().filter(|it| is_lds_access(it.1)).count();
-        }
+        tally.counted.not_reached = count_lds_accesses(function);
         for (place, outcome) in outcomes {
             match place.callee {
                 Some(_) => _ = tally.in_callees.insert(place, outcome),

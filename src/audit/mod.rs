@@ -21,12 +21,13 @@ pub use self::cache::AuditCache;
 use self::cache::ObjectCache;
 use self::checked::Checked;
 pub use self::coverage::LdsCoverage;
+use self::coverage::Tally;
 pub(crate) use self::describe::Describer;
 use self::examples::Examples;
 pub use self::finding::{Finding, Line, Related, Relation, Unanalysed};
 pub use self::triage::{Occurrences, Pattern, Triage};
 use crate::code_object::CodeObject;
-use crate::ir::{Extent, Program};
+use crate::ir::{FunctionId, Program};
 use crate::rules::counters::shared_waits;
 use crate::rules::{LaunchSettings, Rule, Rules, Severity, Xnack, left_out};
 use crate::text::NameFilter;
@@ -125,10 +126,11 @@ pub fn audit(object: &CodeObject<'_>, options: &AuditOptions) -> Audit {
         .on_every_path(options.every_path);
     let cache = ObjectCache::new(&options.cache, &rules, options.lists_masked);
     let examples = options.only_examples.then(Examples::default);
-    let check = |extent: &Extent<'_>| {
-        let function = LazyCell::new(|| program.lift(extent));
+    let check = |id: FunctionId| {
+        let extent = &program.extents[id];
+        let function = LazyCell::new(|| program.kept_or_lifted(id));
         let checked = cache.get_or_check(extent, || {
-            (&*function, Checked::new(&rules, &function, options.lists_masked))
+            (&**function, Checked::new(&rules, &function, options.lists_masked))
         });
         let mut audit =
             Audit { functions: 1, instructions: checked.instructions, ..Audit::default() };
@@ -149,10 +151,22 @@ pub fn audit(object: &CodeObject<'_>, options: &AuditOptions) -> Audit {
         }
         (audit, checked.coverage.clone())
     };
-    let selected =
-        program.extents().par_iter().filter(|it| program.is_selected(it, &options.functions));
-    let (audit, tally) = (selected.map(check))
-        .reduce(Default::default, |a, b| (a.0.followed_by(b.0), a.1.followed_by(b.1)));
+    // Callers go first, so that a callee which they have decoded is not decoded again. A compiler
+    // puts it above them.
+    let selected = program
+        .function_ids()
+        .filter(|&it| program.is_selected(&program.extents[it], &options.functions));
+    let (entry_points, mut callees): (Vec<_>, Vec<_>) =
+        selected.partition(|&it| program.extents[it].is_entry_point());
+    callees.reverse();
+    let mut results = Vec::new();
+    for functions in [entry_points, callees] {
+        results.par_extend(functions.into_par_iter().map(|id| (id, check(id))));
+    }
+    results.sort_unstable_by_key(|it| it.0);
+    let (audit, tally) = results.into_iter().fold(<(Audit, Tally)>::default(), |all, (_, next)| {
+        (all.0.followed_by(next.0), all.1.followed_by(next.1))
+    });
     let findings = examples.map_or(audit.findings, Examples::finish);
     Audit { findings, lds_accesses: tally.finish(), ..audit }
 }

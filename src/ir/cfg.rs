@@ -16,7 +16,8 @@ pub struct Cfg {
     pub(crate) stranded: Vec<BlockId>,
     pub(crate) order: Vec<BlockId>,
     edges: Vec<BlockId>,
-    predecessors: OnceLock<IndexVec<BlockId, Vec<BlockId>>>,
+    /// Where those of each block start, and then all of them.
+    predecessors: OnceLock<(Vec<u32>, Vec<BlockId>)>,
 }
 
 /// Instructions that run one after the other. A call ends its block.
@@ -98,16 +99,24 @@ impl Cfg {
 
     /// Leaves out unreachable blocks.
     pub fn predecessors(&self, block: BlockId) -> &[BlockId] {
-        let all = self.predecessors.get_or_init(|| {
-            let mut all = self.table(Vec::new());
-            for &block in &self.order {
-                for &successor in self.successors(block) {
-                    all[successor].push(block);
-                }
+        let (starts, all) = self.predecessors.get_or_init(|| self.find_predecessors());
+        &all[starts[block.index()] as usize..starts[block.index() + 1] as usize]
+    }
+
+    fn find_predecessors(&self) -> (Vec<u32>, Vec<BlockId>) {
+        let mut bounds = vec![0; self.blocks.len() + 1];
+        let successors = self.order.iter().flat_map(|&block| self.successors(block));
+        successors.for_each(|next| bounds[next.index()] += 1);
+        (1..bounds.len()).for_each(|at| bounds[at] += bounds[at - 1]);
+        // Filling each list from its end leaves the bound at its start.
+        let mut all = vec![BlockId::new(0); bounds[self.blocks.len()] as usize];
+        for &block in self.order.iter().rev() {
+            for next in self.successors(block) {
+                bounds[next.index()] -= 1;
+                all[bounds[next.index()] as usize] = block;
             }
-            all
-        });
-        &all[block]
+        }
+        (bounds, all)
     }
 
     /// For each block, whether it is one of `goals` or a reachable one that leads to any.
@@ -208,6 +217,20 @@ impl Cfg {
         }
         new.entries = self.entries.iter().copied().map(moved).collect();
         new.stranded = self.stranded.iter().copied().map(moved).collect();
+        new.find_order();
+        new
+    }
+
+    /// The same blocks, with the successors that `change` makes of theirs.
+    pub(crate) fn with_successors(&self, change: impl Fn(BlockId, &mut Vec<BlockId>)) -> Self {
+        let (mut new, mut successors) = (Self::with_capacity(self.blocks.len()), Vec::new());
+        for block in self.blocks() {
+            successors.clear();
+            successors.extend_from_slice(self.successors(block));
+            change(block, &mut successors);
+            new.add_block(self[block].insts, self[block].exit, &successors);
+        }
+        (new.entries, new.stranded) = (self.entries.clone(), self.stranded.clone());
         new.find_order();
         new
     }

@@ -3,6 +3,7 @@
 //! Where an indirect jump leads depends on the graph, and the graph on the jump, so the two are
 //! refined together until they agree. Compiled code takes one round.
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use wavemend_decoder::Operation;
 
 use crate::analysis::values::pointers::{self, Destination, Jumps};
@@ -115,8 +116,13 @@ impl Builder<'_> {
 
     /// Whether an address inside the function is taken for more than a jump that we resolved.
     fn has_taken_address(&self, function: &Function) -> bool {
-        let mut resolved: Vec<u64> = self.local_edges().iter().map(|edge| edge.1).collect();
-        resolved.sort_unstable();
+        let resolved: FxHashSet<u64> = self
+            .distinct_targets()
+            .into_iter()
+            .flatten()
+            .copied()
+            .filter(|&it| self.contains(it))
+            .collect();
         let pointers = self.program.object().code_pointers();
         let next = pointers.partition_point(|&pointer| pointer <= self.extent.start);
         // A reference to another object, which the linker has yet to fill in, points at its own base.
@@ -125,7 +131,7 @@ impl Builder<'_> {
             .iter()
             .filter(|it| it.target != it.base || it.form != Form::Relocation);
         let targets = known.map(|reference| reference.target);
-        let mut taken = targets.filter(|target| resolved.binary_search(target).is_err());
+        let mut taken = targets.filter(|target| !resolved.contains(target));
         pointers.get(next).is_some_and(|&pointer| self.contains(pointer))
             || taken.any(|target| target != self.extent.start && self.contains(target))
     }
@@ -137,8 +143,10 @@ impl Builder<'_> {
             entries.push(self.extent.start + KernelDescriptor::PRELOAD_ENTRY);
         }
         let leaders = self.leaders(function, &entries);
-        let starts: Vec<u64> = leaders.iter().map(|&inst| function[inst].address).collect();
-        let block_at = |address| starts.binary_search(&address).ok().map(BlockId::new);
+        let starts = leaders.iter().map(|&inst| function[inst].address);
+        let blocks: FxHashMap<u64, BlockId> =
+            starts.zip((0..leaders.len()).map(BlockId::new)).collect();
+        let block_at = |address| blocks.get(&address).copied();
 
         let mut cfg = Cfg::with_capacity(leaders.len());
         let (mut problems, mut targets, mut successors) = (Vec::new(), Vec::new(), Vec::new());
@@ -179,10 +187,15 @@ impl Builder<'_> {
         self.find_reachable_blocks(function, &problems, obstacles)
     }
 
+    /// The returns of a function's subroutines mostly have the same long list.
+    fn distinct_targets(&self) -> FxHashSet<&[u64]> {
+        self.jumps.values().map(Destination::addresses).collect()
+    }
+
     /// The first instruction of each block, in order.
     fn leaders(&self, function: &Function, entries: &[u64]) -> Vec<InstId> {
         let mut leaders = self.plain_leaders.clone();
-        let jump_targets = self.jumps.values().flat_map(Destination::addresses);
+        let jump_targets = self.distinct_targets().into_iter().flatten();
         leaders.extend(jump_targets.chain(entries).filter_map(|&target| function.inst_at(target)));
         // A stable sort only merges what was added.
         leaders.sort();

@@ -77,7 +77,8 @@ impl<'a> Section<'a> {
         let end = if is_sized {
             declared_end.clamp(start, limit)
         } else {
-            self.without_padding(start..limit).map_or(start, |code| code.end)
+            let end = self.end_of_last_jump(start..limit);
+            end.or_else(|| Some(self.without_padding(start..limit)?.end)).unwrap_or(start)
         };
         let kind = symbol.descriptor.map_or(FunctionKind::Callee, FunctionKind::Kernel);
         Extent {
@@ -97,6 +98,17 @@ impl<'a> Section<'a> {
     fn orphan(&self, gap: Range<u64>) -> Option<Extent<'a>> {
         let code = self.without_padding(gap.start.next_multiple_of(4).min(gap.end)..gap.end)?;
         Some(anonymous(code.start, self.slice(code), FunctionKind::Orphan, self.isa.wave_size()))
+    }
+
+    /// Code nearly always ends with one, and then only its padding has to be decoded.
+    fn end_of_last_jump(&self, range: Range<u64>) -> Option<u64> {
+        let words = self.slice(range.clone()).chunks(4).enumerate().rev();
+        let mut decoded =
+            words.filter(|it| it.1 != [0; 4]).map(|(at, it)| (at, self.isa.decode(it).ok()));
+        let (at, last) = decoded.find(|it| !it.1.is_some_and(|it| is_padding(&it)))?;
+        let leaves = matches!(last?.operation(), Operation::End | Operation::SetPc);
+        (leaves && !self.object.has_data_in(range.clone()))
+            .then_some(range.start + 4 * (at as u64 + 1))
     }
 
     /// From the first word that is neither padding nor declared data to the last.

@@ -7,6 +7,7 @@ mod extents;
 mod memo;
 mod wave_size;
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use rustc_hash::FxHashSet;
@@ -54,6 +55,12 @@ impl<'a> Program<'a> {
     pub fn callee(&self, address: u64) -> Option<&Function> {
         let id = self.function_at(address).filter(|&id| self.extents[id].start == address)?;
         Some(self.callees[id].get_or_init(|| Box::new(self.function(id))))
+    }
+
+    /// Like [`function`](Self::function), but spares the work if [`callee`](Self::callee) has done it.
+    pub(crate) fn kept_or_lifted(&self, function: FunctionId) -> Cow<'_, Function> {
+        let kept = self.callees[function].get().map(|it| Cow::Borrowed(&**it));
+        kept.unwrap_or_else(|| Cow::Owned(self.function(function)))
     }
 
     /// The functions at `roots`, and all that they reach through the exits that `follow` takes.

@@ -38,7 +38,6 @@ pub(crate) use self::settings::left_out;
 pub use self::severity::{Severity, UnknownSeverity};
 pub use self::violation::{Distance, Remedy};
 pub(crate) use self::violation::{InstRef, Violation};
-use crate::analysis::paths::Paths;
 use crate::analysis::workgroup::{Outcome, Place};
 use crate::ir::{Function, Program};
 use crate::timing::Phase;
@@ -243,7 +242,9 @@ impl<'a> Rules<'a> {
 
     fn query(&self) -> Query<'_> {
         let target = self.xnack.applied_to(self.program.object().target());
-        Query::new(target, self.level, &self.allowed).guarding_waits(self.guards_waits)
+        Query::new(target, self.level, &self.allowed)
+            .guarding_waits(self.guards_waits)
+            .on_every_path(self.takes_every_path)
     }
 
     fn run(
@@ -275,36 +276,29 @@ impl<'a> Rules<'a> {
 
     fn on_possible_paths(&self, check: &Check<'_>, engines: &[Engine]) -> Vec<Violation> {
         let Check { function, is_unrepaired, .. } = *check;
-        let possible = OnceCell::new();
-        let find_paths = || {
-            let paths = Paths::new(self.program.object(), function, || {
-                self.workgroup_size(function.address())
-            })?;
-            Some(PossiblePaths::new(function, paths))
-        };
-        let paths_to = |violation: &Violation| {
-            let is_wanted =
-                !self.takes_every_path && possible::depends_on_path(function, violation);
-            is_wanted.then(|| possible.get_or_init(find_paths).as_ref()).flatten()
-        };
+        let workgroup_size = || self.workgroup_size(function.address());
+        let paths = (!self.takes_every_path)
+            .then(|| PossiblePaths::new(self.program.object(), function, &workgroup_size));
         // Where the run knew both addresses, a note that knows none adds nothing.
         let is_settled = |it: &Violation| {
             let is_blind = it.rule.group() == Group::Race && it.retirement().is_some();
             is_blind && !self.guards_waits && self.races(check).has_checked(function, it)
         };
-        let is_dropped =
-            |it: &Violation| is_settled(it) || paths_to(it).is_some_and(|paths| paths.rule_out(it));
+        let is_dropped = |it: &Violation| {
+            is_settled(it) || paths.as_ref().is_some_and(|paths| paths.rule_out(it))
+        };
         let run = |&engine: &Engine| {
             let mut violations = self.on_all_paths(check, engine);
             let _timed = (!violations.is_empty()).then(|| Phase::Paths.enter());
+            paths.iter().for_each(|paths| paths.prepare_for(&violations));
             // The engine went on as if each were repaired, so one that is dropped may have hidden others.
             if violations.iter().any(is_dropped) {
                 let is_unrepaired = &|it: &Violation| is_unrepaired(it) || is_dropped(it);
                 violations = self.on_all_paths(&Check { is_unrepaired, ..*check }, engine);
                 violations.retain(|it| !is_dropped(it));
             }
-            for violation in &mut violations {
-                paths_to(violation).inspect(|paths| paths.trace(violation));
+            if let Some(paths) = &paths {
+                violations.iter_mut().for_each(|violation| paths.trace(violation));
             }
             violations
         };

@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 
+use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 use wavemend_decoder::Class;
 
@@ -12,15 +13,27 @@ use super::races::signals;
 use super::violation::{InstRef, Trail, Violation};
 use crate::analysis::in_flight::{self, Retirement, WaitEvents};
 use crate::analysis::paths::{Clock, Paths, Reach};
-use crate::ir::{Exit, Function, InstId};
+use crate::code_object::CodeObject;
+use crate::ir::{BlockId, Exit, Function, InstId};
 
 pub(super) struct PossiblePaths<'a> {
+    object: &'a CodeObject<'a>,
     function: &'a Function,
-    paths: Paths<'a>,
+    workgroup_size: &'a dyn Fn() -> Option<u32>,
+    /// The first that holds a consumer answers for it, so that no answer ever changes.
+    regions: RefCell<Vec<Region<'a>>>,
+}
+
+/// The blocks that lead to some consumers. Those mostly lie early in a kernel, and its long epilogue
+/// is then left alone.
+struct Region<'a> {
+    blocks: IndexVec<BlockId, bool>,
+    /// `None` if nothing can be proved there.
+    paths: Option<Paths<'a>>,
     /// The instructions that raise a counter, in order.
     issuers: Vec<InstId>,
     /// `None` where nothing could be proved.
-    answers: RefCell<FxHashMap<Question, Option<Answer>>>,
+    answers: FxHashMap<Question, Option<Answer>>,
 }
 
 struct Answer {
@@ -56,19 +69,36 @@ impl Question {
     }
 }
 
-/// Whether a look at the paths could rule the violation out.
-pub(super) fn depends_on_path(function: &Function, violation: &Violation) -> bool {
-    Question::about(function, violation).is_some()
-}
-
 impl<'a> PossiblePaths<'a> {
-    pub(super) fn new(function: &'a Function, paths: Paths<'a>) -> Self {
-        let issuers = function
-            .inst_ids()
-            .iter()
-            .filter(|&it| in_flight::issues_event(&function[it]))
-            .collect();
-        Self { function, paths, issuers, answers: RefCell::default() }
+    /// `workgroup_size` gives the largest.
+    pub(super) fn new(
+        object: &'a CodeObject<'a>,
+        function: &'a Function,
+        workgroup_size: &'a dyn Fn() -> Option<u32>,
+    ) -> Self {
+        Self { object, function, workgroup_size, regions: RefCell::default() }
+    }
+
+    /// Looks at as much of the function as these need. A question about any other takes all of it.
+    pub(super) fn prepare_for(&self, violations: &[Violation]) {
+        let (cfg, mut regions) = (&self.function.cfg, self.regions.borrow_mut());
+        let on_paths = violations.iter().filter(|it| Question::about(self.function, it).is_some());
+        let blocks = on_paths.map(|it| cfg.block_of(it.inst));
+        let new: Vec<_> = blocks.filter(|&it| !regions.iter().any(|all| all.blocks[it])).collect();
+        if !new.is_empty() {
+            regions.push(self.region(cfg.leading_to(new)));
+        }
+    }
+
+    fn region(&self, blocks: IndexVec<BlockId, bool>) -> Region<'a> {
+        let (function, cfg) = (self.function, &self.function.cfg);
+        let insts = cfg.blocks().filter(|&it| blocks[it]).flat_map(|it| cfg[it].insts.iter());
+        Region {
+            paths: Paths::new(self.object, function, &blocks, self.workgroup_size),
+            issuers: insts.filter(|&it| in_flight::issues_event(&function[it])).collect(),
+            answers: FxHashMap::default(),
+            blocks,
+        }
     }
 
     pub(super) fn rule_out(&self, violation: &Violation) -> bool {
@@ -92,26 +122,32 @@ impl<'a> PossiblePaths<'a> {
 
     fn ask<T>(&self, violation: &Violation, read: impl FnOnce(&Reach) -> Option<T>) -> Option<T> {
         let question = Question::about(self.function, violation)?;
-        let mut answers = self.answers.borrow_mut();
-        let answer = answers.entry(question).or_insert_with(|| self.search(question)).as_ref()?;
+        let (cfg, mut regions) = (&self.function.cfg, self.regions.borrow_mut());
+        let block = cfg.block_of(violation.inst);
+        let position = regions.iter().position(|it| it.blocks[block]).unwrap_or_else(|| {
+            regions.push(self.region(cfg.table(true)));
+            regions.len() - 1
+        });
+        let Region { paths, issuers, answers, .. } = &mut regions[position];
+        let search = || self.search(paths.as_ref()?, issuers, question);
+        let answer = answers.entry(question).or_insert_with(search).as_ref()?;
         // A search that missed the engine's own producer proves nothing.
         answer.producers.binary_search(&violation.producer?.inst).ok()?;
         read(&answer.reach)
     }
 
-    fn search(&self, question: Question) -> Option<Answer> {
+    fn search(&self, paths: &Paths<'_>, issuers: &[InstId], question: Question) -> Option<Answer> {
         let (function, events) = (self.function, WaitEvents::of(self.function));
         let (producers, trusts_counts) = match question {
             Question::Hazard(producer, _) | Question::Signal(producer, _) => {
                 (vec![producer], false)
             }
-            Question::Counter(retirement) => (
-                retirement.producers(function, events, &self.issuers)?,
-                retirement.trusts_counts(events),
-            ),
+            Question::Counter(retirement) => {
+                (retirement.producers(function, events, issuers)?, retirement.trusts_counts(events))
+            }
         };
         let clock = Dependency { function, events, question, producers: &producers, trusts_counts };
-        let reach = self.paths.reach(&producers, &clock)?;
+        let reach = paths.reach(&producers, &clock)?;
         Some(Answer { producers, reach })
     }
 }
@@ -134,11 +170,19 @@ impl Dependency<'_> {
 
 impl Clock for Dependency<'_> {
     fn advance(&self, reading: u8, id: InstId) -> Option<u8> {
+        let inst = &self.function[id];
+        let is_counter = matches!(self.question, Question::Counter(_));
+        if is_counter
+            && inst.wait.is_none()
+            && !inst.is(Class::BRANCH)
+            && !in_flight::issues_event(inst)
+        {
+            return Some(reading);
+        }
         // The paths from this producer are followed anyway, and reach at least as far.
         if self.producers.binary_search(&id).is_ok() {
             return None;
         }
-        let inst = &self.function[id];
         match self.question {
             Question::Counter(retirement)
                 if self.calls(id) && !self.events.outlasts_call(retirement.event) =>

@@ -9,7 +9,7 @@ use super::state::{
     Dependency, LoadType, NO_REGISTERS, Pending, PendingKey, PendingSet, Uncertainty,
 };
 use super::valu_order;
-use crate::ir::{Function, Inst, InstId};
+use crate::ir::{Function, Inst, InstId, union};
 
 const SCOPE_DEVICE: u32 = 2;
 pub(crate) const SCOPE_SYSTEM: u32 = 3;
@@ -92,6 +92,9 @@ fn writes_back(inst: &Inst, processor: Processor) -> bool {
         has_wide_scope(inst, processor) != Some(false)
     }
 }
+
+/// Without one of these, a function has no use for an [`awaited_kind`].
+const AWAITING: Class = union(&[Class::WRITEBACK, Class::INVALIDATE, Class::MESSAGE]);
 
 /// The kinds of operation that some instructions must wait for, whatever else is in flight.
 pub(super) fn awaited_kind(inst: &Inst, processor: Processor) -> Option<Dependency> {
@@ -183,7 +186,11 @@ pub(crate) fn issue(
     let inst = &function[index];
     let other_dependencies = [
         memory.dependency,
-        awaited_kind(inst, events.processor),
+        function
+            .classes
+            .intersects(AWAITING)
+            .then(|| awaited_kind(inst, events.processor))
+            .flatten(),
         side_effect(function, inst, events),
     ];
     let flat = if memory.uses_lds_aperture { Uncertainty::Aperture } else { Uncertainty::Flat };

@@ -27,6 +27,8 @@ enum Choice {
 
 pub(super) struct Edges<'a> {
     function: &'a Function,
+    /// No edge leaves these blocks.
+    region: IndexVec<BlockId, bool>,
     values: ScalarValues<'a>,
     bounds: Facts,
     choices: IndexVec<BlockId, Choice>,
@@ -52,12 +54,15 @@ impl<'a> Edges<'a> {
     /// `bounds` gives the values that a term has on every path, if it knows.
     pub(super) fn new(
         function: &'a Function,
+        region: &IndexVec<BlockId, bool>,
         mut values: ScalarValues<'a>,
         bounds: impl Fn(Term) -> Option<Intervals>,
     ) -> Self {
         let cfg = &function.cfg;
         let mut choices = cfg.table(Choice::Any);
-        for &block in cfg.order.iter().filter(|&&block| cfg.successors(block).len() > 1) {
+        for &block in
+            cfg.order.iter().filter(|&&block| region[block] && cfg.successors(block).len() > 1)
+        {
             choices[block] = choice(function, &mut values, block).unwrap_or(Choice::Any);
         }
         let (terms, ranks) = (values.terms(), cfg.ranks());
@@ -76,6 +81,7 @@ impl<'a> Edges<'a> {
         let numbers = FxHashMap::default();
         let mut edges = Self {
             function,
+            region: region.clone(),
             values,
             bounds: known,
             choices,
@@ -149,6 +155,9 @@ impl<'a> Edges<'a> {
             successors.iter().find(|&&it| self.function.block_address(it) as u32 == target)
         });
         for (position, &next) in only.map_or(successors, std::slice::from_ref).iter().enumerate() {
+            if !self.region[next] {
+                continue;
+            }
             let mut facts = facts.clone();
             if let Choice::Condition(term) = self.choices[block] {
                 let truth = if position == 0 { Intervals::NONZERO } else { Intervals::ZERO };

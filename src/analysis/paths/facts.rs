@@ -106,14 +106,30 @@ impl Facts {
 
     /// Whether every path that `other` describes is one of these too.
     pub(super) fn includes(&self, other: &Self) -> bool {
-        self.0.iter().all(|(term, values)| other.get(*term).is_some_and(|it| values.includes(it)))
+        self.0.len() <= other.0.len()
+            && self.beside(other).all(|(_, own, others)| others.is_some_and(|it| own.includes(it)))
     }
 
     /// On how many terms the two differ. With one, their union loses nothing.
     pub(super) fn distance(&self, other: &Self) -> usize {
-        let differs = |(term, values): &&(TermId, Intervals)| other.get(*term) != Some(values);
-        self.0.iter().filter(differs).count()
-            + other.0.iter().filter(|it| self.get(it.0).is_none()).count()
+        let (mut shared, mut equal) = (0, 0);
+        for (_, own, others) in self.beside(other) {
+            shared += usize::from(others.is_some());
+            equal += usize::from(others == Some(own));
+        }
+        self.0.len() + other.0.len() - shared - equal
+    }
+
+    /// Each term with its values, and with those that `other` has for it.
+    fn beside<'f>(
+        &'f self,
+        other: &'f Self,
+    ) -> impl Iterator<Item = (TermId, &'f Intervals, Option<&'f Intervals>)> {
+        let mut others = other.0.iter().peekable();
+        self.0.iter().map(move |(term, values)| {
+            while others.next_if(|it| it.0 < *term).is_some() {}
+            (*term, values, others.next_if(|it| it.0 == *term).map(|it| &it.1))
+        })
     }
 
     /// Keeps the terms that both know of, with `combine` of their values.
@@ -123,9 +139,8 @@ impl Facts {
         combine: fn(&Intervals, &Intervals) -> Intervals,
     ) -> Self {
         let both = self
-            .0
-            .iter()
-            .filter_map(|(term, values)| Some((*term, combine(values, other.get(*term)?))));
+            .beside(other)
+            .filter_map(|(term, own, others)| Some((term, combine(own, others?))));
         Self(both.filter(|fact| fact.1 != Intervals::ALL).collect())
     }
 }

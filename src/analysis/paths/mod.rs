@@ -74,13 +74,15 @@ pub(crate) struct Route {
 }
 
 impl<'a> Paths<'a> {
-    /// `None` if nothing can be proved of the function. `workgroup_size` gives the largest.
+    /// Within `region`, which must hold every block that leads into it. `None` if nothing can be
+    /// proved there. `workgroup_size` gives the largest.
     pub(crate) fn new(
         object: &'a CodeObject<'a>,
         function: &'a Function,
+        region: &IndexVec<BlockId, bool>,
         workgroup_size: impl FnOnce() -> Option<u32>,
     ) -> Option<Self> {
-        let values = ScalarValues::new(Some(object), function)?;
+        let values = ScalarValues::within(Some(object), function, region)?;
         let reads = wave_number::reads_of_work_item(function);
         let last_work_item =
             (!reads.is_empty()).then(workgroup_size).flatten().and_then(|size| size.checked_sub(1));
@@ -89,11 +91,11 @@ impl<'a> Paths<'a> {
             let (_, shift) = reads.iter().find(|read| read.0 == writer)?;
             Some(Intervals::range(0, last_work_item? >> shift))
         };
-        let (cfg, edges) = (&function.cfg, Edges::new(function, values, bounds));
+        let (cfg, edges) = (&function.cfg, Edges::new(function, region, values, bounds));
         let ranks = cfg.ranks();
 
         let mut search = Search::new(function, &edges, &ranks, &Endless);
-        for &entry in &cfg.entries {
+        for &entry in cfg.entries.iter().filter(|&&entry| region[entry]) {
             search.start(entry, cfg[entry].insts.start, Context::new(), Facts::default());
         }
         let at_start = match search.finish(&mut steps_for(function)) {

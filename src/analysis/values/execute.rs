@@ -36,7 +36,7 @@ fn assignments(instruction: Instruction) -> Rc<[Option<Assignment>; 2]> {
     thread_local! {
         static KNOWN: Remembered<Rc<[Option<Assignment>; 2]>> = Remembered::default();
     }
-    KNOWN.with(|known| known.get(instruction, || instruction.assignments().into()))
+    KNOWN.with(|known| known.read(instruction, || instruction.assignments().into(), Rc::clone))
 }
 
 pub(crate) struct Executor<'a> {

@@ -93,14 +93,25 @@ impl Intervals {
         Self::of(self.parts().chain(other.parts()))
     }
 
+    #[inline]
     pub(crate) fn intersection(&self, other: &Self) -> Self {
+        if self.count == 1 && other.count == 1 {
+            let (a, b) = (self.bounds[0], other.bounds[0]);
+            let (first, last) = (a.0.max(b.0), a.1.min(b.1));
+            return if first <= last { Self::range(first, last) } else { Self::EMPTY };
+        }
         let pairs =
             self.parts().flat_map(|a| other.parts().map(move |b| (a.0.max(b.0), a.1.min(b.1))));
         Self::of(pairs.filter(|(first, last)| first <= last))
     }
 
     /// Each number plus `addend`, which may wrap around.
+    #[inline]
     pub(crate) fn plus(&self, addend: u32) -> Self {
+        if self.count == 1 {
+            let (first, last) = self.bounds[0];
+            return Self::range(first.wrapping_add(addend), last.wrapping_add(addend));
+        }
         Self::of(self.parts().flat_map(|(first, last)| {
             let (first, last) = (first.wrapping_add(addend), last.wrapping_add(addend));
             let halves = if first <= last {

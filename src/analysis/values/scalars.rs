@@ -3,7 +3,7 @@
 //! This is value numbering in SSA form: a term that a register holds at some point names only
 //! definitions that dominate that point, each by its latest run.
 
-use index_vec::IndexVec;
+use index_vec::{IndexVec, index_vec};
 use wavemend_decoder::{Operation, Registers, WaveSize};
 
 use super::execute::{Executor, SCC, SLOTS, State};
@@ -27,24 +27,14 @@ impl<'a> ScalarValues<'a> {
     /// `None` if some path of the function is not known, or its loops nest too deep. With no
     /// `object` to say which literals the linker fills in, each is taken at face value.
     pub(crate) fn new(object: Option<&'a CodeObject<'a>>, function: &'a Function) -> Option<Self> {
-        Self::of_blocks(object, function, &function.cfg.order)
+        Self::within(object, function, &function.cfg.table(true))
     }
 
-    /// For these reachable blocks and those that lead to them. No other may be asked about.
-    pub(crate) fn up_to(
+    /// For the blocks of `region` alone, which must hold every block that leads into it.
+    pub(crate) fn within(
         object: Option<&'a CodeObject<'a>>,
         function: &'a Function,
-        blocks: impl Iterator<Item = BlockId>,
-    ) -> Option<Self> {
-        let leads = function.cfg.leading_to(blocks);
-        let order: Vec<_> = function.cfg.order.iter().copied().filter(|&it| leads[it]).collect();
-        Self::of_blocks(object, function, &order)
-    }
-
-    fn of_blocks(
-        object: Option<&'a CodeObject<'a>>,
-        function: &'a Function,
-        order: &[BlockId],
+        region: &IndexVec<BlockId, bool>,
     ) -> Option<Self> {
         if !function.obstacles.is_empty() {
             return None;
@@ -53,16 +43,19 @@ impl<'a> ScalarValues<'a> {
         let at_entry: State =
             std::array::from_fn(|slot| executor.terms.intern(Term::Entry(slot as Slot)));
         let cfg = &function.cfg;
+        let order: Vec<_> = cfg.order.iter().copied().filter(|&it| region[it]).collect();
+        let blocks = order.iter().max().map_or(0, |last| last.index() + 1);
         let mut values = Self {
             function,
             executor,
             at_entry,
-            at_start: cfg.table(at_entry),
-            at_end: cfg.table(at_entry),
+            at_start: index_vec![at_entry; blocks],
+            at_end: index_vec![at_entry; blocks],
         };
-        let (ranks, mut loop_phis) = (cfg.ranks(), cfg.table([false; SLOTS]));
+        let ranks = cfg.ranks();
+        let mut loop_phis: IndexVec<BlockId, _> = index_vec![[false; SLOTS]; blocks];
         for sweep in 0..MAX_SWEEPS {
-            for &block in order {
+            for &block in &order {
                 let earlier =
                     cfg.predecessors(block).iter().copied().filter(|&it| ranks[it] < ranks[block]);
                 let state = values.joined(block, earlier, &loop_phis[block]);
@@ -72,7 +65,7 @@ impl<'a> ScalarValues<'a> {
             }
             // A sweep assumes that a back edge brings nothing new, until it is seen to.
             let mut is_settled = true;
-            for &block in order {
+            for &block in &order {
                 for &latch in
                     cfg.predecessors(block).iter().filter(|&&it| ranks[it] >= ranks[block])
                 {

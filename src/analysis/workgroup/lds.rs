@@ -9,7 +9,7 @@ use super::scalar::Scalars;
 use super::vector::{Vectors, lanes_in};
 use crate::analysis::in_flight::WaitEvent;
 use crate::analysis::remembered::Remembered;
-use crate::ir::{Function, Inst};
+use crate::ir::{Function, Inst, RegSet};
 
 /// How an instruction makes its addresses.
 #[derive(Clone, Copy)]
@@ -57,7 +57,7 @@ impl LdsOperation {
         thread_local! {
             static KNOWN: Remembered<LdsOperation> = Remembered::default();
         }
-        KNOWN.with(|known| known.get(inst.instruction, || Self::new(function, inst)))
+        KNOWN.with(|known| known.read(inst.instruction, || Self::new(function, inst), |&it| it))
     }
 
     fn new(function: &Function, inst: &Inst) -> Self {
@@ -103,7 +103,7 @@ impl LdsOperation {
     }
 
     /// The registers that its addresses come from.
-    pub(super) fn operands(self) -> impl Iterator<Item = Registers> {
+    fn operands(self) -> impl Iterator<Item = Registers> {
         let all = match self.addressing {
             Addressing::Vector(registers) | Addressing::Flat(registers) => {
                 [Some(registers), None, None, None]
@@ -169,6 +169,16 @@ impl LdsOperation {
         let addresses = bases
             .and_then(|it| lists.offset_by(it, self.offset.wrapping_add(start), second_offset));
         Footprint { addresses, width: self.width, taint, is_partial: lanes & !known_lanes != 0 }
+    }
+}
+
+/// Adds the registers that the addresses of an LDS access come from.
+pub(super) fn add_address_registers(function: &Function, inst: &Inst, all: &mut RegSet) {
+    let is_plain = inst.is(Class::DS) && !inst.is(Class::ASYNC | Class::ADDTID);
+    let address = is_plain.then(|| function.registers(inst, Role::Address)).flatten();
+    // Most have the address of their neighbour, which spares a closer look.
+    if !address.is_some_and(|it| all.contains(it)) {
+        LdsOperation::of(function, inst).operands().for_each(|registers| all.insert(registers));
     }
 }
 

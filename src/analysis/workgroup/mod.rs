@@ -36,7 +36,7 @@ mod trace;
 mod vector;
 mod wave;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::fmt;
 
 use rustc_hash::FxHashMap;
@@ -47,7 +47,7 @@ use self::launch::Sample;
 pub(crate) use self::outcomes::{Outcome, Outcomes};
 use self::routine::Routine;
 pub(crate) use self::samples::{FILLS, Samples};
-pub(crate) use self::slice::is_lds_access;
+pub(crate) use self::slice::count_lds_accesses;
 pub(crate) use self::taint::Taint;
 pub use self::trace::{LdsAccess, Trace};
 pub(crate) use self::trace::{Moment, Place};
@@ -64,12 +64,22 @@ const SHARING: Class = union(&[Class::DS, Class::LDS_DMA, Class::TENSOR]);
 pub struct Workgroup<'a> {
     program: &'a Program<'a>,
     descriptor: KernelDescriptor,
-    kernel: Routine<'a>,
+    kernel: Member<'a>,
     /// Those that lead to an LDS access or a barrier. A call of any other only clobbers registers.
-    callees: FxHashMap<u64, Routine<'a>>,
-    /// How many instructions they all have. Each routine's are numbered from its `first_number`.
+    callees: FxHashMap<u64, Member<'a>>,
+    follows_flat: bool,
+    /// How many instructions they all have. Each member's are numbered from its `first_number`.
     size: usize,
     steps_left: Cell<usize>,
+}
+
+/// The kernel or a callee. Few callees of a large library are ever entered.
+struct Member<'a> {
+    function: &'a Function,
+    first_number: usize,
+    routine: OnceCell<Routine<'a>>,
+    /// How many LDS accesses it has, flat ones aside.
+    accesses: OnceCell<usize>,
 }
 
 impl<'a> Workgroup<'a> {
@@ -109,18 +119,16 @@ impl<'a> Workgroup<'a> {
             pending.extend(callers.filter(|&it| !std::mem::replace(&mut entered[it], true)));
         }
 
-        let is_entered = |address: u64| positions.get(&address).is_some_and(|&at| entered[at]);
         let mut size = 0;
-        let mut routine = |address, function: &'a Function| {
-            let mut routine = Routine::new(program, function, address, follows_flat, &is_entered);
-            routine.first_number = size;
+        let mut member = |function: &'a Function| {
+            let (routine, accesses, first_number) = (OnceCell::new(), OnceCell::new(), size);
             size += function.insts.len();
-            routine
+            Member { function, first_number, routine, accesses }
         };
-        let callees = callees.iter().filter(|it| is_entered(it.0));
-        let callees = callees.map(|&(address, it)| (address, routine(Some(address), it))).collect();
-        let kernel = routine(None, kernel);
-        Some(Self { program, descriptor, kernel, callees, size, steps_left: Cell::new(MAX_STEPS) })
+        let callees = callees.iter().zip(entered).filter(|it| it.1);
+        let callees = callees.map(|(&(address, it), _)| (address, member(it))).collect();
+        let (kernel, steps_left) = (member(kernel), Cell::new(MAX_STEPS));
+        Some(Self { program, descriptor, kernel, callees, follows_flat, size, steps_left })
     }
 
     /// Runs a workgroup of this X, Y and Z, with `value` in every argument that is a number. Once
@@ -148,7 +156,7 @@ impl<'a> Workgroup<'a> {
     }
 
     pub(crate) fn by_place(&self, outcomes: &Outcomes) -> FxHashMap<Place, Outcome> {
-        let mut routines: Vec<_> = self.routines().collect();
+        let mut routines: Vec<_> = self.entered_routines().collect();
         routines.sort_unstable_by_key(|routine| routine.first_number);
         let place = |number: usize| {
             let routine = routines[routines.partition_point(|it| it.first_number <= number) - 1];
@@ -160,12 +168,30 @@ impl<'a> Workgroup<'a> {
         all
     }
 
-    fn routines(&self) -> impl Iterator<Item = &Routine<'a>> {
-        self.callees.values().chain([&self.kernel])
+    fn members(&self) -> impl Iterator<Item = &Member<'a>> {
+        std::iter::once(&self.kernel).chain(self.callees.values())
+    }
+
+    fn entered_routines(&self) -> impl Iterator<Item = &Routine<'a>> {
+        self.members().filter_map(|member| member.routine.get())
     }
 
     fn routine(&self, callee: Option<u64>) -> &Routine<'a> {
-        callee.map_or(&self.kernel, |address| &self.callees[&address])
+        let member = callee.map_or(&self.kernel, |address| &self.callees[&address]);
+        member.routine.get_or_init(|| {
+            let is_entered = |address| self.callees.contains_key(&address);
+            let mut routine =
+                Routine::new(self.program, member.function, callee, self.follows_flat, &is_entered);
+            routine.first_number = member.first_number;
+            routine
+        })
+    }
+
+    fn has_more_accesses_than(&self, count: usize) -> bool {
+        let accesses = |member: &Member<'_>| {
+            *member.accesses.get_or_init(|| slice::count_lds_accesses(member.function))
+        };
+        self.members().map(accesses).try_fold(count, usize::checked_sub).is_none()
     }
 
     pub(crate) fn has_steps_left(&self) -> bool {

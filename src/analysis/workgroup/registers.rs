@@ -173,19 +173,19 @@ impl<'r> RegisterFile<'r> {
     /// Returns a scalar result, and leaves a vector one in `results[at]`.
     #[inline]
     fn evaluate(&mut self, expression: &Expression, at: usize) -> Option<Pending> {
-        if expression.assignment.is_scalar {
+        if expression.is_scalar {
             return Some(self.scalars.evaluate(expression));
         }
         self.vectors.evaluate(expression, &mut self.scalars, &mut self.results[at]);
-        let is_mask = expression.assignment.dst.first() < FIRST_VECTOR;
+        let is_mask = expression.dst.first() < FIRST_VECTOR;
         is_mask.then(|| self.results[at].lane_mask(&mut self.scalars))
     }
 
     #[inline]
     fn assign(&mut self, it: &Expression, at: usize, scalar: Option<Pending>, active: Lanes) {
         match scalar {
-            Some(result) => self.scalars.assign(&it.assignment, result),
-            None => self.vectors.assign(&it.assignment, &mut self.results[at], active),
+            Some(result) => self.scalars.assign(it, result),
+            None => self.vectors.assign(it, &mut self.results[at], active),
         }
     }
 
@@ -292,9 +292,13 @@ impl<'r> RegisterFile<'r> {
         let [address, data] = [address, data].map(|it| self.vectors.get(it.first().into()));
         let last_lane = self.launch.lanes - 1;
         let source = |lane: usize| (address.words[lane].wrapping_add(offset) / 4) & last_lane;
+        if data.known.known_lanes() & active.surely == 0 || address.known.known_lanes() == 0 {
+            let taint = address.known.taint | data.known.taint;
+            return self.vectors.forget(Registers::new(dst.first(), 1), active.perhaps, taint);
+        }
         let mut result = Vector::exact(|lane| data.words[source(lane) as usize]);
         let known = match data.known.known_lanes() & active.surely {
-            sources @ (0 | u64::MAX) => sources,
+            u64::MAX => u64::MAX,
             sources => (0..MAX_LANES).map(|lane| (sources >> source(lane) & 1) << lane).sum(),
         };
         result.known.unknown_lanes = !(known & address.known.known_lanes());

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use wavemend_decoder::{Class, Registers};
 
 use super::Place;
-use super::slice::{Slicer, Step, is_lds_access};
+use super::slice::{Slicer, Step};
 use super::spills::Spills;
 use crate::analysis::convention::preserved;
 use crate::analysis::{Dominators, Loops, post_dominators};
@@ -23,9 +23,7 @@ pub(super) struct Routine<'a> {
     pub first_number: usize,
     program: &'a Program<'a>,
     slicer: Slicer<'a>,
-    /// How many LDS accesses it has, flat ones aside.
-    pub accesses: usize,
-    /// The blocks that hold one, or a call that may lead to one.
+    /// The blocks that hold an LDS access, or a call that may lead to one.
     goals: Vec<BlockId>,
     /// The blocks that some wave has run.
     pub visited: RefCell<FixedBitSet>,
@@ -71,14 +69,13 @@ impl<'a> Routine<'a> {
             },
         );
         let mut may_synchronise = cfg.table(false);
-        let (mut accesses, mut goals, mut pending) = (0, Vec::new(), Vec::new());
+        let (mut goals, mut pending) = (Vec::new(), Vec::new());
         for &block in &cfg.order {
             let mut has_access = cfg[block].exit.callee().is_some_and(is_entered);
             may_synchronise[block] = has_access;
             for inst in &function[cfg[block].insts] {
                 may_synchronise[block] |= inst.is(Class::BARRIER);
                 has_access |= slicer.is_access(inst);
-                accesses += usize::from(is_lds_access(inst));
             }
             goals.extend(has_access.then_some(block));
             pending.extend((has_access || may_synchronise[block]).then_some(block));
@@ -110,7 +107,6 @@ impl<'a> Routine<'a> {
             first_number: 0,
             program,
             slicer,
-            accesses,
             goals,
             visited: FixedBitSet::with_capacity(cfg.blocks.len()).into(),
             relevant: slicer.relevant_insts(&runs, is_entered),

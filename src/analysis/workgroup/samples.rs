@@ -50,7 +50,6 @@ pub(crate) struct Samples<'w, 'a> {
     workgroup: &'w Workgroup<'a>,
     shape: [u32; 3],
     reached: FixedBitSet,
-    total: usize,
     leads: Vec<Lead>,
     known_edges: FxHashSet<Edge>,
     tries: u32,
@@ -59,11 +58,10 @@ pub(crate) struct Samples<'w, 'a> {
 
 impl<'w, 'a> Samples<'w, 'a> {
     pub(crate) fn new(workgroup: &'w Workgroup<'a>, shape: [u32; 3]) -> Self {
-        workgroup.routines().for_each(|routine| routine.visited.borrow_mut().clear());
-        let total = workgroup.routines().map(|routine| routine.accesses).sum();
+        workgroup.entered_routines().for_each(|routine| routine.visited.borrow_mut().clear());
         let idle_steps_left = MAX_IDLE_STEPS.0 + MAX_IDLE_STEPS.1 * workgroup.size;
         let (reached, leads, known_edges) = Default::default();
-        Self { workgroup, shape, reached, total, leads, known_edges, tries: 0, idle_steps_left }
+        Self { workgroup, shape, reached, leads, known_edges, tries: 0, idle_steps_left }
     }
 
     /// The next sample to try, and the wave that shows whether it is of use.
@@ -87,7 +85,7 @@ impl<'w, 'a> Samples<'w, 'a> {
     fn is_complete(&self) -> bool {
         // Flat accesses are not counted, so even a total of 0 needs one run.
         self.tries > 0
-            && self.reached.count_ones(..) >= self.total
+            && !self.workgroup.has_more_accesses_than(self.reached.count_ones(..))
             && self.leads.iter().all(|lead| lead.fork.ordering_edge.is_none())
     }
 

@@ -1,9 +1,9 @@
 //! A wave's scalar registers, and the arithmetic on them.
 
-use wavemend_decoder::{Assignment, Formula, Input, Registers, Source, Spread};
+use wavemend_decoder::{Formula, Registers, Spread};
 
 use super::Taint;
-use super::calculation::{Calculation, Expression, Operand};
+use super::calculation::{Calculation, Expression, Kind, Operand};
 use super::launch::LDS_APERTURE;
 
 /// What a lane mask is under each of several guesses at the unknown conditions. The first takes
@@ -150,19 +150,20 @@ impl Scalars {
     }
 
     pub(super) fn outcomes(&mut self, registers: Registers) -> Outcomes {
-        let is_unknown = self.get(registers).taint().has(Taint::UNKNOWN);
+        let Scalar { value, taints } = self.get(registers);
+        let is_unknown = (taints[0] | taints[1]).has(Taint::UNKNOWN);
         let unknown = if is_unknown { self.new_condition() } else { [0; 8] };
+        let word = |word: usize| match taints[word] {
+            taint if taint.has(Taint::UNKNOWN) => unknown.map(|it| it as u32),
+            taint if taint.has(Taint::CONDITIONAL) => {
+                self.outcomes[usize::from(registers.first()) + word]
+            }
+            _ => [(value >> (32 * word)) as u32; 8],
+        };
+        let (low, high) = (word(0), word(1));
         let mut outcomes = [0; 8];
-        for at in registers.indices().rev() {
-            let words = match self.taints[at] {
-                taint if taint.has(Taint::UNKNOWN) => unknown.map(|it| it as u32),
-                taint if taint.has(Taint::CONDITIONAL) => self.outcomes[at],
-                _ => [self.words[at]; 8],
-            };
-            outcomes
-                .iter_mut()
-                .zip(words)
-                .for_each(|(all, word)| *all = *all << 32 | u64::from(word));
+        for ((both, low), high) in outcomes.iter_mut().zip(low).zip(high) {
+            *both = u64::from(high) << 32 | u64::from(low);
         }
         outcomes
     }
@@ -227,7 +228,7 @@ impl Scalars {
         let (low, high) = (self.taints[low], self.taints[high]);
         if operand.is_modified {
             let taint = (low | high).known_or_unknown();
-            return Scalar { value: operand.input.value(value), taints: [taint; 2] };
+            return Scalar { value: operand.input().value(value), taints: [taint; 2] };
         }
         Scalar { value, taints: [low, high] }
     }
@@ -235,26 +236,27 @@ impl Scalars {
     #[inline]
     pub(super) fn calculate(&mut self, Calculation { first, second, .. }: &Calculation) {
         let result = self.evaluate(first);
-        let Some(second) = second else { return self.assign(&first.assignment, result) };
+        let Some(second) = second else { return self.assign(first, result) };
         let flag = self.evaluate(second);
-        self.assign(&first.assignment, result);
-        self.assign(&second.assignment, flag);
+        self.assign(first, result);
+        self.assign(second, flag);
     }
 
     /// Works out a scalar result. It is written later, once its twin has read its inputs too.
     #[inline(always)]
     pub(super) fn evaluate(&mut self, expression: &Expression) -> Pending {
-        let Assignment { formula, inputs, dst, .. } = &expression.assignment;
-        let [a, b, c] = &expression.operands;
+        let Expression { formula, operands, dst, .. } = expression;
+        let [a, b, c] = operands;
         let (a, b, c) = (self.input(a), self.input(b), self.input(c));
         let (value, all) =
             (formula.apply(a.value, b.value, c.value), a.taint() | b.taint() | c.taint());
         if *dst == Registers::SCC {
             self.compared = if a.taint() == Taint::EXACT { a.value } else { b.value } as u32;
         }
-        let is_exec = |input: &Input| input.source == Source::Registers(self.exec);
-        let is_on_masks =
-            || all.has(Taint::CONDITIONAL) || dst.overlaps(self.exec) || inputs.iter().any(is_exec);
+        let is_exec = |operand: &Operand| operand.kind == Kind::Scalar(self.exec);
+        let is_on_masks = || {
+            all.has(Taint::CONDITIONAL) || dst.overlaps(self.exec) || operands.iter().any(is_exec)
+        };
         let word = |at: usize| a.taints[at] | b.taints[at] | c.taints[at];
         let [low, high] = match expression.spread {
             Spread::Bitwise if !all.is_known() && is_on_masks() => {
@@ -272,33 +274,38 @@ impl Scalars {
     }
 
     fn on_masks(&mut self, expression: &Expression) -> Outcomes {
-        let mut outcomes = |operand: &Operand| match operand.input.source {
-            Source::Registers(registers) if self.get(registers).known().is_none() => {
+        let mut outcomes = |operand: &Operand| match operand.kind {
+            Kind::Scalar(registers) if self.get(registers).known().is_none() => {
                 self.outcomes(registers)
             }
             _ => [self.input(operand).value; 8],
         };
         let [a, b, c] = &expression.operands;
         let (mut a, b, c) = (outcomes(a), outcomes(b), outcomes(c));
-        for (guess, it) in a.iter_mut().enumerate() {
-            *it = expression.assignment.formula.apply(*it, b[guess], c[guess]);
+        let guesses = a.iter_mut().zip(b).zip(c);
+        // Nearly all work on masks is one of these, which is done for several guesses at once.
+        match expression.formula {
+            Formula::Move => {}
+            Formula::And => guesses.for_each(|((a, b), _)| *a &= b),
+            Formula::Or => guesses.for_each(|((a, b), c)| *a |= b | c),
+            other => guesses.for_each(|((a, b), c)| *a = other.apply(*a, b, c)),
         }
         a
     }
 
     #[inline(always)]
-    pub(super) fn assign(&mut self, assignment: &Assignment, result: Pending) {
-        let dst = assignment.dst;
+    pub(super) fn assign(&mut self, expression: &Expression, result: Pending) {
+        let dst = expression.dst;
         match result {
             Pending::Plain(scalar) => self.put(dst, scalar),
             Pending::Outcomes(outcomes, taint) => self.set_outcomes(dst, outcomes, taint),
         }
         // Whatever masked the lanes, it no longer matters once all are back.
-        let is_join = dst == self.exec && matches!(assignment.formula, Formula::Or);
+        let is_join = dst == self.exec && matches!(expression.formula, Formula::Or);
         if is_join && self.get(dst).known() == Some(self.all_lanes) {
             self.set(dst, self.all_lanes, Taint::EXACT);
         }
-        if assignment.sets_scc {
+        if expression.sets_scc {
             let written = self.get(dst);
             match written.taint() {
                 taint if taint.has(Taint::UNKNOWN) => self.forget(Registers::SCC, taint),

@@ -6,8 +6,8 @@ use fixedbitset::FixedBitSet;
 use index_vec::IndexVec;
 use wavemend_decoder::{Access, Class, Operation, Property, Registers, Role};
 
-use super::calculation::{Arithmetic, Calculation};
-use super::lds::LdsOperation;
+use super::calculation::{self, Calculation};
+use super::lds::{self, LdsOperation};
 use super::scalar::SHARED_BASE;
 use super::spills::{Spill, Spills};
 use super::trace::QUEUES;
@@ -50,15 +50,24 @@ pub(super) enum Step {
 }
 
 /// Whether an instruction other than a flat access reads or writes LDS.
-pub(crate) fn is_lds_access(inst: &Inst) -> bool {
+fn is_lds_access(inst: &Inst) -> bool {
     inst.is(Class::LDS_DMA | Class::TENSOR)
         || inst.is(Class::DS) && !inst.is(Class::GDS | Class::LANE_PERMUTE)
+}
+
+/// Of those that are reachable.
+pub(crate) fn count_lds_accesses(function: &Function) -> usize {
+    if !function.classes.intersects(Class::DS | Class::LDS_DMA | Class::TENSOR) {
+        return 0;
+    }
+    function.reachable_insts().filter(|it| is_lds_access(it.1)).count()
 }
 
 /// Only then can the function make a flat address that lies in LDS.
 pub(super) fn reads_aperture(function: &Function) -> bool {
     function.insts.iter().any(|inst| {
-        function.reads(inst).any(|read| read.registers == SHARED_BASE)
+        inst.groups.may_read(SHARED_BASE)
+            && function.reads(inst).any(|read| read.registers == SHARED_BASE)
             || inst.is(Class::GETREG) && Bits::is_named(inst, MEMORY_BASES)
     })
 }
@@ -78,6 +87,20 @@ fn is_modelled_load(function: &Function, inst: &Inst) -> bool {
     inst.is(Class::LOAD)
         && !inst.is(Class::ATOMIC | Class::TIMER | Class::LDS_DMA | Class::D16)
         && (inst.is(Class::SMEM) || inst.is(Class::GLOBAL | Class::FLAT) && is_small())
+}
+
+/// Whether a run works out its results from what it reads.
+fn is_modelled(function: &Function, inst: &Inst) -> bool {
+    inst.is(LANE_MOVES | Class::SYSTEM)
+        || is_modelled_load(function, inst)
+        || is_backward_permute(inst)
+        || inst.is(Class::SALU | Class::VALU) && calculation::has_assignments(inst.instruction)
+}
+
+/// The instructions whose results matter, as far as they have been found.
+struct Slice {
+    relevant: FixedBitSet,
+    is_modelled: FixedBitSet,
 }
 
 #[derive(Clone, Copy)]
@@ -100,7 +123,8 @@ impl Slicer<'_> {
         is_entered: &dyn Fn(u64) -> bool,
     ) -> FixedBitSet {
         let (function, cfg) = (self.function, &self.function.cfg);
-        let mut relevant = FixedBitSet::with_capacity(function.insts.len());
+        let none = FixedBitSet::with_capacity(function.insts.len());
+        let mut slice = Slice { relevant: none.clone(), is_modelled: none };
         let mut needed_slots = RegSet::EMPTY;
         let mut visit = |block: BlockId, needed: &mut Needed, slots: &mut RegSet| {
             if !runs[block] {
@@ -111,14 +135,14 @@ impl Slicer<'_> {
                 Exit::Call(callee) if !callee.is_some_and(is_entered) => {}
                 _ => *needed = Needed::whole(RegSet::ALL),
             }
+            needed.active.insert(Registers::EXEC);
             for (id, inst) in function.enumerate(cfg[block].insts).rev() {
-                needed.active.insert(Registers::EXEC);
-                let is_relevant = match self.spill(inst) {
-                    Some(spill) => transfer_spill(spill, needed, slots),
-                    None => self.transfer(inst, needed),
-                };
-                if is_relevant {
-                    relevant.insert(id.index());
+                match self.spill(inst) {
+                    Some(spill) if transfer_spill(spill, needed, slots) => {
+                        slice.relevant.insert(id.index())
+                    }
+                    Some(_) => {}
+                    None => self.transfer(id, inst, needed, &mut slice),
                 }
             }
         };
@@ -129,29 +153,33 @@ impl Slicer<'_> {
                 visit(block, needed, &mut needed_slots)
             });
             if needed_slots == known {
-                return relevant;
+                return slice.relevant;
             }
         }
         dataflow::backward(cfg, &Needed::default(), |block, needed| {
             visit(block, needed, &mut { RegSet::ALL })
         });
-        relevant
+        slice.relevant
     }
 
+    #[inline]
     fn spill(self, inst: &Inst) -> Option<Spill> {
-        self.spills?.at(self.function, inst)
+        self.spills.filter(|_| inst.is(Class::VMEM))?.at(self.function, inst)
     }
 
-    /// Says whether the instruction writes something that is needed.
-    fn transfer(self, inst: &Inst, needed: &mut Needed) -> bool {
+    /// Adds the instruction to `slice` if it writes something that is needed.
+    #[inline]
+    fn transfer(self, id: InstId, inst: &Inst, needed: &mut Needed, slice: &mut Slice) {
         let function = self.function;
         let is_needed = |write: &Access| {
             let registers =
                 if inst.may_be_relative() { lanes::reach(inst, write) } else { write.registers };
             needed.active.overlaps(registers) || needed.any_lane.overlaps(registers)
         };
-        let is_relevant = function.writes(inst).any(is_needed);
-        if is_relevant {
+        if function.writes(inst).any(is_needed) {
+            if !slice.relevant.put(id.index()) {
+                slice.is_modelled.set(id.index(), is_modelled(function, inst));
+            }
             for write in function.writes(inst).filter(|it| lanes::is_full_write(function, inst, it))
             {
                 needed.active.remove(write.registers);
@@ -161,24 +189,18 @@ impl Slicer<'_> {
             }
             if inst.may_be_relative() {
                 needed.active.insert(Registers::M0);
-            } else if inst.is(LANE_MOVES)
-                || is_modelled_load(function, inst)
-                || is_backward_permute(inst)
-                || inst.is(Class::SYSTEM)
-                || Arithmetic::of(inst.instruction).has_assignments
-            {
+            } else if slice.is_modelled[id.index()] {
                 needed.add_reads(function, inst);
             }
+            needed.active.insert(Registers::EXEC);
         }
         if self.is_access(inst) {
-            let operands = LdsOperation::of(function, inst).operands();
-            operands.for_each(|registers| needed.active.insert(registers));
+            lds::add_address_registers(function, inst, &mut needed.active);
         } else if inst.is(Class::BRANCH) && inst.branch_target().is_some()
             || inst.operation == Operation::SetVskip
         {
             needed.add_reads(function, inst);
         }
-        is_relevant
     }
 
     pub(super) fn steps(self, block: BlockId, relevant: &FixedBitSet) -> Vec<Step> {
@@ -219,7 +241,7 @@ impl Slicer<'_> {
             // They change the mode bits of M0, and leave the index.
             Operation::IndexingMode | Operation::SetVskip => return,
             _ => {
-                calculation = Arithmetic::of(inst.instruction).calculation;
+                calculation = Calculation::of(inst.instruction);
                 None
             }
         };

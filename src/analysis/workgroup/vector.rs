@@ -1,10 +1,10 @@
 //! A wave's vector registers, and the arithmetic on them.
 
-use wavemend_decoder::{Assignment, Formula, Part, Registers, Source, Spread};
+use wavemend_decoder::{Formula, Part, Registers, Spread};
 
 use super::Taint;
 use super::addresses::Bases;
-use super::calculation::{Expression, Operand};
+use super::calculation::{Expression, Kind, Operand};
 use super::scalar::{Lanes, Pending, Scalar, Scalars};
 
 pub(super) const MAX_LANES: usize = 64;
@@ -218,13 +218,17 @@ impl Vectors {
     /// How much of one word of an input is known, without a look at its value.
     #[inline(always)]
     fn knowledge(&self, operand: &Operand, word: usize, scalars: &mut Scalars) -> Knowledge {
-        match operand.input.source {
-            _ if operand.is_uniform => Knowledge::of_scalar(scalars.input(operand).taints[word]),
-            Source::Registers(run) if word < usize::from(run.count()) => {
+        match operand.kind {
+            Kind::Constant => Knowledge::ALL,
+            Kind::Scalar(_) => Knowledge::of_scalar(scalars.input(operand).taints[word]),
+            Kind::Vector(run) if word < usize::from(run.count()) => {
                 let known = self.get(usize::from(run.first()) + word).known;
-                Knowledge { unknown_bits: operand.input.part.of(known.unknown_bits), ..known }
+                match known.unknown_bits {
+                    0 => known,
+                    bits => Knowledge { unknown_bits: operand.part.of(bits), ..known },
+                }
             }
-            Source::LaneMask(mask) if word == 0 => {
+            Kind::LaneMask(mask) if word == 0 => {
                 let Lanes { surely, perhaps, taint } = scalars.lanes(mask);
                 Knowledge { unknown_lanes: perhaps & !surely, unknown_bits: 0, taint }
             }
@@ -241,9 +245,9 @@ impl Vectors {
         scalars: &Scalars,
         room: &'w mut Words,
     ) -> &'w Words {
-        let (input, pick) = (&operand.input, |value: u64| (value >> (32 * word)) as u32);
-        match input.source {
-            Source::Registers(run) if !operand.is_uniform => {
+        let pick = |value: u64| (value >> (32 * word)) as u32;
+        match operand.kind {
+            Kind::Vector(run) => {
                 if word >= usize::from(run.count()) {
                     return ZEROS;
                 }
@@ -251,7 +255,7 @@ impl Vectors {
                 if !operand.is_modified {
                     return words;
                 }
-                let lanes = room.iter_mut().zip(words);
+                let (input, lanes) = (operand.input(), room.iter_mut().zip(words));
                 if run.count() == 1 {
                     lanes.for_each(|(it, &raw)| *it = input.value(raw.into()) as u32);
                 } else {
@@ -260,9 +264,9 @@ impl Vectors {
                     });
                 }
             }
-            Source::LaneMask(_) if word > 0 => return ZEROS,
-            Source::LaneMask(mask) => spread_bits(scalars.get(mask).value, room),
-            Source::LowerLanes(half) => {
+            Kind::LaneMask(_) if word > 0 => return ZEROS,
+            Kind::LaneMask(mask) => spread_bits(scalars.get(mask).value, room),
+            Kind::LowerLanes(half) => {
                 *room = std::array::from_fn(|lane| (!(u64::MAX << lane) >> (32 * half)) as u32);
             }
             _ => match pick(scalars.input(operand).value) {
@@ -279,8 +283,7 @@ impl Vectors {
         scalars: &mut Scalars,
         Results { halves: into, inputs }: &mut Results,
     ) {
-        let Expression { assignment: Assignment { formula, .. }, operands, is_wide, .. } =
-            expression;
+        let Expression { formula, operands, is_wide, .. } = expression;
         let a = self.knowledge(&operands[0], 0, scalars);
         let b = self.knowledge(&operands[1], 0, scalars);
         let c = self.knowledge(&operands[2], 0, scalars);
@@ -289,8 +292,8 @@ impl Vectors {
         if *is_wide {
             operands.iter().for_each(|it| high = high.and(self.knowledge(it, 1, scalars)));
         }
-        [into[0].known, into[1].known] = match (expression.spread, operands[2].input.source) {
-            (Spread::Bitwise, Source::LaneMask(mask)) if matches!(formula, Formula::Select) => {
+        [into[0].known, into[1].known] = match (expression.spread, operands[2].kind) {
+            (Spread::Bitwise, Kind::LaneMask(mask)) if matches!(formula, Formula::Select) => {
                 let mask = scalars.get(mask).value;
                 let unknown_lanes =
                     c.unknown_lanes | mask & a.unknown_lanes | !mask & b.unknown_lanes;
@@ -329,7 +332,7 @@ impl Vectors {
     /// Which bits of a result come from unknown bits of its inputs.
     fn unknown_bits(
         &self,
-        Expression { assignment, operands, .. }: &Expression,
+        &Expression { formula, ref operands, .. }: &Expression,
         known: [Knowledge; 3],
         scalars: &Scalars,
     ) -> u32 {
@@ -337,8 +340,8 @@ impl Vectors {
         let bits = known.map(|it| it.unknown_bits);
         let all = bits[0] | bits[1] | bits[2];
         let fixed = operands.each_ref().map(|operand| scalars.input(operand).known());
-        let moved = |a: u32, b, c| assignment.formula.apply(a.into(), b, c) as u32;
-        match (assignment.formula, fixed) {
+        let moved = |a: u32, b, c| formula.apply(a.into(), b, c) as u32;
+        match (formula, fixed) {
             (And, [Some(mask), ..] | [_, Some(mask), _]) => all & mask as u32,
             (ShiftLeft, [_, Some(by), _]) if bits[2] == 0 => upward(moved(bits[0], by, 0)),
             (ShiftLeftOr, [_, Some(by), _]) => moved(bits[0], by, bits[2].into()),
@@ -350,14 +353,14 @@ impl Vectors {
         }
     }
 
-    pub(super) fn assign(&mut self, assignment: &Assignment, results: &mut Results, active: Lanes) {
-        let first = usize::from(assignment.dst.first());
-        if assignment.part != Part::WHOLE {
+    pub(super) fn assign(&mut self, expression: &Expression, results: &mut Results, active: Lanes) {
+        let first = usize::from(expression.dst.first());
+        if expression.part != Part::WHOLE {
             let zero = Vector { words: ZEROS, known: Knowledge::ALL };
-            let rest = if assignment.keeps_rest { self.get(first) } else { zero };
-            merge(assignment.part, &mut results.halves[0], rest, active.surely);
+            let rest = if expression.keeps_rest { self.get(first) } else { zero };
+            merge(expression.part, &mut results.halves[0], rest, active.surely);
         }
-        for (number, Vector { words, known }) in assignment.dst.indices().zip(&mut results.halves) {
+        for (number, Vector { words, known }) in expression.dst.indices().zip(&mut results.halves) {
             let value = Vector { words: &**words, known: *known };
             if let Some(old) = self.write_unless_whole(number, value, active) {
                 std::mem::swap(old, words);

@@ -92,7 +92,7 @@ impl<'r, 'a> Wave<'r, 'a> {
         }
         self.state = State { number, steps_left: allowed, ..State::default() };
         self.registers.start(self.workgroup.descriptor, number);
-        _ = self.run_routine(&self.workgroup.kernel);
+        _ = self.run_routine(self.workgroup.routine(None));
         // A wave ends only once its operations have. If it was cut short, that errs towards order.
         self.drain(|_| true);
         self.trace.is_cut_short |= self.state.steps_left == 0;
@@ -172,16 +172,16 @@ impl<'r, 'a> Wave<'r, 'a> {
     ) -> Result<(), Stopped> {
         let address = callee.filter(|&it| self.workgroup.program.callee(it).is_some());
         let address = address.filter(|_| self.state.calls.len() < MAX_CALL_DEPTH).ok_or(Stopped)?;
-        let Some(callee) = self.workgroup.callees.get(&address) else {
+        if !self.workgroup.callees.contains_key(&address) {
             let events = self.events;
             self.drain(|queue| !events.outlasts_call(queue));
             self.registers.forget_all(&caller.clobbered_by(address));
             return Ok(());
-        };
+        }
         let preserved = preserved(caller.function.isa.processor());
         let saved = self.registers.save(preserved);
         self.state.calls.push(call);
-        self.run_routine(callee)?;
+        self.run_routine(self.workgroup.routine(Some(address)))?;
         self.state.calls.pop();
         self.registers.restore(preserved, &saved);
         Ok(())

@@ -3,6 +3,8 @@
 //! For scalar memory, provably disjoint is silent, evidence of overlap is a warning, and the rest is
 //! a note. LDS addresses are left to the race check. Here they give notes, for what it cannot see.
 
+use std::cell::LazyCell;
+
 use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 use wavemend_decoder::{Class, Operation, Property, Registers, Role};
@@ -122,17 +124,22 @@ fn rows_ahead(
     function: &Function,
     rows: &[&AliasRule],
     consumers: Class,
+    lists_notes: bool,
 ) -> IndexVec<BlockId, RowMask> {
     let cfg = &function.cfg;
     if rows.is_empty() {
         return IndexVec::new();
     }
+    let has_wide_store = LazyCell::new(|| function.insts.iter().any(is_for_device));
+    let may_warn = |barrier| lists_notes || acquires(function, barrier) || *has_wide_store;
     let mut ahead = cfg.table(0);
     for &block in &cfg.order {
-        for inst in function[cfg[block].insts].iter().filter(|inst| inst.is(consumers)) {
-            for (at, row) in rows.iter().enumerate() {
-                ahead[block] |= RowMask::from(row.2.includes(inst.class)) << at;
-            }
+        for (id, inst) in function.enumerate(cfg[block].insts).filter(|it| it.1.is(consumers)) {
+            let matters = |row: &AliasRule| {
+                row.2.includes(inst.class) && (row.3 != Judge::Scopes || may_warn(id))
+            };
+            ahead[block] |=
+                rows.iter().rev().fold(0, |all, row| all << 1 | RowMask::from(matters(row)));
         }
     }
     let mut pending = cfg.order.clone();
@@ -145,6 +152,24 @@ fn rows_ahead(
         }
     }
     ahead
+}
+
+/// Whether the waves invalidate their cache just after a barrier, and then load.
+fn acquires(function: &Function, barrier: InstId) -> bool {
+    let after = || function.below(barrier).iter();
+    let next = || after().find(|it| !it.is_idle() && it.operation != Operation::BarrierWait);
+    let is_access = |it: &&Inst| it.is(Class::VMEM | Class::DS) && !it.is(Class::INVALIDATE);
+    function.descriptor().is_some_and(|it| it.spans_two_compute_units())
+        && next().is_some_and(|it| it.is(Class::INVALIDATE))
+        && after().find(is_access).is_some_and(|it| SHARED_LOAD.includes(it.class))
+}
+
+/// Whether it is a plain store with the device's scope.
+fn is_for_device(inst: &Inst) -> bool {
+    SHARED_STORE.includes(inst.class)
+        && !inst.is(Class::ATOMIC)
+        && inst.isa().processor().has(Property::ScopeField)
+        && has_wide_scope(inst, inst.isa().processor()) == Some(true)
 }
 
 /// The bytes that an access touches.
@@ -188,7 +213,9 @@ impl<'a> Memory<'a> {
         let mut evaluator = Evaluator::new(function);
         let aperture_loads = aperture_loads(function, &mut evaluator);
         let consumers = rows.iter().fold(NONE, |all, row| all | row.2.any);
-        let (ahead, spans) = (rows_ahead(function, &rows, consumers), FxHashMap::default());
+        let lists_notes = query.level == Severity::Note;
+        let (ahead, spans) =
+            (rows_ahead(function, &rows, consumers, lists_notes), FxHashMap::default());
         Self { function, rows, consumers, ahead, open_rows: 0, evaluator, aperture_loads, spans }
     }
 
@@ -277,23 +304,10 @@ impl<'a> Memory<'a> {
     /// From gfx10 a workgroup may span two caches. There a store is visibly meant for other waves
     /// if they invalidate theirs after the barrier and then load, or if it has the device's scope.
     fn is_meant_for_others(&self, store: InstId, barrier: InstId) -> bool {
-        let (function, processor) = (self.function, self.function.isa.processor());
         // LLVM drops this wait at the head of every loop, whatever the store is for.
-        let is_before = store < barrier;
-        let store = &function[store];
-        let next = function
-            .below(barrier)
-            .iter()
-            .find(|it| !it.is_idle() && it.operation != Operation::BarrierWait);
-        let is_access = |it: &&Inst| it.is(Class::VMEM | Class::DS) && !it.is(Class::INVALIDATE);
-        let first_access = || function.below(barrier).iter().find(is_access);
-        let is_acquired = is_before
-            && function.descriptor().is_some_and(|it| it.spans_two_compute_units())
-            && next.is_some_and(|it| it.is(Class::INVALIDATE))
-            && first_access().is_some_and(|it| SHARED_LOAD.includes(it.class));
-        let is_wide =
-            processor.has(Property::ScopeField) && has_wide_scope(store, processor) == Some(true);
-        !store.is(Class::ATOMIC) && (is_acquired || is_wide)
+        let is_acquired = store < barrier && acquires(self.function, barrier);
+        let store = &self.function[store];
+        is_acquired && !store.is(Class::ATOMIC) || is_for_device(store)
     }
 
     fn overlap(&mut self, producer: InstId, consumer: InstId) -> Option<Severity> {

@@ -20,6 +20,7 @@ use super::violation::Trail;
 use super::{Query, Remedy, Rule, Severity, Violation};
 use crate::analysis::dataflow;
 use crate::analysis::in_flight::{self, Dependency, Pending, PendingSet, Retirement, WaitEvents};
+use crate::analysis::subroutines::Bypassed;
 use crate::analysis::values::constants;
 use crate::code_object::CodeObject;
 use crate::ir::{
@@ -60,10 +61,29 @@ pub(super) fn check(
         needs: Vec::new(),
         violations: Vec::new(),
     };
-    dataflow::collect(&function.cfg, &entry, |block, state, violations| {
-        checker.run(block, state);
-        violations.append(&mut checker.violations);
-    })
+    let watches_vccz = checker.watches_vccz;
+    let mut solve = |cfg| {
+        dataflow::collect(cfg, &entry, |block, state, violations| {
+            checker.run(block, state);
+            violations.append(&mut checker.violations);
+        })
+    };
+    let is_transparent = |inst: &Inst| {
+        inst.wait.is_none()
+            && !in_flight::issues_event(inst)
+            && !inst.is(Class::BARRIER)
+            && !events.has(Property::TranslationCounter)
+            && !(watches_vccz && inst.groups.may_write(Registers::VCC))
+    };
+    let bypassed = (!query.takes_every_path).then(|| Bypassed::new(function, is_transparent));
+    if let Some(Some(Bypassed { cfg, inside })) = &bypassed {
+        let violations = solve(cfg);
+        // The repair of one inside a subroutine would matter after it.
+        if violations.iter().all(|it| inside[cfg.block_of(it.inst)].is_none()) {
+            return violations;
+        }
+    }
+    solve(&function.cfg)
 }
 
 /// An operation that one instruction needs retired.

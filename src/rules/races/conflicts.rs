@@ -4,7 +4,10 @@
 //! which barriers part. Each wave counts its own barriers, since groups of waves may run a phase
 //! apart.
 
+use std::cell::OnceCell;
 use std::ops::Range;
+
+use rustc_hash::FxHashMap;
 
 use super::hulls::{Hulls, LikeWrites, overlap};
 use super::race::Conflict;
@@ -13,7 +16,7 @@ use crate::analysis::workgroup::{LdsAccess, Trace};
 /// The widest access of a lane.
 const MAX_GRANULE: u32 = 16;
 /// A read looks back over this many accesses for a write by its own wave.
-const MAX_LOOK_BACK: usize = 512;
+const MAX_LOOK_BACK: u32 = 512;
 
 fn may_conflict(a: &LdsAccess, b: &LdsAccess) -> bool {
     (a.is_write || b.is_write) && !(a.is_atomic && b.is_atomic) && overlap(&a.hull, &b.hull)
@@ -47,13 +50,19 @@ pub(super) fn shared_bytes(trace: &Trace, a: &LdsAccess, b: &LdsAccess) -> Optio
 /// shown with its first conflict only.
 pub(super) fn within_waves<'t>(trace: &'t Trace, mut found: impl FnMut(Conflict<'t>)) {
     let accesses = trace.accesses();
-    if !accesses.iter().any(|it| it.is_copy) {
+    let copies: Vec<usize> = (0..accesses.len()).filter(|&it| accesses[it].is_copy).collect();
+    if copies.is_empty() {
         return;
     }
+    let mut later_copies = &copies[..];
     for (position, first) in accesses.iter().enumerate() {
-        let later = accesses[position + 1..first.retired_before].iter();
+        later_copies = later_copies.strip_prefix(&[position]).unwrap_or(later_copies);
+        let all = position + 1..if first.is_copy { first.retired_before } else { 0 };
+        let only_copies =
+            later_copies.iter().take_while(|&&it| !first.is_copy && it < first.retired_before);
+        let later = all.chain(only_copies.copied()).map(|it| &accesses[it]);
         let conflicts = later
-            .filter(|second| (first.is_copy || second.is_copy) && may_conflict(first, second))
+            .filter(|second| may_conflict(first, second))
             .filter(|second| shared_bytes(trace, first, second).is_some())
             .map(|second| Conflict { first, second, barrier: None });
         let mut has_shown_a_write = false;
@@ -84,11 +93,10 @@ pub(super) fn between_waves<'t>(
     mut found: impl FnMut(Conflict<'t>),
 ) {
     let accesses = trace.accesses();
-    let mut phases: Vec<Vec<u32>> = Vec::new();
+    let barriers = trace.barriers.iter().map(Vec::len).max().unwrap_or(0);
+    let usual = 2 * accesses.len() / (barriers + 1);
+    let mut phases: Vec<Vec<u32>> = (0..=barriers).map(|_| Vec::with_capacity(usual)).collect();
     for (position, access) in (0..).zip(accesses).filter(|it| !it.1.hull.is_empty()) {
-        if phases.len() <= access.last_phase as usize {
-            phases.resize(access.last_phase as usize + 1, Vec::new());
-        }
         (access.first_phase..=access.last_phase).for_each(|it| phases[it as usize].push(position));
     }
     // The phase in which an access in flight first met another. One wait cures the later ones too.
@@ -105,7 +113,8 @@ pub(super) fn between_waves<'t>(
         }
         found(conflict);
     };
-    let mut shadow = Shadow { trace, lds_bytes, granules: Vec::new(), pass: 0 };
+    let mut shadow =
+        Shadow { trace, lds_bytes, granules: Vec::new(), pass: 0, stores: OnceCell::new() };
     let (mut hulls, mut suspects) = (Hulls::new(like_writes), Vec::new());
     for active in &phases {
         let all = active.iter().map(|&position| (position, &accesses[position as usize]));
@@ -127,6 +136,7 @@ struct Shadow<'t> {
     lds_bytes: u32,
     granules: Vec<Granule>,
     pass: u32,
+    stores: OnceCell<Stores>,
 }
 
 impl Shadow<'_> {
@@ -184,7 +194,12 @@ impl Shadow<'_> {
                 let writers = granule.into_iter().flat_map(|it| it.writers);
                 if let Some(writer) = writers.rev().find(|&it| wave_of(it) != probe.wave)
                     && writer != last_met
-                    && !reads_back(trace, position, at << shift, &accesses[writer as usize])
+                    && !self.stores.get_or_init(|| Stores::new(trace)).is_read_back(
+                        trace,
+                        position,
+                        at << shift,
+                        &accesses[writer as usize],
+                    )
                 {
                     last_met = writer;
                     report(writer, position);
@@ -194,17 +209,34 @@ impl Shadow<'_> {
     }
 }
 
-/// Whether the access at `position` reads a byte that its own wave has stored, by the instruction
-/// of `other` and no earlier. Then the waves all store the same value, and each reads it back.
-fn reads_back(trace: &Trace, position: u32, byte: u32, other: &LdsAccess) -> bool {
-    let (earlier, rest) = trace.accesses().split_at(position as usize);
-    let own = earlier.iter().rev().take(MAX_LOOK_BACK).take_while(|it| it.wave == rest[0].wave);
-    let is_same_store = |it: &&LdsAccess| {
-        it.address == other.address && !it.is_atomic && it.last_phase >= other.first_phase
-    };
-    !rest[0].is_atomic
-        && own
-            .filter(is_same_store)
-            .filter(|it| it.hull.contains(&byte))
-            .any(|it| trace.addresses(it).any(|start| (start..start + it.width).contains(&byte)))
+/// The positions of a trace's stores, by their wave and their instruction's address.
+struct Stores(FxHashMap<(u32, u64), Vec<u32>>);
+
+impl Stores {
+    fn new(trace: &Trace) -> Self {
+        let mut all = FxHashMap::<_, Vec<u32>>::default();
+        for (position, store) in
+            (0..).zip(trace.accesses()).filter(|it| it.1.is_write && !it.1.is_atomic)
+        {
+            all.entry((store.wave, store.address)).or_default().push(position);
+        }
+        Self(all)
+    }
+
+    /// Whether the access at `position` reads a byte that its own wave has stored, by the
+    /// instruction of `other` and no earlier. Then the waves all store the same value, and each
+    /// reads it back.
+    fn is_read_back(&self, trace: &Trace, position: u32, byte: u32, other: &LdsAccess) -> bool {
+        let read = &trace.accesses()[position as usize];
+        let Some(own) = self.0.get(&(read.wave, other.address)) else { return false };
+        let earlier = own[..own.partition_point(|&it| it < position)].iter().rev();
+        let recent = earlier.take_while(|&&it| position - it <= MAX_LOOK_BACK);
+        let stores = recent.map(|&it| &trace.accesses()[it as usize]);
+        let mut stores =
+            stores.filter(|it| it.last_phase >= other.first_phase && it.hull.contains(&byte));
+        !read.is_atomic
+            && stores.any(|it| {
+                trace.addresses(it).any(|start| (start..start + it.width).contains(&byte))
+            })
+    }
 }

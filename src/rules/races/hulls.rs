@@ -74,6 +74,9 @@ impl Hulls {
         let gap = |it: &Range<u32>| it.start.max(hull.start).saturating_sub(it.end.min(hull.end));
         let (mut count, mut nearest) = (0, None::<&mut Range<u32>>);
         for (_, bytes) in stretches.iter_mut().rev().take_while(|it| it.0 == access.wave) {
+            if bytes.start <= hull.start && hull.end <= bytes.end {
+                return;
+            }
             count += 1;
             if nearest.as_deref().is_none_or(|it| gap(bytes) < gap(it)) {
                 nearest = Some(bytes);

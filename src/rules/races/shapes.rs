@@ -90,20 +90,30 @@ impl Shapes {
     /// With no note to say that there are several waves, a guess must also give each its own copies.
     pub(super) fn survey(&self, workgroup: &Workgroup<'_>, level: Severity) -> Survey {
         let has_size = self.lds_bytes() > 0 || self.dynamic_lds.is_some();
-        let survey = |shape| {
+        let survey_until = |shape, is_enough: &dyn Fn(&Survey) -> bool| {
             let (lds_bytes, is_shape_known) = (has_size.then(|| self.lds_bytes()), self.is_known());
             let max_lds_bytes = self.max_lds_bytes;
             let seeks_twin_copies = !is_shape_known && !self.has_note;
             let plan =
                 Plan { shape, is_shape_known, level, seeks_twin_copies, lds_bytes, max_lds_bytes };
-            Survey::new(workgroup, plan)
+            Survey::new(workgroup, plan, is_enough)
         };
+        let survey = |shape| survey_until(shape, &|_| false);
         if let Some(shape) = self.known {
             return survey(shape);
         }
         let (single, mut common) = (LazyCell::new(|| survey(self.one_wave)), None::<Survey>);
         for &shape in &self.guesses {
-            let next = survey(shape);
+            // A guess that shows all the races so far changes nothing, whatever else it shows.
+            let confirms = |next: &Survey| {
+                common
+                    .as_ref()
+                    .is_some_and(|it| it.races.keys().all(|key| next.races.contains_key(key)))
+            };
+            let next = survey_until(shape, &confirms);
+            if confirms(&next) {
+                continue;
+            }
             // If even one wave overruns, the shape is not to blame.
             let overruns = next.overrun.is_some() && single.overrun.is_none();
             if overruns || next.has_twin_copies && !self.has_note {

@@ -43,15 +43,25 @@ pub(super) struct Plan {
 }
 
 impl Survey {
-    pub(super) fn new(workgroup: &Workgroup<'_>, plan: Plan) -> Self {
+    /// Stops early once it `is_enough`.
+    pub(super) fn new(
+        workgroup: &Workgroup<'_>,
+        plan: Plan,
+        is_enough: &dyn Fn(&Self) -> bool,
+    ) -> Self {
         let mut survey = Self::default();
-        Samples::new(workgroup, plan.shape).for_each(|trace| survey.add(&trace, plan));
+        for trace in Samples::new(workgroup, plan.shape) {
+            survey.add(&trace, plan);
+            if is_enough(&survey) {
+                return survey;
+            }
+        }
         // Smaller arguments may show the same race with no forcing.
         for value in &FILLS[1..] {
             let may_become_graver = |it: &Race| {
                 it.conflict().is_forced() && (plan.is_shape_known || it.has_sampled_address())
             };
-            if survey.races.values().any(may_become_graver) {
+            if !is_enough(&survey) && survey.races.values().any(may_become_graver) {
                 survey.add(&workgroup.run(plan.shape, *value), plan);
             }
         }

@@ -37,8 +37,8 @@ pub(super) fn check(kernel: &Kernel<'_>) -> Option<Violation> {
     }
 
     let cfg = &function.cfg;
-    let blocks = suspects.iter().map(|suspect| cfg.block_of(suspect.0));
-    let mut values = ScalarValues::up_to(Some(kernel.program.object()), function, blocks)?;
+    let region = cfg.leading_to(suspects.iter().map(|suspect| cfg.block_of(suspect.0)));
+    let mut values = ScalarValues::within(Some(kernel.program.object()), function, &region)?;
     let mut loads = Vec::<(InstId, Registers)>::new();
     for in_block in suspects.chunk_by(|a, b| cfg.block_of(a.0) == cfg.block_of(b.0)) {
         let mut rest = in_block.iter().peekable();

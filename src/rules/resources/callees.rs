@@ -32,12 +32,12 @@ impl Footprint {
             return own;
         }
         for (_, inst) in function.reachable_insts() {
-            own.named |= function.accesses(inst).iter().map(|it| it.registers).collect();
-            own.written |= function.writes(inst).map(|it| lanes::reach(inst, it)).collect();
+            function.accesses(inst).iter().for_each(|it| own.named.insert(it.registers));
+            function.writes(inst).for_each(|it| own.written.insert(lanes::reach(inst, it)));
             own.uses_scratch |= scratch::is_scratch_instruction(inst);
             let opens_lds =
-                inst.operation == Operation::Move && inst.constant(Role::Src0) == Some(-1);
-            own.changes_m0 |= function.overwrites(inst, Registers::M0) && !opens_lds;
+                || inst.operation == Operation::Move && inst.constant(Role::Src0) == Some(-1);
+            own.changes_m0 |= function.overwrites(inst, Registers::M0) && !opens_lds();
         }
         own
     }

@@ -67,10 +67,20 @@ pub(crate) fn trace(object: &CodeObject<'_>, function: &Function) -> Traced {
         }
     }
 
+    let reads =
+        function.enumerate(function.inst_ids()).filter(|it| it.1.operation == Operation::GetPc);
+    let reads_pc = function.operations.has_any(&[Operation::GetPc]);
+    let reads_of_pc: Vec<_> = if reads_pc { reads.map(|it| it.0).collect() } else { Vec::new() };
     let mut by_block = function.cfg.table(Traced::default());
     let mut run = |block: BlockId, values: &mut Values| {
         by_block[block] = Traced::default();
-        let mut tracer = Tracer { object, function, values, found: &mut by_block[block] };
+        let mut tracer = Tracer {
+            object,
+            function,
+            reads_of_pc: &reads_of_pc,
+            values,
+            found: &mut by_block[block],
+        };
         tracer.run(function.cfg[block].insts);
     };
     let states = dataflow::forward(&function.cfg, &entry, &mut run);
@@ -92,7 +102,6 @@ pub(crate) fn trace(object: &CodeObject<'_>, function: &Function) -> Traced {
         all.jumps.extend(found.jumps);
         all.escapes.extend(found.escapes);
     }
-    let reads_pc = function.operations.has_any(&[Operation::GetPc]);
     if reads_pc && function.descriptor().is_none() && all.escapes.is_empty() {
         all.escapes = unused_reads(function, &all);
     }

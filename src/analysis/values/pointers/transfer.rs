@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use wavemend_decoder::{Access, Class, Operation, Registers, Role};
 
-use super::value::{Location, Offset, Sum, Value, Values, Word};
+use super::value::{Location, Offset, Sum, Targets, Value, Values, Word};
 use super::{Destination, RETURN_ADDRESS, Traced, involves_pc};
 use crate::code_object::{CodeObject, CodeRelocation};
 use crate::ir::{Form, Function, Inst, InstId, InstRange, LITERAL_OFFSET, Part, Reference};
@@ -14,6 +14,8 @@ const SIGN_TEST: &str = "s_cmp_ge_i32";
 pub(super) struct Tracer<'a> {
     pub object: &'a CodeObject<'a>,
     pub function: &'a Function,
+    /// Every `s_getpc`, in order.
+    pub reads_of_pc: &'a [InstId],
     pub values: &'a mut Values,
     pub found: &'a mut Traced,
 }
@@ -26,7 +28,7 @@ fn pair(make: impl Fn(Word) -> Value) -> Words {
 }
 
 fn address_pair(targets: Rc<[u64]>) -> Words {
-    pair(|word| Value::Address { targets: targets.clone(), word })
+    pair(|word| Value::Address { targets: Targets(targets.clone()), word })
 }
 
 impl Tracer<'_> {
@@ -39,12 +41,11 @@ impl Tracer<'_> {
         }
         // Only on the way to an address does a constant matter.
         let is_computing = self.values.has_unfinished(Registers::ALL)
-            || function.operations.has_any(&[Operation::GetPc])
-                && function[insts].iter().any(|inst| inst.operation == Operation::GetPc);
+            || (self.reads_of_pc.get(self.reads_of_pc.partition_point(|&it| it < insts.start)))
+                .is_some_and(|&it| insts.contains(it));
         let mut followed = self.values.footprint();
-        for index in insts {
-            let inst = &function[index];
-            if inst.filter.meets(followed)
+        for (index, inst) in function.enumerate(insts) {
+            if inst.filter.meets(followed) && self.values.are_among(function.accesses(inst))
                 || involves_pc(inst)
                 || is_computing && inst.is(Class::SALU)
             {

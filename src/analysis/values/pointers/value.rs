@@ -1,8 +1,9 @@
 //! What a register may hold on the way from `s_getpc` to an address.
 
+use std::ops::Deref;
 use std::rc::Rc;
 
-use wavemend_decoder::Registers;
+use wavemend_decoder::{Access, Registers};
 
 use crate::analysis::dataflow::Lattice;
 use crate::ir::RegFilter;
@@ -44,7 +45,7 @@ pub(super) enum Value {
     Sum(Sum),
     /// One of these addresses, sorted. With none, an address in another object.
     Address {
-        targets: Rc<[u64]>,
+        targets: Targets,
         word: Word,
     },
     /// What the caller passed in the return-address pair.
@@ -55,6 +56,43 @@ pub(super) enum Value {
     Ambiguous(Option<u64>),
     /// In SCC, the known result of testing the sign of an offset.
     Decided(bool),
+}
+
+/// Copies share the list, which may hold the return address of every call.
+#[derive(Clone, Eq)]
+pub(super) struct Targets(pub Rc<[u64]>);
+
+impl PartialEq for Targets {
+    fn eq(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0) || self.0 == other.0
+    }
+}
+
+impl Deref for Targets {
+    type Target = [u64];
+
+    fn deref(&self) -> &[u64] {
+        &self.0
+    }
+}
+
+impl Targets {
+    fn union(&self, other: &Self) -> Self {
+        // Mostly one of them has a single address, or they are nearly the same.
+        let (long, short) = if self.len() < other.len() { (other, self) } else { (self, other) };
+        if short.iter().all(|address| long.binary_search(address).is_ok()) {
+            return long.clone();
+        }
+        let (mut all, mut rest) = (Vec::with_capacity(long.len() + short.len()), &long[..]);
+        for &address in short.iter() {
+            let (below, above) = rest.split_at(rest.partition_point(|&it| it < address));
+            all.extend_from_slice(below);
+            all.push(address);
+            rest = above.strip_prefix(&[address]).unwrap_or(above);
+        }
+        all.extend_from_slice(rest);
+        Self(all.into())
+    }
 }
 
 impl Value {
@@ -92,12 +130,26 @@ pub(super) struct Offset {
 }
 
 /// The locations that hold something of interest, sorted. There are rarely more than a few.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Values(Vec<(Location, Value)>);
+
+impl Clone for Values {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+
+    fn clone_from(&mut self, source: &Self) {
+        self.0.clone_from(&source.0);
+    }
+}
 
 impl Values {
     pub(super) fn footprint(&self) -> RegFilter {
         self.0.iter().map(|entry| Registers::new(entry.0.register, 1)).collect()
+    }
+
+    pub(super) fn are_among(&self, accesses: &[Access]) -> bool {
+        accesses.iter().any(|access| self.0.iter().any(|entry| entry.0.is_in(access.registers)))
     }
 
     fn position(&self, location: Location) -> Result<usize, usize> {
@@ -131,14 +183,19 @@ impl Lattice for Values {
         if self.0 == other.0 {
             return false;
         }
-        let mut locations: Vec<Location> = self.0.iter().chain(&other.0).map(|it| it.0).collect();
-        locations.sort_unstable();
-        locations.dedup();
-        let join_at = |location| Some((location, join(self.get(location), other.get(location))?));
-        let joined: Vec<_> = locations.into_iter().filter_map(join_at).collect();
-        let changed = joined != self.0;
-        self.0 = joined;
-        changed
+        let mut has_changed = false;
+        // Where only one side has a value, the join has one only if that is unfinished.
+        let only_others =
+            other.0.iter().filter(|it| it.1.is_unfinished() && self.get(it.0).is_none());
+        let new: Vec<_> = only_others.map(|it| (it.0, join(None, Some(&it.1)))).collect();
+        self.retain(|location, value| {
+            let joined = join(Some(value), other.get(location));
+            has_changed |= joined.as_ref() != Some(value);
+            joined.map(|joined| *value = joined).is_some()
+        });
+        has_changed |= !new.is_empty();
+        new.into_iter().for_each(|(location, value)| self.set(location, value));
+        has_changed
     }
 }
 
@@ -149,21 +206,10 @@ pub(super) fn join(a: Option<&Value>, b: Option<&Value>) -> Option<Value> {
         (Some(Address { targets, word }), Some(Address { targets: more, word: same }))
             if word == same =>
         {
-            // Mostly one of the lists has a single address.
-            let (long, short) =
-                if targets.len() < more.len() { (more, targets) } else { (targets, more) };
-            let mut rest = &long[..];
-            let mut all = Vec::with_capacity(long.len() + short.len());
-            for &address in short.iter() {
-                let below = rest.iter().take_while(|&&it| it < address).count();
-                all.extend_from_slice(&rest[..below]);
-                all.push(address);
-                rest = &rest[below + usize::from(rest.get(below) == Some(&address))..];
-            }
-            all.extend_from_slice(rest);
+            let all = targets.union(more);
             let is_followed = all.len() <= MAX_TARGETS;
             Some(if is_followed {
-                Address { targets: all.into(), word: *word }
+                Address { targets: all, word: *word }
             } else {
                 Value::Ambiguous(None)
             })
