@@ -16,7 +16,11 @@ pub(crate) fn print(cache: &Path) {
         ("librocsparse0", "audit", rocsparse()),
         ("librocsparse0", "audit --rule counter,hazard", rocsparse()),
         ("librocsparse0", "sizes", rocsparse()),
-        ("jax-rocm10-pjrt", "fix --force-nops 1 --target gfx942 -o forced.whl", vec![cache.join(JAX)]),
+        (
+            "jax-rocm10-pjrt",
+            "fix --force-nops 1 --target gfx942 -o forced.whl",
+            vec![cache.join(JAX)],
+        ),
     ];
     println!("\n| Package | Command | Time | Peak heap |\n|---|---|--:|--:|");
     for (name, args, paths) in rows {
@@ -24,5 +28,8 @@ pub(crate) fn print(cache: &Path) {
         println!("| {name} | `{args}` | {time:.1} s | {heap} MiB |");
     }
     let small = Path::new(env!("CARGO_MANIFEST_DIR")).join("samples/saxpy.co");
-    println!("\naudit of a small kernel: {:.1} ms", 1e3 * seconds(20, &mut wavemend("audit", [small])));
+    println!(
+        "\naudit of a small kernel: {:.1} ms",
+        1e3 * seconds(20, &mut wavemend("audit", [small]))
+    );
 }

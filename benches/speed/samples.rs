@@ -67,9 +67,16 @@ fn draw(kind: &Kind, cache: &Path, folder: &Path) -> (Vec<PathBuf>, usize) {
             std::mem::replace(&mut wanted, left) > 0
         });
         let save = |name: String, object: &CodeObject<'_>| {
-            let file = folder.join(format!("{stratum}-{}.co", all.iter().position(|it| it.0 == name)?));
+            let file =
+                folder.join(format!("{stratum}-{}.co", all.iter().position(|it| it.0 == name)?));
             fs::write(&file, object.bytes()).unwrap();
-            Some((file, Program::new(object).functions().map(|it| it.inst_ids().iter().len()).sum::<usize>()))
+            Some((
+                file,
+                Program::new(object)
+                    .functions()
+                    .map(|it| it.inst_ids().iter().len())
+                    .sum::<usize>(),
+            ))
         };
         drawn.extend(map_objects(&path, glob, save).into_iter().flatten());
     }
@@ -92,7 +99,8 @@ pub(crate) fn print(cache: &Path) {
             "disasm",
             "patch --script nop.toml -o patched",
         ];
-        let mut jobs = jobs.map(|args| (wavemend(&format!("{args} --jobs 1"), [folder.path()]), f64::MAX));
+        let mut jobs =
+            jobs.map(|args| (wavemend(&format!("{args} --jobs 1"), [folder.path()]), f64::MAX));
         let (mut objdump, mut baseline) = (command("llvm-objdump-22", "-d", &objects), f64::MAX);
         // Taking turns lets every program meet the machine's good moments.
         for _ in 0..ROUNDS {
@@ -102,7 +110,8 @@ pub(crate) fn print(cache: &Path) {
                 _ = fs::remove_dir_all("patched");
             }
         }
-        let cells = jobs.map(|(_, time)| format!("{time:.2} s, {:.1}×", baseline / time)).join(" | ");
+        let cells =
+            jobs.map(|(_, time)| format!("{time:.2} s, {:.1}×", baseline / time)).join(" | ");
         let (name, count, millions) = (kind.name, objects.len(), instructions as f64 / 1e6);
         println!("| {name} | {count} | {millions:.1} M | {baseline:.1} s | {cells} |");
     }

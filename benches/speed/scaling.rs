@@ -17,7 +17,12 @@ type Shape = (&'static str, usize, fn(usize), &'static [&'static str]);
 
 const SHAPES: [Shape; 12] = [
     ("Functions", 2000, many_functions, &[AUDIT, FIX]),
-    ("Findings in a straight function", 4000, |it| one_function(&FAULTY.repeat(it / 2)), &[AUDIT, FIX]),
+    (
+        "Findings in a straight function",
+        4000,
+        |it| one_function(&FAULTY.repeat(it / 2)),
+        &[AUDIT, FIX],
+    ),
     ("Branches in a function", 2000, branches, &[AUDIT, FIX]),
     // A short branch reaches no further than ten times this many.
     ("Depth of nested loops", 200, nested_loops, &[AUDIT, FIX]),
@@ -27,7 +32,12 @@ const SHAPES: [Shape; 12] = [
     ("The same with globs", 1500, |it| edits_by_name(it, "*"), &[BY_SCRIPT]),
     ("Edits of one function, by offset", 1500, |it| edits_of_one(it, false), &[BY_SCRIPT]),
     ("The same by their text", 1500, |it| edits_of_one(it, true), &[BY_SCRIPT]),
-    ("Lines of a listing, a third of them changed", 6000, listing, &["patch in.co --listing edited.s -o out.co", "diff in.co changed.co"]),
+    (
+        "Lines of a listing, a third of them changed",
+        6000,
+        listing,
+        &["patch in.co --asm edited.s -o out.co", "diff in.co changed.co"],
+    ),
     ("Globs in a manifest", 1500, manifest, &["sizes in.co --check sizes.toml"]),
 ];
 
@@ -36,7 +46,9 @@ fn repeated(count: usize, piece: impl Fn(usize) -> String) -> String {
 }
 
 fn function(name: &str, body: &str) -> String {
-    format!(".text\n.p2align 8\n.globl {name}\n.protected {name}\n.type {name},@function\n{name}:\ns_waitcnt 0\n{body}s_endpgm\n.size {name}, .-{name}\n")
+    format!(
+        ".text\n.p2align 8\n.globl {name}\n.protected {name}\n.type {name},@function\n{name}:\ns_waitcnt 0\n{body}s_endpgm\n.size {name}, .-{name}\n"
+    )
 }
 
 fn build(source: &str, linked: &str) {
@@ -63,7 +75,9 @@ fn branches(count: usize) {
 
 fn nested_loops(count: usize) {
     let heads = repeated(count, |at| format!(".L{at}:\n{FAULTY}"));
-    one_function(&(heads + &repeated(count, |at| format!("s_cbranch_scc0 .L{}\n", count - 1 - at))));
+    one_function(
+        &(heads + &repeated(count, |at| format!("s_cbranch_scc0 .L{}\n", count - 1 - at))),
+    );
 }
 
 fn subroutine_calls(count: usize) {
@@ -80,7 +94,8 @@ fn lds_accesses(count: usize) {
              ds_read_b32 v3, v2 offset:{offset}\ns_waitcnt 0\n"
         )
     };
-    let body = "v_lshlrev_b32 v1, 2, v0\nv_xor_b32 v2, 256, v1\n".to_owned() + &repeated(count / 2, exchange);
+    let body = "v_lshlrev_b32 v1, 2, v0\nv_xor_b32 v2, 256, v1\n".to_owned()
+        + &repeated(count / 2, exchange);
     let descriptor = ".rodata\n.p2align 6\n.amdhsa_kernel f\n.amdhsa_next_free_vgpr 4\n\
         .amdhsa_next_free_sgpr 8\n.amdhsa_group_segment_fixed_size 32768\n.end_amdhsa_kernel\n";
     build(&(function("f", &body) + descriptor), "in.co");
@@ -99,16 +114,20 @@ fn edits_by_name(count: usize, wildcard: &str) {
 fn edits_of_one(count: usize, by_text: bool) {
     let text = |at| format!("s_mov_b32 s3, {:#x}", 0x100 + at);
     one_function(&repeated(count, |at| text(at) + "\n"));
-    let site = |at| if by_text { format!("match = '{}'", text(at)) } else { format!("at = {}", 4 + 8 * at) };
+    let site = |at| {
+        if by_text { format!("match = '{}'", text(at)) } else { format!("at = {}", 4 + 8 * at) }
+    };
     fs::write("script.toml", repeated(count, |at| edit("f", &site(at)))).unwrap();
 }
 
 /// The listing has no addresses, so its lines must be told by their text, which repeats itself.
 fn listing(count: usize) {
     let mut random = fastrand::Rng::with_seed(1);
-    let mut line = move || format!("v_add_u32_e32 v{}, v{}, v0\n", random.u8(1..16), random.u8(1..16));
+    let mut line =
+        move || format!("v_add_u32_e32 v{}, v{}, v0\n", random.u8(1..16), random.u8(1..16));
     let old: Vec<String> = (0..count).map(|_| line()).collect();
-    let new = old.iter().enumerate().map(|(at, old)| if at % 3 == 0 { line() } else { old.clone() });
+    let new =
+        old.iter().enumerate().map(|(at, old)| if at % 3 == 0 { line() } else { old.clone() });
     let new: String = new.collect();
     build(&function("f", &new), "changed.co");
     one_function(&old.concat());
@@ -136,9 +155,12 @@ pub(crate) fn print(_: &Path) {
             };
             jobs.iter().map(measure).collect::<Vec<_>>()
         });
-        for (job, ((time, heap), (more_time, more_heap))) in jobs.iter().zip(small.into_iter().zip(large)) {
+        for (job, ((time, heap), (more_time, more_heap))) in
+            jobs.iter().zip(small.into_iter().zip(large))
+        {
             let verb = job.split(' ').next().unwrap();
-            let times = format!("{:.0} to {:.0} ms, {:.1}×", 1e3 * time, 1e3 * more_time, more_time / time);
+            let times =
+                format!("{:.0} to {:.0} ms, {:.1}×", 1e3 * time, 1e3 * more_time, more_time / time);
             println!("| {name} | {count} | `{verb}` | {times} | {heap} to {more_heap} MiB |");
         }
     }

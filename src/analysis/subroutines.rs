@@ -1,18 +1,50 @@
-//! Lets an analysis step over local subroutines that mean nothing to it.
+//! Folds local subroutines into their calls.
 //!
 //! In a function's own graph, a subroutine returns to every one of its calls. That mixes the states
-//! of all the calls, which is slow, and makes violations that no path has.
+//! of all the calls, which is slow, and makes many violations that no path has.
 
-use index_vec::IndexVec;
-use wavemend_decoder::{Operation, Registers, Role};
+use rustc_hash::{FxHashMap, FxHashSet};
+use wavemend_decoder::{Access, Class, Operation, Registers, Role};
 
-use crate::ir::{BlockId, Cfg, Exit, Function, Inst};
+use crate::ir::{BlockId, Exit, Function, Inst, RegSet};
 
-/// The graph in which each local call also leads to the block after it, and no subroutine returns.
-pub(crate) struct Bypassed {
-    pub cfg: Cfg,
-    /// For each block of a subroutine, the registers that hold the return address.
-    pub inside: IndexVec<BlockId, Option<Registers>>,
+/// An instruction can have no more.
+const MAX_ACCESSES: usize = 200;
+
+/// A copy of the function in which a call of subroutines that are all `transparent` goes straight
+/// on, and itself reads and writes whatever they may. `None` if there is no such call.
+pub(crate) fn folded(
+    function: &Function,
+    is_transparent: impl Fn(&Inst) -> bool,
+) -> Option<Function> {
+    let cfg = &function.cfg;
+    if !function.operations.has_any(&[Operation::Call, Operation::SwapPc])
+        || !function.obstacles.is_empty()
+    {
+        return None;
+    }
+    let (mut summaries, mut calls) = (FxHashMap::default(), Vec::new());
+    for &block in cfg.order.iter().filter(|&&block| is_local_call(function, block)) {
+        let key = (cfg.successors(block), function.registers(function.last_in(block), Role::Dst)?);
+        let summary =
+            summaries.entry(key).or_insert_with(|| accesses(function, key, &is_transparent));
+        let next = cfg.blocks.get(block + 1).map(|_| function.block_address(block + 1));
+        if summary.is_some() && next == Some(function.last_in(block).end()) {
+            calls.push((block, key));
+        }
+    }
+    if calls.is_empty() {
+        return None;
+    }
+
+    let mut is_folded = cfg.table(false);
+    let mut copy = function.clone();
+    for (block, key) in calls {
+        is_folded[block] = true;
+        copy.add_accesses(cfg[block].insts.last(), summaries[&key].as_deref()?);
+    }
+    copy.cfg = cfg.with_successors(|block| is_folded[block].then_some(block + 1));
+    Some(copy)
 }
 
 fn is_local_call(function: &Function, block: BlockId) -> bool {
@@ -20,69 +52,51 @@ fn is_local_call(function: &Function, block: BlockId) -> bool {
         && function.cfg[block].exit == Exit::Local
 }
 
-impl Bypassed {
-    /// `None` unless the function has subroutines, all their instructions are `transparent`, and
-    /// each is sure to return to its call.
-    pub(crate) fn new(function: &Function, is_transparent: impl Fn(&Inst) -> bool) -> Option<Self> {
-        let cfg = &function.cfg;
-        if !function.operations.has_any(&[Operation::Call, Operation::SwapPc])
-            || !function.obstacles.is_empty()
+/// What the subroutines at `entries` may read and write. `None` unless they are plain arithmetic,
+/// and can return only to the address that they are given in `link`.
+fn accesses(
+    function: &Function,
+    (entries, link): (&[BlockId], Registers),
+    is_transparent: &impl Fn(&Inst) -> bool,
+) -> Option<Vec<Access>> {
+    let cfg = &function.cfg;
+    let is_plain = |inst: &Inst| {
+        inst.is(Class::SALU | Class::VALU)
+            && !inst.is(Class::SETREG)
+            && !inst.may_be_relative()
+            && !function.overwrites(inst, link)
+            && is_transparent(inst)
+    };
+    let (mut pending, mut seen) = (entries.to_vec(), FxHashSet::default());
+    let mut used = [RegSet::EMPTY; 2];
+    while let Some(block) = pending.pop() {
+        if !seen.insert(block) {
+            continue;
+        }
+        let (insts, last) = (&function[cfg[block].insts], function.last_in(block));
+        if cfg[block].exit != Exit::Local
+            || is_local_call(function, block)
+            || !insts.iter().all(is_plain)
         {
             return None;
         }
-        let is_return = |block| function.last_in(block).operation == Operation::SetPc;
-        let (mut inside, mut is_call) = (cfg.table(None), cfg.table(false));
-        for &call in cfg.order.iter().filter(|&&block| is_local_call(function, block)) {
-            is_call[call] = true;
-            let address = function.registers(function.last_in(call), Role::Dst)?;
-            let leaves_it = |inst: &Inst| {
-                is_transparent(inst)
-                    && !inst.may_be_relative()
-                    && !function.overwrites(inst, address)
-            };
-            let mut pending = cfg.successors(call).to_vec();
-            while let Some(block) = pending.pop() {
-                match inside[block].replace(address) {
-                    Some(earlier) if earlier == address => continue,
-                    None if cfg[block].exit == Exit::Local
-                        && !is_local_call(function, block)
-                        && function[cfg[block].insts].iter().all(leaves_it) => {}
-                    _ => return None,
-                }
-                if !is_return(block) {
-                    pending.extend(cfg.successors(block));
-                } else if function.registers(function.last_in(block), Role::Src0) != Some(address) {
-                    return None;
-                }
-            }
+        for access in insts.iter().flat_map(|inst| function.accesses(inst)) {
+            used[usize::from(access.is_write)].insert(access.registers);
         }
-
-        let has_returned = |block: BlockId| inside[block].is_some() && is_return(block);
-        let is_entered_otherwise = |&block: &BlockId| {
-            !is_call[block]
-                && (inside[block].is_none() || has_returned(block))
-                && cfg.successors(block).iter().any(|&next| inside[next].is_some())
-        };
-        if !is_call.iter().any(|&it| it)
-            || is_call.last() == Some(&true)
-            || cfg.entries.iter().any(|&entry| inside[entry].is_some())
-            || cfg.order.iter().any(is_entered_otherwise)
-        {
+        if last.operation != Operation::SetPc {
+            pending.extend(cfg.successors(block));
+        } else if function.registers(last, Role::Src0) != Some(link) {
             return None;
         }
-        // A call that may not come back is left to the function's own graph.
-        let comes_back =
-            |&call: &BlockId| cfg.predecessors(call + 1).iter().any(|&block| has_returned(block));
-        if !cfg.order.iter().filter(|&&block| is_call[block]).all(comes_back) {
-            return None;
-        }
-        let cfg = cfg.with_successors(|block, successors| {
-            if is_call[block] {
-                successors.push(block + 1);
-            } else if has_returned(block) {
-                successors.clear();
-            }
-        });
-        Some(Self { cfg, inside })
     }
+
+    let access = |is_write, registers| {
+        let mut access = Access::default();
+        (access.registers, access.role, access.is_write) = (registers, Role::Implicit, is_write);
+        access
+    };
+    let [reads, writes] = used.map(|set| set.iter());
+    let all: Vec<_> =
+        reads.map(|it| access(false, it)).chain(writes.map(|it| access(true, it))).collect();
+    (all.len() <= MAX_ACCESSES).then_some(all)
 }

@@ -16,11 +16,14 @@ pub(super) struct Examples(Mutex<FxHashMap<Key<&'static str>, Shortlist>>);
 /// The function's address, and the finding's position among those of the function.
 type Position = (u64, usize);
 
+/// The less, the better the example.
+type Standing = (PathLength, Position);
+
 #[derive(Default)]
 struct Shortlist {
     count: usize,
     /// The best first. A finding is missing while it is being described.
-    best: Vec<((PathLength, Position), Option<Box<Finding>>)>,
+    best: Vec<(Standing, Option<Box<Finding>>)>,
 }
 
 impl Examples {

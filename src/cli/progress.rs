@@ -14,7 +14,6 @@ use crate::job::Monitor;
 
 /// Work that finishes sooner shows no progress bar.
 const DELAY: Duration = Duration::from_millis(500);
-const STEPS_PER_INPUT: u64 = 1000;
 
 /// Has a bar while a pass runs, if stderr is a terminal.
 #[derive(Default)]
@@ -22,8 +21,8 @@ pub(super) struct Progress(Mutex<Option<Pass>>);
 
 struct Pass {
     bar: ProgressBar,
-    /// Each input's place among the others.
-    positions: HashMap<PathBuf, u64>,
+    /// For each input, the bytes of those before it, and its own.
+    spans: HashMap<PathBuf, (u64, u64)>,
 }
 
 impl Progress {
@@ -50,10 +49,16 @@ impl Monitor for Progress {
         if !can_show_progress() {
             return;
         }
-        let template = "{elapsed:>3} [{bar:24}] {percent:>3}% {wide_msg}";
+        let template = "{elapsed:>3} [{bar:24}] {percent:>3}% of {total_bytes} {wide_msg}";
         let style = ProgressStyle::with_template(template).expect("the template is valid");
         let bar = ProgressBar::hidden().with_style(style.progress_chars("=> "));
-        bar.set_length(inputs.len() as u64 * STEPS_PER_INPUT);
+        let (mut spans, mut total) = (HashMap::new(), 0);
+        for input in inputs {
+            let size = input.size();
+            spans.insert(input.path().to_owned(), (total, size));
+            total += size;
+        }
+        bar.set_length(total);
         let weak = bar.downgrade();
         std::thread::spawn(move || {
             std::thread::sleep(DELAY);
@@ -62,15 +67,14 @@ impl Monitor for Progress {
                 bar.enable_steady_tick(Duration::from_millis(120));
             }
         });
-        let paths = inputs.iter().map(|input| input.path().to_owned());
-        *self.pass() = Some(Pass { bar, positions: paths.zip(0..).collect() });
+        *self.pass() = Some(Pass { bar, spans });
     }
 
     /// Members start a little out of order, but the bar never goes back.
     fn reach(&self, member: &Member<'_>) {
-        let Some(Pass { bar, positions }) = &*self.pass() else { return };
-        let input = positions.get(&member.location.path).copied().unwrap_or(0);
-        let position = input * STEPS_PER_INPUT + (member.progress * STEPS_PER_INPUT as f32) as u64;
+        let Some(Pass { bar, spans }) = &*self.pass() else { return };
+        let (before, size) = spans.get(&member.location.path).copied().unwrap_or_default();
+        let position = before + (member.progress * size as f32) as u64;
         bar.set_position(position.max(bar.position()));
         bar.set_message(member.location.to_string());
     }

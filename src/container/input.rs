@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::buffer::Buffer;
 use super::error::{Cause, ContainerError};
-use super::limits;
 use super::spool::Spool;
+use super::{directory, limits};
 
 /// A file or directory to look for code objects in.
 ///
@@ -52,6 +52,18 @@ impl Input {
     /// The path as it was given.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The bytes of the file, or of all files in the directory. 0 if it cannot be read.
+    pub fn size(&self) -> u64 {
+        match &self.kind {
+            InputKind::Bytes(bytes) => bytes.len() as u64,
+            InputKind::File => fs::metadata(&self.path).map_or(0, |it| it.len()),
+            InputKind::Directory => {
+                let entries = directory::list(&self.path).unwrap_or_default();
+                entries.last().map_or(0, |last| last.bytes.end)
+            }
+        }
     }
 
     /// Whether it is a directory.

@@ -221,14 +221,13 @@ impl Cfg {
         new
     }
 
-    /// The same blocks, with the successors that `change` makes of theirs.
-    pub(crate) fn with_successors(&self, change: impl Fn(BlockId, &mut Vec<BlockId>)) -> Self {
-        let (mut new, mut successors) = (Self::with_capacity(self.blocks.len()), Vec::new());
+    /// The same blocks, where each that `only` gives a successor has no other.
+    pub(crate) fn with_successors(&self, only: impl Fn(BlockId) -> Option<BlockId>) -> Self {
+        let mut new = Self::with_capacity(self.blocks.len());
         for block in self.blocks() {
-            successors.clear();
-            successors.extend_from_slice(self.successors(block));
-            change(block, &mut successors);
-            new.add_block(self[block].insts, self[block].exit, &successors);
+            let only = only(block);
+            let successors = if only.is_some() { only.as_slice() } else { self.successors(block) };
+            new.add_block(self[block].insts, self[block].exit, successors);
         }
         (new.entries, new.stranded) = (self.entries.clone(), self.stranded.clone());
         new.find_order();

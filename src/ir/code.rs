@@ -140,6 +140,14 @@ impl Code {
         self.insts[id] = new;
     }
 
+    /// Lets an instruction stand for others that use these registers.
+    pub(crate) fn add_accesses(&mut self, id: InstId, more: &[Access]) {
+        let first = self.accesses.len();
+        self.accesses.extend_from_within(self[id].access_range());
+        self.accesses.extend_from_slice(more);
+        self.insts[id].set_accesses(first, &self.accesses[first..]);
+    }
+
     /// Makes an instruction do nothing. [`replace`](Self::replace) brings it back.
     pub(crate) fn remove(&mut self, id: InstId) {
         self.insts[id] = self[id].removed();

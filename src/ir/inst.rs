@@ -96,6 +96,15 @@ impl Inst {
         (self.address, self.first_access) = (address, first_access as u32);
     }
 
+    /// `accesses` are its own and some more, and start at `first` in the function's list.
+    pub(super) fn set_accesses(&mut self, first: usize, accesses: &[Access]) {
+        (self.first_access, self.access_count) = (first as u32, accesses.len() as u8);
+        for access in accesses {
+            self.groups.add(access);
+            self.filter.add(access.registers);
+        }
+    }
+
     pub(super) fn removed(self) -> Self {
         Self {
             class: Class::empty(),

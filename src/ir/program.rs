@@ -123,11 +123,15 @@ impl<'a> Program<'a> {
 
     /// Whether the filter takes the function by any of its names.
     pub(crate) fn is_selected(&self, extent: &Extent<'_>, functions: &NameFilter) -> bool {
-        if functions.matches(&extent.name) {
-            return true;
-        }
-        let mut aliases = self.object.function_symbols_at(extent.symbol).iter();
-        aliases.any(|alias| (alias.size > 0) == extent.is_sized && functions.matches(&alias.name))
+        self.names(extent).any(|name| functions.matches(name))
+    }
+
+    /// Its own name, and those of the other symbols for it.
+    pub(crate) fn names<'e>(&'e self, extent: &'e Extent<'_>) -> impl Iterator<Item = &'e str> {
+        let symbols = self.object.function_symbols_at(extent.symbol).iter();
+        let aliases =
+            symbols.filter(|it| (it.size > 0) == extent.is_sized && it.name != extent.name);
+        std::iter::once(&*extent.name).chain(aliases.map(|alias| &*alias.name))
     }
 
     pub(crate) fn isa(&self, wave_size: WaveSize) -> Isa {

@@ -54,7 +54,8 @@ impl<'a> Program<'a> {
     /// The function that starts at `address`. It is decoded once, and kept as long as the program.
     pub fn callee(&self, address: u64) -> Option<&Function> {
         let id = self.function_at(address).filter(|&id| self.extents[id].start == address)?;
-        Some(self.callees[id].get_or_init(|| Box::new(self.function(id))))
+        // A clone has no spare capacity.
+        Some(self.callees[id].get_or_init(|| Box::new(self.function(id).clone())))
     }
 
     /// Like [`function`](Self::function), but spares the work if [`callee`](Self::callee) has done it.

@@ -84,12 +84,9 @@ impl<'a> Change<'a> {
 
     /// Such a change uses no register, and leaves the control flow as it is.
     pub(crate) fn only_adds_waits_or_nops(self) -> bool {
-        let is_wait_or_nop = |piece: &Piece| {
-            matches!(piece, Piece::Instruction(new)
-                if new.class().intersects(Class::WAIT | Class::DEPCTR | Class::NOP)
-                    && new.effects().accesses().is_empty())
-        };
-        !self.is_replacing() && self.pieces().all(is_wait_or_nop)
+        let is_idle =
+            |piece: &Piece| matches!(piece, Piece::Instruction(new) if is_wait_or_nop(*new));
+        !self.is_replacing() && self.pieces().all(is_idle)
     }
 
     pub(crate) fn pieces(self) -> impl Iterator<Item = &'a Piece> {
@@ -279,4 +276,9 @@ impl Edits {
     pub(crate) fn registers(&self) -> &BTreeMap<String, RegisterCounts> {
         &self.registers
     }
+}
+
+pub(super) fn is_wait_or_nop(instruction: Instruction) -> bool {
+    instruction.class().intersects(Class::WAIT | Class::DEPCTR | Class::NOP)
+        && instruction.effects().accesses().is_empty()
 }

@@ -1,5 +1,6 @@
 //! Changes a code object: edits and repairs it in memory, lays it out, and verifies the result.
 
+mod disturbed;
 mod driver;
 mod editor;
 mod edits;

@@ -54,6 +54,7 @@ pub(crate) struct Rules<'a> {
     takes_every_path: bool,
     guards_waits: bool,
     reads_notes: bool,
+    wants_counters: bool,
     has_read_workgroup_sizes: AtomicBool,
 }
 
@@ -84,6 +85,7 @@ struct Check<'c> {
     is_unrepaired: Unrepaired<'c>,
     /// The runs of its workgroup, which are made when first needed.
     races: &'c OnceCell<races::Report>,
+    is_folded: bool,
 }
 
 impl<'a> Rules<'a> {
@@ -106,6 +108,7 @@ impl<'a> Rules<'a> {
             launch: LaunchSettings::default(),
             takes_every_path: false,
             guards_waits: false,
+            wants_counters: counters::is_wanted(&query),
             reads_notes: on_notes.any(|rule| query.wants(rule, Severity::Error)),
             has_read_workgroup_sizes: AtomicBool::new(false),
         }
@@ -128,6 +131,16 @@ impl<'a> Rules<'a> {
     /// Also reports what only an impossible path can reach, as a compiler would.
     pub(crate) fn on_every_path(self, takes_every_path: bool) -> Self {
         Self { takes_every_path, ..self }
+    }
+
+    /// The same rules for the same code, but only these groups, and from this level up.
+    pub(crate) fn narrowed(&self, level: Severity, is_kept: impl Fn(Group) -> bool) -> Self {
+        let others = Rule::all().iter().copied().filter(|rule| !is_kept(rule.group()));
+        let allowed: Vec<_> = self.allowed.iter().copied().chain(others).collect();
+        Self::new(self.program, level, &allowed)
+            .with_xnack(self.xnack)
+            .with_launch(self.launch)
+            .on_every_path(self.takes_every_path)
     }
 
     pub(crate) fn program(&self) -> &'a Program<'a> {
@@ -166,8 +179,10 @@ impl<'a> Rules<'a> {
         function: &Function,
     ) -> (Vec<Violation>, Option<FxHashMap<Place, Outcome>>) {
         let races = OnceCell::new();
-        let violations = self
-            .run_engines(&Check { function, is_unrepaired: &|_| false, races: &races }, ENGINES);
+        let violations = self.run_engines(
+            &Check { function, is_unrepaired: &|_| false, races: &races, is_folded: false },
+            ENGINES,
+        );
         (
             violations,
             races::is_wanted(&self.query())
@@ -242,9 +257,7 @@ impl<'a> Rules<'a> {
 
     fn query(&self) -> Query<'_> {
         let target = self.xnack.applied_to(self.program.object().target());
-        Query::new(target, self.level, &self.allowed)
-            .guarding_waits(self.guards_waits)
-            .on_every_path(self.takes_every_path)
+        Query::new(target, self.level, &self.allowed).guarding_waits(self.guards_waits)
     }
 
     fn run(
@@ -253,7 +266,10 @@ impl<'a> Rules<'a> {
         engines: &[Engine],
         is_unrepaired: Unrepaired<'_>,
     ) -> Vec<Violation> {
-        self.run_engines(&Check { function, is_unrepaired, races: &OnceCell::new() }, engines)
+        self.run_engines(
+            &Check { function, is_unrepaired, races: &OnceCell::new(), is_folded: false },
+            engines,
+        )
     }
 
     fn run_engines(&self, check: &Check<'_>, engines: &[Engine]) -> Vec<Violation> {
@@ -288,6 +304,9 @@ impl<'a> Rules<'a> {
             is_settled(it) || paths.as_ref().is_some_and(|paths| paths.rule_out(it))
         };
         let run = |&engine: &Engine| {
+            if matches!(engine, Engine::Counters) && self.is_clean_without_subroutines(check) {
+                return Vec::new();
+            }
             let mut violations = self.on_all_paths(check, engine);
             let _timed = (!violations.is_empty()).then(|| Phase::Paths.enter());
             paths.iter().for_each(|paths| paths.prepare_for(&violations));
@@ -305,6 +324,20 @@ impl<'a> Rules<'a> {
         engines.iter().flat_map(run).collect()
     }
 
+    /// A quick proof that no counter rule is broken. It is rare for code to have no notes.
+    fn is_clean_without_subroutines(&self, check: &Check<'_>) -> bool {
+        let _timed = Phase::Counters.enter();
+        let is_tried = self.wants_counters
+            && self.level > Severity::Note
+            && !self.takes_every_path
+            && !check.is_folded;
+        let folded = is_tried.then(|| counters::without_subroutines(check.function)).flatten();
+        folded.as_ref().is_some_and(|function| {
+            let check = Check { function, is_folded: true, races: &OnceCell::new(), ..*check };
+            self.on_possible_paths(&check, &[Engine::Counters]).is_empty()
+        })
+    }
+
     fn races<'c>(&self, check: &Check<'c>) -> &'c races::Report {
         let _timed = Phase::Races.enter();
         check
@@ -316,6 +349,7 @@ impl<'a> Rules<'a> {
         let (function, query) = (check.function, self.query().leaving(check.is_unrepaired));
         let _timed = engine.phase().enter();
         let mut violations = match engine {
+            Engine::Counters if !self.wants_counters => Vec::new(),
             Engine::Counters => counters::check(self.program.object(), function, &query),
             Engine::Races => {
                 [self.races(check).violations(&query), races::signals::check(function, &query)]

@@ -86,7 +86,10 @@ impl<'a> PossiblePaths<'a> {
         let blocks = on_paths.map(|it| cfg.block_of(it.inst));
         let new: Vec<_> = blocks.filter(|&it| !regions.iter().any(|all| all.blocks[it])).collect();
         if !new.is_empty() {
-            regions.push(self.region(cfg.leading_to(new)));
+            let blocks = cfg.leading_to(new);
+            // With most of the function in it, a second region would cost more than the first saves.
+            let is_most = 2 * blocks.iter().filter(|&&it| it).count() > cfg.order.len();
+            regions.push(self.region(if is_most { cfg.table(true) } else { blocks }));
         }
     }
 

@@ -19,8 +19,6 @@ pub(super) struct Query<'a> {
     pub level: Severity,
     /// Whether to note operations in flight that only a change to the code would make matter.
     pub guards_waits: bool,
-    /// Whether a path that can never run counts too.
-    pub takes_every_path: bool,
     pub is_unrepaired: Unrepaired<'a>,
     allowed: &'a [&'static Rule],
 }
@@ -29,23 +27,11 @@ impl<'a> Query<'a> {
     pub(super) fn new(target: Target, level: Severity, allowed: &'a [&'static Rule]) -> Self {
         let may_replay = matches!(target.xnack, Feature::On | Feature::Any);
         let targets = Targets::of(target.processor);
-        Self {
-            targets,
-            may_replay,
-            level,
-            guards_waits: false,
-            takes_every_path: false,
-            is_unrepaired: &|_| false,
-            allowed,
-        }
+        Self { targets, may_replay, level, guards_waits: false, is_unrepaired: &|_| false, allowed }
     }
 
     pub(super) fn guarding_waits(self, guards_waits: bool) -> Self {
         Self { guards_waits, ..self }
-    }
-
-    pub(super) fn on_every_path(self, takes_every_path: bool) -> Self {
-        Self { takes_every_path, ..self }
     }
 
     pub(super) fn leaving(self, is_unrepaired: Unrepaired<'a>) -> Self {

@@ -3,63 +3,56 @@
 //! An exact name overrides globs, and among exact names a narrower target or member overrides a
 //! wider one. Both go key by key, so that a recorded size switches off no budget.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use rayon::prelude::*;
 use wavemend_decoder::Feature;
-use wildmatch::WildMatch;
 
 use super::manifest::{Limit, Manifest, ManifestEntry};
 use super::{ObjectSizes, Quantity, Symbol};
-use crate::text::demangled_forms;
+use crate::text::GlobSet;
 
 pub(super) struct Matcher<'a> {
     entries: &'a [ManifestEntry],
     /// By entry.
-    members: Vec<Option<WildMatch>>,
-    /// By entry.
     is_glob: Vec<bool>,
-    /// For each symbol's name, the entries whose `name` matches it.
-    by_name: HashMap<&'a str, Vec<usize>>,
+    /// For each symbol's name, the entries whose `name` matches it: those without a `member`, and
+    /// those with one.
+    by_name: HashMap<&'a str, [Vec<usize>; 2]>,
+    /// For each object's member, the entries whose `member` matches it.
+    by_member: HashMap<&'a str, Vec<usize>>,
 }
 
 impl<'a> Matcher<'a> {
     pub(super) fn new(manifest: &'a Manifest, objects: &'a [ObjectSizes]) -> Self {
         let entries = &manifest.entries[..];
         let symbols = objects.iter().flat_map(|object| &object.symbols);
-        let mut by_name: HashMap<&str, Vec<usize>> =
-            symbols.map(|symbol| (symbol.name.as_str(), Vec::new())).collect();
+        let mut by_name: HashMap<&str, [Vec<usize>; 2]> =
+            symbols.map(|symbol| (symbol.name.as_str(), Default::default())).collect();
+        let side = |entry: usize| usize::from(entries[entry].member.is_some());
 
         // A name that some symbol is stored under means that symbol alone, whatever is in it.
-        let mut globs = Vec::new();
-        let mut demangled: HashMap<&str, Vec<usize>> = HashMap::new();
-        let mut is_glob = vec![false; entries.len()];
+        let (mut patterns, mut is_glob) = (Vec::new(), vec![false; entries.len()]);
         for (index, entry) in entries.iter().enumerate() {
             if let Some(found) = by_name.get_mut(entry.name.as_str()) {
-                found.push(index);
-            } else if entry.name.contains(['*', '?']) {
-                globs.push((index, WildMatch::new(&entry.name)));
-                is_glob[index] = true;
-            } else if !entry.name.starts_with("_Z") {
-                demangled.entry(&entry.name).or_default().push(index);
+                found[side(index)].push(index);
+            } else {
+                is_glob[index] = entry.name.contains(['*', '?']);
+                patterns.push((index, entry.name.as_str()));
             }
         }
-
-        // Demangling is most of the cost, so it is left until a pattern needs it.
+        let names = GlobSet::new(patterns);
         by_name.par_iter_mut().for_each(|(name, found)| {
-            let forms = std::cell::LazyCell::new(|| demangled_forms(name).collect::<HashSet<_>>());
-            let matches = |glob: &WildMatch| {
-                glob.matches(name) || forms.iter().any(|form| glob.matches(form))
-            };
-            found.extend(globs.iter().filter(|(_, glob)| matches(glob)).map(|(index, _)| index));
-            if !demangled.is_empty() {
-                found.extend(forms.iter().filter_map(|it| demangled.get(it.as_str())).flatten());
-            }
-            found.sort_unstable();
+            names.matching_name(name).into_iter().for_each(|index| found[side(index)].push(index));
+            found[1].sort_unstable();
         });
 
-        let members = entries.iter().map(|it| it.member.as_deref().map(WildMatch::new)).collect();
-        Self { entries, members, is_glob, by_name }
+        let members =
+            entries.iter().enumerate().filter_map(|(at, it)| Some((at, it.member.as_deref()?)));
+        let members = GlobSet::new(members);
+        let by_member = objects.iter().filter_map(|object| object.member.as_deref());
+        let by_member = by_member.map(|member| (member, members.matching_text(member))).collect();
+        Self { entries, is_glob, by_name, by_member }
     }
 
     pub(super) fn is_glob(&self, entry: usize) -> bool {
@@ -68,13 +61,17 @@ impl<'a> Matcher<'a> {
 
     /// The entries that match the symbol, overridden ones included.
     pub(super) fn entries(&self, object: &ObjectSizes, symbol: &Symbol) -> Vec<usize> {
-        let matches = |&index: &usize| {
-            let is_member =
-                |glob: &WildMatch| object.member.as_ref().is_some_and(|it| glob.matches(it));
-            self.entries[index].target.is_none_or(|target| target.selects(object.target))
-                && self.members[index].as_ref().is_none_or(is_member)
-        };
-        self.by_name[symbol.name.as_str()].iter().copied().filter(matches).collect()
+        let [anywhere, in_members] = &self.by_name[symbol.name.as_str()];
+        let mut lists =
+            [&in_members[..], object.member.as_deref().map_or(&[][..], |it| &self.by_member[it])];
+        lists.sort_by_key(|list| list.len());
+        let here = lists[0].iter().filter(|index| lists[1].binary_search(index).is_ok());
+        let is_for_target =
+            |&index: &usize| self.entries[index].target.is_none_or(|it| it.selects(object.target));
+        let mut matching: Vec<_> =
+            anywhere.iter().chain(here).copied().filter(is_for_target).collect();
+        matching.sort_unstable();
+        matching
     }
 
     /// The limits of `matching` entries that no other overrides, each with its entry.

@@ -59,7 +59,7 @@ pub fn demangle(name: &str) -> Cow<'_, str> {
 }
 
 /// The full signature, then the qualified name alone. Nothing for a name that is not mangled.
-pub(crate) fn demangled_forms(name: &str) -> impl Iterator<Item = String> {
+pub(super) fn demangled_forms(name: &str) -> impl Iterator<Item = String> {
     let full = cpp_demangle::DemangleOptions::new();
     let symbol = name.starts_with("_Z").then(|| Symbol::new(name).ok()).flatten();
     [full, full.no_params().no_return_type()].into_iter().filter_map(move |options| {

@@ -38,6 +38,7 @@ mod rewriting;
 mod rule_choice;
 mod rule_pages;
 mod shared_waits;
+mod shortcuts;
 mod sizes;
 mod source_patch;
 mod stored;

@@ -47,6 +47,7 @@ use self::launch::Sample;
 pub(crate) use self::outcomes::{Outcome, Outcomes};
 use self::routine::Routine;
 pub(crate) use self::samples::{FILLS, Samples};
+use self::slice::Sharing;
 pub(crate) use self::slice::count_lds_accesses;
 pub(crate) use self::taint::Taint;
 pub use self::trace::{LdsAccess, Trace};
@@ -67,7 +68,7 @@ pub struct Workgroup<'a> {
     kernel: Member<'a>,
     /// Those that lead to an LDS access or a barrier. A call of any other only clobbers registers.
     callees: FxHashMap<u64, Member<'a>>,
-    follows_flat: bool,
+    sharing: Sharing,
     /// How many instructions they all have. Each member's are numbered from its `first_number`.
     size: usize,
     steps_left: Cell<usize>,
@@ -128,7 +129,9 @@ impl<'a> Workgroup<'a> {
         let callees = callees.iter().zip(entered).filter(|it| it.1);
         let callees = callees.map(|(&(address, it), _)| (address, member(it))).collect();
         let (kernel, steps_left) = (member(kernel), Cell::new(MAX_STEPS));
-        Some(Self { program, descriptor, kernel, callees, follows_flat, size, steps_left })
+        let has_copies = classes.intersects(Class::LDS_DMA | Class::TENSOR | Class::ASYNC);
+        let sharing = Sharing { follows_flat, has_copies };
+        Some(Self { program, descriptor, kernel, callees, sharing, size, steps_left })
     }
 
     /// Runs a workgroup of this X, Y and Z, with `value` in every argument that is a number. Once
@@ -181,7 +184,7 @@ impl<'a> Workgroup<'a> {
         member.routine.get_or_init(|| {
             let is_entered = |address| self.callees.contains_key(&address);
             let mut routine =
-                Routine::new(self.program, member.function, callee, self.follows_flat, &is_entered);
+                Routine::new(self.program, member.function, callee, self.sharing, &is_entered);
             routine.first_number = member.first_number;
             routine
         })

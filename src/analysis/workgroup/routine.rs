@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use wavemend_decoder::{Class, Registers};
 
 use super::Place;
-use super::slice::{Slicer, Step};
+use super::slice::{Sharing, Slicer, Steps};
 use super::spills::Spills;
 use crate::analysis::convention::preserved;
 use crate::analysis::{Dominators, Loops, post_dominators};
@@ -32,7 +32,7 @@ pub(super) struct Routine<'a> {
     /// Whether it holds a barrier, or a call that may lead to one.
     may_synchronise: IndexVec<BlockId, bool>,
     relevant: FixedBitSet,
-    steps: IndexVec<BlockId, OnceCell<Vec<Step>>>,
+    steps: IndexVec<BlockId, OnceCell<Steps>>,
     pub loops: Loops,
     /// For each header, how many instructions its loop has.
     pub loop_sizes: IndexVec<BlockId, usize>,
@@ -56,17 +56,12 @@ impl<'a> Routine<'a> {
         program: &'a Program<'a>,
         function: &'a Function,
         address: Option<u64>,
-        follows_flat: bool,
+        sharing: Sharing,
         is_entered: &dyn Fn(u64) -> bool,
     ) -> Self {
         let (cfg, slicer) = (
             &function.cfg,
-            Slicer {
-                object: program.object(),
-                function,
-                follows_flat,
-                spills: Spills::of(function),
-            },
+            Slicer { object: program.object(), function, sharing, spills: Spills::of(function) },
         );
         let mut may_synchronise = cfg.table(false);
         let (mut goals, mut pending) = (Vec::new(), Vec::new());
@@ -126,7 +121,7 @@ impl<'a> Routine<'a> {
         Place { callee: self.address, inst }
     }
 
-    pub(super) fn steps(&self, block: BlockId) -> &[Step] {
+    pub(super) fn steps(&self, block: BlockId) -> &Steps {
         self.steps[block].get_or_init(|| self.slicer.steps(block, &self.relevant))
     }
 

@@ -21,6 +21,7 @@ use crate::ir::{BlockId, Exit, Function, Inst, InstId, LITERAL_OFFSET, RegSet, u
 const MAX_SPILL_ROUNDS: usize = 4;
 const LANE_MOVES: Class = union(&[Class::READLANE, Class::READFIRSTLANE, Class::WRITELANE]);
 
+#[repr(u8)]
 pub(super) enum Step {
     Assign(Rc<Calculation>),
     /// An instruction that is not modelled writes these, perhaps in lanes that are not active.
@@ -42,7 +43,8 @@ pub(super) enum Step {
     Issue(usize),
     /// How many operations each of them may keep in flight.
     Wait([Option<u8>; QUEUES.len()]),
-    Lds(InstId, LdsOperation),
+    /// An access, and the queue that it then joins.
+    Lds(InstId, LdsOperation, Option<u8>),
     Signal(InstId),
     PassBarrier,
     /// The waves synchronise in a way that is not modelled.
@@ -103,17 +105,31 @@ struct Slice {
     is_modelled: FixedBitSet,
 }
 
+/// How a kernel and its callees may reach LDS, besides by DS instructions.
+#[derive(Clone, Copy)]
+pub(super) struct Sharing {
+    pub follows_flat: bool,
+    pub has_copies: bool,
+}
+
+/// What a wave does in one block.
+pub(super) struct Steps {
+    pub all: Vec<Step>,
+    /// How many steps that counts as.
+    pub cost: usize,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Slicer<'a> {
     pub object: &'a CodeObject<'a>,
     pub function: &'a Function,
-    pub follows_flat: bool,
+    pub sharing: Sharing,
     pub spills: Option<Spills>,
 }
 
 impl Slicer<'_> {
     pub(super) fn is_access(self, inst: &Inst) -> bool {
-        is_lds_access(inst) || self.follows_flat && inst.is(Class::FLAT)
+        is_lds_access(inst) || self.sharing.follows_flat && inst.is(Class::FLAT)
     }
 
     /// The instructions whose results matter, in the blocks that run.
@@ -203,16 +219,18 @@ impl Slicer<'_> {
         }
     }
 
-    pub(super) fn steps(self, block: BlockId, relevant: &FixedBitSet) -> Vec<Step> {
-        let (mut steps, events) = (Vec::new(), WaitEvents::of(self.function));
-        for (id, inst) in self.function.enumerate(self.function.cfg[block].insts) {
+    pub(super) fn steps(self, block: BlockId, relevant: &FixedBitSet) -> Steps {
+        let insts = self.function.cfg[block].insts;
+        let (mut steps, events) =
+            (Vec::with_capacity(insts.iter().len()), WaitEvents::of(self.function));
+        for (id, inst) in self.function.enumerate(insts) {
             if let Some(wait) = inst.wait.as_ref().filter(|_| inst.is(Class::WAIT)) {
                 steps.push(Step::Wait(QUEUES.map(|queue| wait.limit(events.counter(queue)))));
             }
             if inst.is(Class::BARRIER) || signals_through_lds(inst) {
                 add_barrier(id, inst, &mut steps);
             } else if self.is_access(inst) {
-                steps.push(Step::Lds(id, LdsOperation::of(self.function, inst)));
+                steps.push(Step::Lds(id, LdsOperation::of(self.function, inst), None));
             } else if inst.operation == Operation::SetVskip {
                 steps.push(Step::SetVskip(id));
             }
@@ -223,7 +241,24 @@ impl Slicer<'_> {
                 self.add_results(id, inst, &mut steps);
             }
         }
-        steps
+        let cost = steps.len();
+        self.drop_idle_steps(&mut steps);
+        Steps { all: steps, cost }
+    }
+
+    /// Without copies, only the first queue ever holds an access. An access joins its queue itself.
+    fn drop_idle_steps(self, steps: &mut Vec<Step>) {
+        steps.retain(|step| match step {
+            Step::Issue(queue) => *queue == 0 || self.sharing.has_copies,
+            Step::Wait(limits) => limits[0].is_some() || self.sharing.has_copies,
+            _ => true,
+        });
+        steps.dedup_by(|step, before| match (step, before) {
+            (Step::Issue(queue), Step::Lds(_, _, joined @ None)) => {
+                joined.replace(*queue as u8).is_none()
+            }
+            _ => false,
+        });
     }
 
     fn add_results(self, id: InstId, inst: &Inst, steps: &mut Vec<Step>) {

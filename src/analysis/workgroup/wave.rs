@@ -112,13 +112,13 @@ impl<'r, 'a> Wave<'r, 'a> {
             self.state.has_diverged = had_diverged || path.divergence.is_some();
             routine.visited.borrow_mut().insert(block.index());
             let steps = routine.steps(block);
-            let work = 1 + steps.len() + std::mem::take(&mut self.state.history.work);
+            let work = 1 + steps.cost + std::mem::take(&mut self.state.history.work);
             let is_exhausted = self.state.steps_left < work;
             self.state.steps_left = self.state.steps_left.saturating_sub(work);
             if is_exhausted || self.address_count > MAX_ADDRESSES {
                 return Err(Stopped);
             }
-            steps.iter().for_each(|step| self.step(routine, step));
+            steps.all.iter().for_each(|step| self.step(routine, step));
 
             match cfg[block].exit {
                 Exit::Local => {}
@@ -160,8 +160,8 @@ impl<'r, 'a> Wave<'r, 'a> {
         next.len() == 1
             && (next == [other] || next == cfg.successors(other))
             && routine.runs[block]
-            && routine.steps(block).iter().any(orders)
-            && !routine.steps(block).iter().any(|step| matches!(step, Step::Lds(..)))
+            && routine.steps(block).all.iter().any(orders)
+            && !routine.steps(block).all.iter().any(|step| matches!(step, Step::Lds(..)))
     }
 
     fn call(
@@ -196,7 +196,10 @@ impl<'r, 'a> Wave<'r, 'a> {
                     limit.into_iter().for_each(|limit| self.retire(queue, limit));
                 }
             }
-            Step::Lds(inst, ref operation) => self.access(routine, inst, operation),
+            Step::Lds(inst, ref operation, queue) => {
+                self.access(routine, inst, operation);
+                queue.into_iter().for_each(|queue| self.issue(queue.into()));
+            }
             Step::Signal(inst) => {
                 let moment = self.moment(routine, inst);
                 self.state.barriers.push(moment);

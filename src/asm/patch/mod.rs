@@ -31,7 +31,7 @@ pub struct Patch(Kind);
 
 #[derive(Clone, Debug)]
 enum Kind {
-    Script(Script),
+    Script(Box<Script>),
     Listing(EditedListing),
 }
 
@@ -60,7 +60,7 @@ struct PatchedObject<'a> {
 impl Patch {
     /// Reads a script of `[[edit]]` and `[[kernel]]` tables.
     pub fn from_script(text: &str) -> Result<Self, FormatError> {
-        Ok(Self(Kind::Script(Script::parse(text)?)))
+        Ok(Self(Kind::Script(Script::parse(text)?.into())))
     }
 
     /// Reads what [`disassemble`](crate::asm::listing::disassemble) gave, with the user's changes.

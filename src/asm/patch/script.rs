@@ -1,6 +1,6 @@
 //! A patch script, as read from TOML.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use serde::Deserialize;
@@ -11,12 +11,18 @@ use wildmatch::WildMatch;
 use super::directives::{self, Fields};
 use super::statement;
 use crate::ir::RegSet;
-use crate::text::{self, FormatError, NameFilter};
+use crate::text::{self, FormatError, GlobSet, NameFilter};
 
 #[derive(Clone, Debug)]
 pub(super) struct Script {
     pub edits: Vec<Edit>,
     pub kernels: Vec<KernelEdit>,
+    /// The `function` of each edit, and then of each kernel.
+    pub functions: GlobSet,
+    /// Each `match`, under the number of the first edit that has it.
+    pub patterns: GlobSet,
+    /// That number, for each edit.
+    pub first_with_pattern: Vec<usize>,
 }
 
 /// The functions that a table is for.
@@ -24,7 +30,6 @@ pub(super) struct Script {
 pub(super) struct Scope {
     /// As written.
     pub function: String,
-    pub functions: NameFilter,
     pub target: Option<Target>,
     pub members: NameFilter,
 }
@@ -79,33 +84,33 @@ pub(super) struct CodeLine {
 #[derive(Clone, Debug)]
 pub(super) struct Pattern {
     pub text: String,
-    /// `None` if it matches everything.
-    glob: Option<WildMatch>,
-    /// What comes before the first wildcard.
-    prefix: String,
+    /// The same without a comment, in the form that [`fold`](Self::fold) gives.
+    folded: String,
+    /// How long its part before the first wildcard is.
+    prefix: usize,
 }
 
 impl Pattern {
     fn new(text: String) -> Self {
-        let glob = Self::fold(text.split("//").next().unwrap_or_default());
-        let prefix = glob.split(['*', '?']).next().unwrap_or_default().to_owned();
-        Self { glob: (glob != "*").then(|| WildMatch::new(&glob)), prefix, text }
+        let folded = Self::fold(text.split("//").next().unwrap_or_default());
+        Self { prefix: folded.find(['*', '?']).unwrap_or(folded.len()), folded, text }
     }
 
     /// A quick test that avoids printing most instructions.
     pub(super) fn may_start_with(&self, mnemonic: &str) -> bool {
-        self.prefix.bytes().zip(mnemonic.bytes()).all(|(wanted, found)| wanted == found)
+        let prefix = self.folded.bytes().take(self.prefix);
+        prefix.zip(mnemonic.bytes()).all(|(wanted, found)| wanted == found)
     }
 
     pub(super) fn matches_everything(&self) -> bool {
-        self.glob.is_none()
+        self.folded == "*"
     }
 
     pub(super) fn matches(&self, text: &str) -> bool {
-        self.glob.as_ref().is_none_or(|glob| glob.matches(&Self::fold(text)))
+        WildMatch::new(&self.folded).matches(&Self::fold(text))
     }
 
-    fn fold(text: &str) -> String {
+    pub(super) fn fold(text: &str) -> String {
         let mut folded = String::with_capacity(text.len());
         statement::normalise(text, &mut folded);
         folded.make_ascii_lowercase();
@@ -156,10 +161,20 @@ impl Script {
             Reader { text, line_ends: memchr::memchr_iter(b'\n', text.as_bytes()).collect() };
         let edits = stored.edit.into_iter().map(|edit| reader.edit(reader.locate(edit)));
         let kernels = stored.kernel.into_iter().map(|it| reader.kernel(reader.locate(it)));
-        Ok(Self {
-            edits: edits.collect::<Result<_, _>>()?,
-            kernels: kernels.collect::<Result<_, _>>()?,
-        })
+        Ok(Self::new(edits.collect::<Result<_, _>>()?, kernels.collect::<Result<_, _>>()?))
+    }
+
+    fn new(edits: Vec<Edit>, kernels: Vec<KernelEdit>) -> Self {
+        let scopes = edits.iter().map(|it| &it.scope).chain(kernels.iter().map(|it| &it.scope));
+        let functions = GlobSet::new(scopes.map(|it| it.function.as_str()).enumerate());
+        let mut firsts = HashMap::new();
+        let first = |(at, edit): (usize, &Edit)| match &edit.selector {
+            Selector::Match(pattern) => *firsts.entry(pattern.value.folded.clone()).or_insert(at),
+            Selector::At { .. } => at,
+        };
+        let first_with_pattern = edits.iter().enumerate().map(first).collect();
+        let patterns = GlobSet::new(firsts.iter().map(|(folded, &at)| (at, folded.as_str())));
+        Self { edits, kernels, functions, patterns, first_with_pattern }
     }
 }
 
@@ -300,6 +315,5 @@ fn scope(
     let target = target.map(|Located { value, line }| {
         value.parse::<Target>().map_err(|cause| FormatError::on_line(line, cause.to_string()))
     });
-    let (functions, members) = (NameFilter::new([&function]), NameFilter::new(member));
-    Ok(Scope { function, functions, target: target.transpose()?, members })
+    Ok(Scope { function, target: target.transpose()?, members: NameFilter::new(member) })
 }

@@ -1,6 +1,7 @@
 //! Finds the instructions that a script's edits apply to.
 
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::merged::{Content, FUNCTION_SCOPE, MergedLine, MergedLines, Side, Slot};
 use super::script::{Action, Edit, Located, Pattern, Scope, Script, Selector};
@@ -25,13 +26,14 @@ impl Script {
         site: &PatchedObject<'_>,
     ) -> Vec<Result<(Edits, Vec<Hit>), FormatError>> {
         let program = site.program;
-        let edits: Vec<usize> =
-            (0..self.edits.len()).filter(|&it| self.edits[it].scope.is_for(site)).collect();
         let extents: Vec<&Extent<'_>> = listing::select(program, site.functions).collect();
         let edit_function = |extent| {
-            let names =
-                |&item: &usize| program.is_selected(extent, &self.edits[item].scope.functions);
-            let items: Vec<usize> = edits.iter().copied().filter(names).collect();
+            let named = program.names(extent).flat_map(|it| self.functions.matching_name(it));
+            let is_wanted =
+                |&item: &usize| self.edits.get(item).is_some_and(|it| it.scope.is_for(site));
+            let mut items: Vec<usize> = named.filter(is_wanted).collect();
+            items.sort_unstable();
+            items.dedup();
             if items.is_empty() {
                 return Ok(Default::default());
             }
@@ -45,15 +47,20 @@ impl Script {
     /// In a hit, the `[[kernel]]` tables are numbered after the `[[edit]]` tables.
     fn edit_kernels(&self, site: &PatchedObject<'_>) -> Result<(Edits, Vec<Hit>), FormatError> {
         let (mut edits, mut hits) = (Edits::default(), Vec::new());
-        let tables = self.kernels.iter().zip(self.edits.len()..);
-        for (table, item) in tables.filter(|(table, _)| table.scope.is_for(site)) {
-            for (symbol, descriptor) in site.program.object().kernel_symbols() {
-                if table.scope.functions.matches(&symbol.name)
-                    && site.functions.matches(&symbol.name)
-                {
-                    table.fields.set(&symbol.name, &descriptor, &mut edits)?;
-                    hits.push(Hit { item, hash: 0, sites: 1 });
-                }
+        let kernels = site.program.object().kernel_symbols().filter(|_| !self.kernels.is_empty());
+        let mut matches = Vec::new();
+        for (symbol, descriptor) in kernels.filter(|it| site.functions.matches(&it.0.name)) {
+            let items = self.functions.matching_name(&symbol.name).into_iter();
+            matches.extend(
+                items.filter(|&it| it >= self.edits.len()).map(|it| (it, symbol, descriptor)),
+            );
+        }
+        matches.sort_by_key(|it| it.0);
+        for (item, symbol, descriptor) in matches {
+            let table = &self.kernels[item - self.edits.len()];
+            if table.scope.is_for(site) {
+                table.fields.set(&symbol.name, &descriptor, &mut edits)?;
+                hits.push(Hit { item, hash: 0, sites: 1 });
             }
         }
         Ok((edits, hits))
@@ -70,9 +77,12 @@ impl Script {
         let (mut hits, mut assembled) = (Vec::new(), Vec::new());
         // The row, and the position in `assembled`.
         let mut sites = Vec::new();
+        let matched = self.matching_rows(listing, items);
         for &item in items {
             let edit = &self.edits[item];
-            let rows = edit.rows(&merged)?;
+            let matched =
+                matched.get(&self.first_with_pattern[item]).map_or(&[][..], Vec::as_slice);
+            let rows = edit.rows(&merged, matched)?;
             hits.push(Hit { item, hash, sites: rows.len() });
             if !rows.is_empty() {
                 sites.extend(rows.into_iter().map(|row| (row, assembled.len())));
@@ -90,6 +100,38 @@ impl Script {
             edits.allow_clobber(merged.address(row), code.edit.clobbers);
         }
         Ok((edits, hits))
+    }
+
+    /// The rows that the `match` of each of these edits matches, by the first edit that has it.
+    fn matching_rows(
+        &self,
+        listing: &Listing<'_>,
+        items: &[usize],
+    ) -> FxHashMap<usize, Vec<usize>> {
+        let pattern = |&item: &usize| match &self.edits[item].selector {
+            Selector::Match(it) => Some(&it.value).filter(|it| !it.matches_everything()),
+            Selector::At { .. } => None,
+        };
+        let patterns: Vec<&Pattern> = items.iter().filter_map(pattern).collect();
+        let (mut rows, mut is_candidate) =
+            (FxHashMap::<_, Vec<_>>::default(), FxHashMap::default());
+        let mut text = String::new();
+        for (position, row) in listing.rows.iter().enumerate().filter(|_| !patterns.is_empty()) {
+            let Some(mnemonic) = listing.inst(row).map(|it| it.instruction.mnemonic()) else {
+                continue;
+            };
+            let may_match = || patterns.iter().any(|it| it.may_start_with(mnemonic));
+            if !*is_candidate.entry((mnemonic.as_ptr(), mnemonic.len())).or_insert_with(may_match) {
+                continue;
+            }
+            for_each_spelling(listing, row, &mut text, |text| {
+                for first in self.patterns.matching_text(&Pattern::fold(text)) {
+                    let rows = rows.entry(first).or_default();
+                    rows.extend((rows.last() != Some(&position)).then_some(position));
+                }
+            });
+        }
+        rows
     }
 
     /// Every edit must have matched, and a bare offset only in copies of one function.
@@ -141,21 +183,15 @@ impl Scope {
 }
 
 impl Edit {
-    fn rows(&self, merged: &MergedLines<'_>) -> Result<Vec<usize>, FormatError> {
+    /// `matched` has the rows that its `match` matches, unless that is all of them.
+    fn rows(&self, merged: &MergedLines<'_>, matched: &[usize]) -> Result<Vec<usize>, FormatError> {
         let name = &merged.listing.extent.name;
         let rows = match &self.selector {
             Selector::At { offset, expect } => vec![row_at(merged, offset, expect.as_ref())?],
-            Selector::Match(pattern) => {
-                let mut text = String::new();
-                let is_site =
-                    |&row: &usize| {
-                        let row = &merged.rows[row];
-                        merged.listing.inst(row).is_some_and(|it| {
-                            pattern.value.may_start_with(it.instruction.mnemonic())
-                        }) && matches(&pattern.value, merged.listing, row, &mut text)
-                    };
-                (0..merged.rows.len()).filter(is_site).collect()
+            Selector::Match(pattern) if pattern.value.matches_everything() => {
+                (0..merged.rows.len()).filter(|&row| !merged.rows[row].is_data()).collect()
             }
+            Selector::Match(_) => matched.to_vec(),
         };
         match &self.count {
             Some(count) if count.value != rows.len() => {
@@ -196,9 +232,13 @@ fn row_at(
         return Err(FormatError::on_line(offset.line, message));
     };
     let mut text = String::new();
-    match expect
-        .filter(|expect| !matches(&expect.value, merged.listing, &merged.rows[row], &mut text))
-    {
+    let is_unmet = |expect: &&Located<Pattern>| {
+        let mut is_met = false;
+        let compare = |text: &str| is_met |= expect.value.matches(text);
+        for_each_spelling(merged.listing, &merged.rows[row], &mut text, compare);
+        !is_met
+    };
+    match expect.filter(is_unmet) {
         Some(Located { value, line }) => {
             let message =
                 format!("offset {at:#x} of {} holds `{text}`, not `{}`", extent.name, value.text);
@@ -210,22 +250,22 @@ fn row_at(
 
 /// A pattern may match an instruction's text in JSON or its line in a listing; the latter is left
 /// in `text`. The comments that give VGPR banks may be left out.
-fn matches(pattern: &Pattern, listing: &Listing<'_>, row: &ListingRow, text: &mut String) -> bool {
-    if row.is_data() || pattern.matches_everything() {
-        return !row.is_data();
-    }
+fn for_each_spelling(
+    listing: &Listing<'_>,
+    row: &ListingRow,
+    text: &mut String,
+    mut visit: impl FnMut(&str),
+) {
     text.clear();
     listing.write_plain(row, text);
-    if pattern.matches(text) {
-        return true;
-    }
+    visit(text);
     if listing.reference(row).is_some() {
         text.clear();
         listing.write_symbolic(row, text);
-        return pattern.matches(text);
+        visit(text);
+    } else if listing.inst(row).is_some_and(|inst| inst.mode.vgpr_banks != 0) {
+        statement::lines(text, 1).for_each(|line| visit(&line.code));
     }
-    listing.inst(row).is_some_and(|inst| inst.mode.vgpr_banks != 0)
-        && statement::lines(text, 1).any(|line| pattern.matches(&line.code))
 }
 
 /// `sites` are sorted by row.

@@ -17,15 +17,21 @@ use self::drains::{DRAINS, Drain};
 use self::memory::Memory;
 use super::registry::{CALLEE_ENTRY_WAIT, LOAD_RAW};
 use super::violation::Trail;
-use super::{Query, Remedy, Rule, Severity, Violation};
-use crate::analysis::dataflow;
+use super::{Group, Query, Remedy, Rule, Severity, Violation};
 use crate::analysis::in_flight::{self, Dependency, Pending, PendingSet, Retirement, WaitEvents};
-use crate::analysis::subroutines::Bypassed;
 use crate::analysis::values::constants;
+use crate::analysis::{dataflow, subroutines};
 use crate::code_object::CodeObject;
 use crate::ir::{
     Block, BlockId, Exit, Function, FunctionKind, Inst, InstId, RegFilter, RegSet, union,
 };
+
+/// The rules that need an address of LDS have notes here too, and some on hazards need a drain.
+pub(super) fn is_wanted(query: &Query<'_>) -> bool {
+    let mut rules = Group::Counter.rules().chain(Group::Race.rules());
+    rules.any(|rule| query.wants(rule, Severity::Error))
+        || DRAINS.iter().any(|it| it.is_wanted(query))
+}
 
 pub(super) fn check(
     object: &CodeObject<'_>,
@@ -46,8 +52,7 @@ pub(super) fn check(
         function,
         query,
         events,
-        watches_vccz: !events.has(Property::PartialVccWritesUpdateVccz)
-            && function.operations.has_any(&vccz::BRANCHES),
+        watches_vccz: watches_vccz(function, events),
         flat_scratch: events.processor.flat_scratch().map(|registers| {
             let mut read = Access::default();
             (read.registers, read.role) = (registers, Role::Implicit);
@@ -61,29 +66,30 @@ pub(super) fn check(
         needs: Vec::new(),
         violations: Vec::new(),
     };
-    let watches_vccz = checker.watches_vccz;
-    let mut solve = |cfg| {
-        dataflow::collect(cfg, &entry, |block, state, violations| {
-            checker.run(block, state);
-            violations.append(&mut checker.violations);
-        })
-    };
-    let is_transparent = |inst: &Inst| {
+    dataflow::collect(&function.cfg, &entry, |block, state, violations| {
+        checker.run(block, state);
+        violations.append(&mut checker.violations);
+    })
+}
+
+/// The function with its subroutines folded into their calls, where those can only use registers.
+/// If it breaks no counter rule, neither does the function.
+pub(super) fn without_subroutines(function: &Function) -> Option<Function> {
+    let events = WaitEvents::of(function);
+    subroutines::folded(function, |inst| {
         inst.wait.is_none()
             && !in_flight::issues_event(inst)
             && !inst.is(Class::BARRIER)
             && !events.has(Property::TranslationCounter)
-            && !(watches_vccz && inst.groups.may_write(Registers::VCC))
-    };
-    let bypassed = (!query.takes_every_path).then(|| Bypassed::new(function, is_transparent));
-    if let Some(Some(Bypassed { cfg, inside })) = &bypassed {
-        let violations = solve(cfg);
-        // The repair of one inside a subroutine would matter after it.
-        if violations.iter().all(|it| inside[cfg.block_of(it.inst)].is_none()) {
-            return violations;
-        }
-    }
-    solve(&function.cfg)
+            && !(watches_vccz(function, events)
+                && (inst.groups.may_write(Registers::VCC)
+                    || vccz::BRANCHES.contains(&inst.operation)))
+    })
+}
+
+fn watches_vccz(function: &Function, events: WaitEvents) -> bool {
+    !events.has(Property::PartialVccWritesUpdateVccz)
+        && function.operations.has_any(&vccz::BRANCHES)
 }
 
 /// An operation that one instruction needs retired.

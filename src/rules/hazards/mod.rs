@@ -4,6 +4,7 @@
 //! instructions have a file each.
 
 mod adjacent;
+mod hard_clause;
 mod index;
 mod mask_write;
 mod overlap;
@@ -12,6 +13,7 @@ mod row;
 mod scalar_marks;
 mod scalars;
 mod soft_clause;
+mod strict;
 mod tables;
 mod walk;
 
@@ -81,6 +83,7 @@ impl Hazards {
         for check in [
             adjacent::check,
             soft_clause::check,
+            hard_clause::check,
             mask_write::check,
             partial_forward::check,
             scalar_marks::check,
