@@ -154,6 +154,8 @@ bitflags::bitflags! {
         const MAD64 = 1 << 72;
         /// `v_pk_fma_f32`.
         const PK_FMA_F32 = 1 << 73;
+        /// Before gfx11, a 16-bit result that leaves the other half of its VGPR as it was.
+        const KEEPS_HALF = 1 << 74;
     }
 }
 

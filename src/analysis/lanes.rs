@@ -58,6 +58,7 @@ pub(crate) fn is_full_write(function: &Function, inst: &Inst, write: &Access) ->
     let is_kept =
         |read: &Access| read.role == Role::Kept && read.registers.overlaps(write.registers);
     write.half == Half::Whole
+        && !inst.is(Class::KEEPS_HALF)
         && !may_be_skipped
         && !function.reads(inst).any(is_kept)
         && !inst.is_relative(write.role, write.registers)

@@ -51,6 +51,28 @@ fn a_temporary_avoids_what_the_edit_names_and_what_other_lanes_need() {
 
 #[test]
 #[ignore = "needs LLVM 22"]
+fn a_temporary_avoids_the_half_that_a_16_bit_result_leaves() {
+    let table = [
+        ("gfx900", "v_add_f16 v1, v0, v0", "v1"),
+        ("gfx900", "v_mad_u16 v1, v0, v0, v0", "v2"),
+        ("gfx900", "v_madak_f16 v1, v0, v0, 0x1234", "v2"),
+        ("gfx942", "v_fma_f16 v1, v0, v0, v0 op_sel:[0,0,0,1]", "v2"),
+        ("gfx1030", "v_add_f16 v1, v0, v0", "v2"),
+        ("gfx1030", "v_pk_add_f16 v1, v0, v0", "v1"),
+        ("gfx1030", "v_cvt_f32_f16 v1, v0", "v1"),
+        ("gfx1100", "v_add_f16 v1.l, v0.l, v0.l", "v2"),
+    ];
+    for (target, write, free) in table {
+        let body =
+            format!("v_mov_b32 v1, 1; s_sleep 1; {write}; global_store_dword v0, v1, s[0:1]");
+        let target = if target == "gfx1100" { "gfx1100 +real-true16" } else { target };
+        let new = added(target, &body, &before("k", "s_sleep*", "v_not_b32 %vtmp0, 0"));
+        assert_eq!(new, [format!("v_not_b32_e32 {free}, 0")], "{write} on {target}");
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
 fn a_temporary_keeps_its_value_from_site_to_site() {
     let body = "s_sleep 1; s_mov_b32 s0, 1; s_sleep 2; s_mov_b32 s1, 1; s_sleep 3; s_mov_b32 s2, 1";
     let set = before("k", "s_sleep 1", "s_brev_b32 %stmp0, 1");
