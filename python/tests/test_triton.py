@@ -60,6 +60,8 @@ def test_a_hazard_in_inline_assembly_is_found_and_repaired():
     (finding,) = wavemend.audit(kernel).findings
     assert (finding.rule, str(finding.source)) == ("trans-forward", f"{KERNELS}:{FAULT}")
     wavemend.assert_clean(wavemend.fix(kernel).bytes)
+    assert not wavemend.audit(kernel)
+    assert wavemend.audit(wavemend.fix(kernel))
 
 
 def test_other_kernels_are_refused():
@@ -125,6 +127,26 @@ def test_a_kernel_that_is_compiled_on_import_counts(run, pytester, place):
     result = run(compilation * (place == "module") + "def test(): pass", "--wavemend")
     result.assert_outcomes(errors=1)
     result.stdout.fnmatch_lines([f"*source: {KERNELS}:{FAULT}"])
+
+
+def test_the_run_fails_even_if_another_plugin_passes_the_test(run, pytester):
+    pytester.makeconftest("""
+        import pytest
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_runtest_logreport(report):
+            report.outcome = "passed"
+    """)
+    result = run("def test(): compiled(faulty)", "--wavemend")
+    result.assert_outcomes(passed=1)
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+
+
+def test_a_kernel_that_is_compiled_after_the_last_test_counts(run, pytester):
+    pytester.makeconftest(IMPORTS + "def pytest_sessionfinish(): compiled(faulty)")
+    result = run("def test(): pass", "--wavemend")
+    result.stdout.fnmatch_lines([f"*source: {KERNELS}:{FAULT}"])
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
 
 
 def test_a_rule_can_be_allowed_for_the_whole_run(run):

@@ -19,6 +19,7 @@ class Auditor:
         self._config = config
         self._unaudited: collections.deque[TritonKernel] = collections.deque()
         self._counts: collections.Counter[str] = collections.Counter()
+        self._late_faults = ""
         self._watch_triton()
 
     def _watch_triton(self) -> None:
@@ -94,7 +95,12 @@ class Auditor:
             return pytest.CollectReport(report.nodeid, "failed", faults, [])
         return report
 
-    def pytest_sessionfinish(self) -> None:
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """A test that is run again compiles nothing and passes, so the run itself has to fail."""
+        self._late_faults = self._faults(session)
+        if self._counts["failed"] and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
         # A worker of pytest-xdist hands its counts to the process that prints them.
         getattr(self._config, "workeroutput", {})["wavemend"] = dict(self._counts)
 
@@ -103,6 +109,8 @@ class Auditor:
         self._counts.update(getattr(node, "workeroutput", {}).get("wavemend"))
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
+        if self._late_faults:
+            terminalreporter.write_line(self._late_faults)
         audited, failed, foreign = (self._counts[it] for it in ["audited", "failed", "foreign"])
         line = f"wavemend: audited {audited} Triton kernel{'s' * (audited != 1)}, {failed} failed"
         terminalreporter.write_line(line + (f"; {foreign} not for an AMD GPU" if foreign else ""))

@@ -45,6 +45,10 @@ class Report:
         document: dict[str, Any] = json.loads(self._document)
         return document
 
+    def __bool__(self) -> bool:
+        """The same as `ok`, so that ``assert audit(kernel)`` can fail."""
+        return self.ok
+
     def __str__(self) -> str:
         return self._text
 
