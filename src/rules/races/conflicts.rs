@@ -175,16 +175,18 @@ impl Shadow<'_> {
             granules_of(write).for_each(|at| {
                 let granule = &mut self.granules[at as usize];
                 let [earlier, latest] = granule.writers;
-                granule.writers = if std::mem::replace(&mut granule.pass, self.pass) != self.pass {
-                    [position; 2]
-                } else if wave_of(latest) == write.wave {
-                    [if earlier == latest { position } else { earlier }, position]
-                } else {
-                    if !are_atomic && std::mem::replace(&mut last_met, latest) != latest {
-                        report(latest, position);
-                    }
-                    [latest, position]
-                };
+                if std::mem::replace(&mut granule.pass, self.pass) != self.pass {
+                    granule.writers = [position; 2];
+                    return;
+                }
+                let is_foreign = |&writer: &u32| wave_of(writer) != write.wave;
+                let foreign = [latest, earlier].into_iter().find(is_foreign);
+                granule.writers = [foreign.unwrap_or(position), position];
+                if let Some(foreign) = foreign.filter(|_| !are_atomic)
+                    && std::mem::replace(&mut last_met, foreign) != foreign
+                {
+                    report(foreign, position);
+                }
             });
         }
         for (position, probe) in probes() {

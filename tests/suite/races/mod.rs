@@ -53,6 +53,14 @@ fn each_kind_of_conflict_has_its_rule_and_severity() {
     let table: &[(String, &[&str])] = &[
         (format!("{WRITE}; {READ_OTHER}"), &["error lds-race"]),
         (format!("{WRITE}; s_barrier; {READ_OTHER}"), &[]),
+        // A wave's own store does not hide another's from its copy.
+        (
+            "v_readfirstlane_b32 s8, v0; v_and_b32 v1, 0xff, v1; ds_write_b32 v1, v0; s_waitcnt lgkmcnt(0); \
+             s_cmp_lg_u32 s8, 192; s_cbranch_scc1 .Lend; s_mov_b32 m0, 0; s_nop 1; \
+             global_load_lds_dword v1, s[4:5]; s_waitcnt vmcnt(0); .Lend:"
+                .into(),
+            &["note lds-race", "error lds-race"],
+        ),
         // Neighbouring bytes of one word.
         ("ds_write_b8 v0, v0; v_xor_b32 v2, 1, v0; ds_read_u8 v3, v2".into(), &[]),
         (format!("{first_lane}; ds_write_b32 v2, v0"), &["note lds-race"]),
