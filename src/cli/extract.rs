@@ -12,7 +12,7 @@ use super::options::{Format, ObjectFilter};
 use super::overwrite::Protected;
 use super::{Status, Terminal, inputs, output};
 use crate::audit::Unanalysed;
-use crate::container::{Batch, Location, Member};
+use crate::container::{Location, Member};
 use crate::job::visit;
 use crate::report::counted;
 use crate::report::json::JsonStream;
@@ -54,7 +54,7 @@ impl Extract {
         let protected = Protected::new(&self.path);
         protected.check(&self.output, "--output")?;
 
-        let (mut names, mut batch) = (FileNames::default(), Batch::in_directory(&self.output));
+        let (mut names, mut batch) = (FileNames::default(), output::batch_in(&self.output)?);
         let mut extracted = Vec::new();
         let copy = |member: &Member<'_>| {
             // An object too damaged to audit is still worth having; a bare one would only be

@@ -7,7 +7,6 @@ use anyhow::Result;
 use clap::{Args, CommandFactory};
 
 use super::{Cli, Status, Terminal};
-use crate::container::Batch;
 
 /// Print a completion script for a shell
 #[derive(Args)]
@@ -54,7 +53,7 @@ impl Man {
 
 fn write_pages(mut root: clap::Command, directory: &Path) -> Result<()> {
     root.build();
-    let mut batch = Batch::in_directory(directory);
+    let mut batch = super::output::batch_in(directory)?;
     for command in root.get_subcommands().chain([&root]) {
         let (page, mut text) = (clap_mangen::Man::new(command.clone()), Vec::new());
         page.render(&mut text)?;

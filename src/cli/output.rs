@@ -151,6 +151,12 @@ impl Output {
     }
 }
 
+/// Several files, which standard output cannot take.
+pub(super) fn batch_in(directory: &Path) -> Result<Batch> {
+    ensure!(!is_standard_stream(directory), "-: several files are written, so name a directory");
+    Ok(Batch::in_directory(directory))
+}
+
 fn require_apart_from_report(path: &Path) -> Result<()> {
     let name = printable_path(path);
     ensure!(

@@ -41,7 +41,7 @@ impl StatPrinter<'_> {
             (grouped(old), grouped(new), counted(stat.targets.len(), "target"));
         write!(self.out, "Code for {targets}: {old} bytes before, and {new} now.")?;
         if unanalysed > 0 {
-            write!(self.out, " There are {}.", counted(unanalysed, "unanalysed place"))?;
+            write!(self.out, " That leaves out {}.", counted(unanalysed, "unanalysed place"))?;
         }
         writeln!(self.out, "\n")?;
 
@@ -59,8 +59,9 @@ impl StatPrinter<'_> {
         self.changes("Largest growths", growths, ROWS)?;
         self.changes("Registers, spills and occupancy", &stat.resources, ROWS)?;
         self.changes("Functions added", &stat.added, FEW_ROWS)?;
-        self.changes("Functions removed", &stat.removed, FEW_ROWS)?;
-        self.findings("Findings that are gone", &stat.gone_findings, FEW_ROWS)
+        let doubt = if unanalysed > 0 { ", or unanalysed" } else { "" };
+        self.changes(&format!("Functions removed{doubt}"), &stat.removed, FEW_ROWS)?;
+        self.findings(&format!("Findings that are gone{doubt}"), &stat.gone_findings, FEW_ROWS)
     }
 
     fn changes(&mut self, title: &str, changes: &[Change<Place>], most: usize) -> io::Result<()> {

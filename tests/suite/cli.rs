@@ -331,8 +331,13 @@ fn a_dash_is_standard_input_or_output() {
     );
     let piped = piped.exits(0);
     assert!(piped.stdout.contains("no findings") && piped.stderr.contains("Wrote -"));
-    for refused in ["fix samples -o -", "fix fixed.co -o x.co --map -", "sizes fixed.co --write -"]
-    {
+    for refused in [
+        "fix samples -o -",
+        "fix fixed.co -o x.co --map -",
+        "sizes fixed.co --write -",
+        "extract fixed.co -o -",
+        "man -o -",
+    ] {
         assert_eq!(scratch.wavemend(refused).exits(2).stdout, "", "{refused}");
     }
 }
