@@ -1,6 +1,5 @@
 //! Changes a code object: edits and repairs it in memory, lays it out, and verifies the result.
 
-mod disturbed;
 mod driver;
 mod editor;
 mod edits;
@@ -14,6 +13,7 @@ mod options;
 mod repair;
 mod revision;
 mod round;
+mod undisturbed;
 
 use std::borrow::Cow;
 

@@ -3,7 +3,6 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::disturbed::Disturbed;
 use super::editor::Editor;
 use super::edits::{Change, Edits};
 use super::emit::{self, EditedFunction, Plan};
@@ -11,10 +10,11 @@ use super::options::FixOptions;
 use super::repair::{
     CallGuard, Chosen, OlderFaults, Origins, Recomputer, Repairer, Saved, registers,
 };
+use super::undisturbed::Undisturbed;
 use crate::audit::{Describer, Finding, Unanalysed};
 use crate::code_object::RegisterCounts;
 use crate::ir::{Function, FunctionId, Inst, Program};
-use crate::rules::{Group, Remedy, Rules, Severity, Violation};
+use crate::rules::{Remedy, Rules, Severity, Violation};
 use crate::verify::Map;
 
 /// What a rewrite starts from, and what it was asked for.
@@ -70,13 +70,6 @@ pub(super) struct CleanFunctions {
     has_changed_callee: bool,
 }
 
-/// The rules for the input, and for the revision that is compared with it.
-#[derive(Clone, Copy)]
-struct RulePair<'r, 'a> {
-    before: &'r Rules<'a>,
-    after: &'r Rules<'a>,
-}
-
 impl<'a> Round<'a> {
     /// Makes the user's edits in memory, repairs what they bring and counts registers.
     ///
@@ -115,8 +108,7 @@ impl<'a> Round<'a> {
                     let must_wait = |it: &Violation| {
                         matches!(it.remedy, Remedy::Allocate(_)) || it.depends_on_layout()
                     };
-                    report.repaired =
-                        self.repair(self.rules, &mut editor, Some(&older), &origins, must_wait);
+                    report.repaired = self.repair(&mut editor, Some(&older), &origins, must_wait);
                 }
                 let mut outcome = self.outcome_of(id, &original, editor, report);
                 outcome.plan.edited.push(edited);
@@ -139,29 +131,7 @@ impl<'a> Round<'a> {
         let known = clean.functions.iter().filter(|it| !(it.2 && clean.has_changed_callee));
         let known: FxHashMap<u64, (u64, bool)> = known.map(|it| (it.0, (it.1, it.2))).collect();
         let origins = Origins::after(self.map);
-        let is_hazard = |group| group == Group::Hazard;
-        let shortcut = self.input.keeps_older_faults.then(|| {
-            let hazards =
-                [&self.input.rules, self.rules].map(|it| it.narrowed(self.input.level, is_hazard));
-            let others = self.rules.narrowed(self.input.options.level, |group| !is_hazard(group));
-            (Disturbed::new(self.input.program, self.program, self.map), hazards, others)
-        });
-        let audit_function = |id, function: &Function| match &shortcut {
-            // Only its hazards can be new, so the rest needs no comparison with the input.
-            Some((disturbed, [before, after], others)) if !disturbed.contains(id, function) => {
-                let mut outcome =
-                    self.audit_function(RulePair { before, after }, id, function, &origins);
-                let (describer, older) =
-                    (Describer::new(self.program, function), &mut outcome.report.left.older);
-                older.extend(others.check(function).iter().map(|it| describer.finding(it)));
-                older.sort_by_key(|finding| finding.remedy_address);
-                outcome
-            }
-            _ => {
-                let rules = RulePair { before: &self.input.rules, after: self.rules };
-                self.audit_function(rules, id, function, &origins)
-            }
-        };
+        let undisturbed = self.input.keeps_older_faults.then(|| Undisturbed::new(self, &origins));
         let mut outcome = self.for_each(
             |id| self.is_selected(id),
             |id| {
@@ -175,7 +145,15 @@ impl<'a> Round<'a> {
                     None => {
                         let function = self.program.kept_or_lifted(id);
                         let has_calls = function.cfg.exits().any(|exit| exit.may_call());
-                        (audit_function(id, &function), has_calls)
+                        let outcome =
+                            match undisturbed.as_ref().and_then(|it| it.audit(id, &function)) {
+                                Some(left) => Outcome {
+                                    plan: Plan::default(),
+                                    report: Report { left, ..Report::default() },
+                                },
+                                None => self.audit_function(id, &function, &origins),
+                            };
+                        (outcome, has_calls)
                     }
                 };
                 let Outcome { plan, report: Report { left, clean, .. } } = &mut outcome;
@@ -225,7 +203,6 @@ impl<'a> Round<'a> {
 
     fn audit_function(
         &self,
-        rules: RulePair<'_, 'a>,
         id: FunctionId,
         function: &Function,
         origins: &Origins<'_>,
@@ -233,19 +210,19 @@ impl<'a> Round<'a> {
         let describer = Describer::new(self.program, function);
         let mut report = Report::default();
         report.left.unanalysed = describer.unanalysed();
-        let mut violations = rules.after.check(function);
+        let mut violations = self.rules.check(function);
         if violations.is_empty() {
             return Outcome { plan: Plan::default(), report };
         }
 
-        let older = self.older_faults(rules, function, origins);
+        let older = self.older_faults(function, origins);
         let is_older =
             |it: &Violation| older.as_ref().is_some_and(|all| all.contains(function, it));
         if violations.iter().any(is_older) {
             let listed = violations.iter().filter(|it| it.severity >= self.input.options.level);
             report.left.older =
                 listed.filter(|it| is_older(it)).map(|it| describer.finding(it)).collect();
-            violations = rules.after.check_leaving(function, &is_older);
+            violations = self.rules.check_leaving(function, &is_older);
             violations.retain(|violation| !is_older(violation));
         }
 
@@ -259,8 +236,7 @@ impl<'a> Round<'a> {
                 _ => false,
             };
             let mut editor = Editor::new(function);
-            report.repaired =
-                self.repair(rules.after, &mut editor, older.as_ref(), origins, lacks_registers);
+            report.repaired = self.repair(&mut editor, older.as_ref(), origins, lacks_registers);
             self.outcome_of(id, function, editor, report)
         };
         if outcome.plan.is_empty() {
@@ -272,30 +248,27 @@ impl<'a> Round<'a> {
 
     fn older_faults<'f>(
         &'f self,
-        rules: RulePair<'f, 'a>,
         function: &Function,
         origins: &'f Origins<'f>,
     ) -> Option<OlderFaults<'f>> {
         if !self.input.keeps_older_faults {
             return None;
         }
-        let kept = function.insts.iter().find_map(|inst| origins.input_address(inst.address))?;
-        let before = self.input.program.function(self.input.program.function_at(kept)?);
-        Some(OlderFaults::new(rules.before, &before, rules.after, function, origins))
+        let before = origins.input_function(self.input.program, function)?;
+        Some(OlderFaults::new(&self.input.rules, &before, self.rules, function, origins))
     }
 
     /// Leaves the violations that are `older` or `is_skipped`. Returns the findings that were
     /// repaired, by address.
     fn repair(
         &self,
-        rules: &Rules<'_>,
         editor: &mut Editor<'_>,
         older: Option<&OlderFaults<'_>>,
         origins: &Origins<'_>,
         is_skipped: impl Fn(&Violation) -> bool,
     ) -> Vec<Finding> {
         let repairer = Repairer {
-            rules,
+            rules: self.rules,
             leaves: &|function, violation| {
                 is_skipped(violation)
                     || older.is_some_and(|older| older.contains(function, violation))

@@ -24,6 +24,10 @@ impl<Ends: Eq + Hash> KnownViolations<Ends> {
         Self(worst)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Whether the violation was there, and is no graver and no shorter of distance than it was.
     pub(crate) fn covers(&self, ends: Ends, violation: &Violation) -> bool {
         let known = self.0.get(&(violation.rule.id(), ends));

@@ -28,7 +28,7 @@ use self::possible::PossiblePaths;
 use self::query::Query;
 pub(crate) use self::query::Unrepaired;
 pub use self::races::{Event, SampledArgument, Witness};
-pub(crate) use self::races::{LaunchSettings, is_possible_workgroup};
+pub(crate) use self::races::{LaunchSettings, is_possible_workgroup, needs_run};
 pub use self::rank::Rank;
 pub(crate) use self::registry::BARRIER_MEMORY_WAIT;
 use self::resources::Resources;
@@ -133,13 +133,14 @@ impl<'a> Rules<'a> {
         Self { takes_every_path, ..self }
     }
 
-    /// The same rules for the same code, but only these groups, and from this level up.
-    pub(crate) fn narrowed(&self, level: Severity, is_kept: impl Fn(Group) -> bool) -> Self {
-        let others = Rule::all().iter().copied().filter(|rule| !is_kept(rule.group()));
+    /// The same rules for the same code, but only those that are kept, and from this level up.
+    pub(crate) fn narrowed(&self, level: Severity, is_kept: impl Fn(&Rule) -> bool) -> Self {
+        let others = Rule::all().iter().copied().filter(|rule| !is_kept(rule));
         let allowed: Vec<_> = self.allowed.iter().copied().chain(others).collect();
         Self::new(self.program, level, &allowed)
             .with_xnack(self.xnack)
             .with_launch(self.launch)
+            .guarding_waits(self.guards_waits)
             .on_every_path(self.takes_every_path)
     }
 
@@ -346,7 +347,8 @@ impl<'a> Rules<'a> {
     }
 
     fn on_all_paths(&self, check: &Check<'_>, engine: Engine) -> Vec<Violation> {
-        let (function, query) = (check.function, self.query().leaving(check.is_unrepaired));
+        let function = check.function;
+        let query = self.query().leaving(check.is_unrepaired).hiding_values(check.is_folded);
         let _timed = engine.phase().enter();
         let mut violations = match engine {
             Engine::Counters if !self.wants_counters => Vec::new(),

@@ -19,6 +19,8 @@ pub(super) struct Query<'a> {
     pub level: Severity,
     /// Whether to note operations in flight that only a change to the code would make matter.
     pub guards_waits: bool,
+    /// Whether a value that is not known may be known in the code that this stands for.
+    pub hides_values: bool,
     pub is_unrepaired: Unrepaired<'a>,
     allowed: &'a [&'static Rule],
 }
@@ -27,11 +29,23 @@ impl<'a> Query<'a> {
     pub(super) fn new(target: Target, level: Severity, allowed: &'a [&'static Rule]) -> Self {
         let may_replay = matches!(target.xnack, Feature::On | Feature::Any);
         let targets = Targets::of(target.processor);
-        Self { targets, may_replay, level, guards_waits: false, is_unrepaired: &|_| false, allowed }
+        Self {
+            targets,
+            may_replay,
+            level,
+            guards_waits: false,
+            hides_values: false,
+            is_unrepaired: &|_| false,
+            allowed,
+        }
     }
 
     pub(super) fn guarding_waits(self, guards_waits: bool) -> Self {
         Self { guards_waits, ..self }
+    }
+
+    pub(super) fn hiding_values(self, hides_values: bool) -> Self {
+        Self { hides_values, ..self }
     }
 
     pub(super) fn leaving(self, is_unrepaired: Unrepaired<'a>) -> Self {

@@ -34,7 +34,7 @@ fn findings_one_by_one(bytes: &[u8], level: Severity) -> Vec<Finding> {
         options.functions = NameFilter::new([name]);
         audit(&object, &options).findings
     };
-    program.extents().iter().flat_map(|extent| alone(extent.name())).collect()
+    program.function_ids().flat_map(|id| alone(program.name(id))).collect()
 }
 
 /// The rules that each object breaks, when all are audited with one cache.
@@ -157,6 +157,24 @@ fn a_subroutine_that_is_stepped_over_still_uses_its_registers() {
     assert_eq!(around(nop, "v_not_b32 v3, v2", nop), ["load-raw"]);
     assert_eq!(around(nop, "v_not_b32 v2, v3", nop), ["load-waw"]);
     assert_eq!(around(nop, other, "v_not_b32 v3, v2"), ["load-raw"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_subroutine_may_set_the_value_that_shows_a_fault() {
+    let rules = |load: &str, inside: &str, after: &str| {
+        let body = format!(
+            "s_load_dwordx2 s[4:5], s[0:1], 0\ns_waitcnt 0\nv_mov_b32 v1, 0\n{load}\ns_call_b64 s[10:11], .Lroutine\n\
+             s_nop 1\n{after}\ns_endpgm\n.Lroutine:\n{inside}\ns_setpc_b64 s[10:11]"
+        );
+        let bytes = assemble(TARGET, &kernel(TARGET, "k", &body));
+        let findings = snippets::findings(&bytes, Severity::Warning);
+        findings.iter().map(|it| it.rule.id()).collect::<Vec<_>>()
+    };
+    let (load, store) =
+        ("s_load_dword s15, s[4:5], 32", "global_store_dword v1, v0, s[8:9] offset:32");
+    assert_eq!(rules(load, "s_mov_b32 m0, 3", "s_movrels_b32 s6, s12"), ["load-raw"]);
+    assert_eq!(rules(load, "s_mov_b64 s[8:9], s[4:5]", store), ["smem-load-vmem-store"]);
 }
 
 #[test]

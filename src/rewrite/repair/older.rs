@@ -43,6 +43,16 @@ impl<'a> Origins<'a> {
         input_address(self.of(address)?)
     }
 
+    /// What `function` was in the `input`, unless it is all new.
+    pub(crate) fn input_function(
+        &self,
+        input: &Program<'_>,
+        function: &Function,
+    ) -> Option<Function> {
+        let kept = function.insts.iter().find_map(|inst| self.input_address(inst.address))?;
+        Some(input.function(input.function_at(kept)?))
+    }
+
     /// The address under which the debug data of the program knows an instruction.
     pub(crate) fn anchor(&self, address: u64) -> u64 {
         match self.in_memory.as_ref().and_then(|_| self.of(address)) {
@@ -80,26 +90,35 @@ impl<'a> OlderFaults<'a> {
         edited: &Function,
         origins: &'a Origins<'a>,
     ) -> Self {
-        let (program, unedited) = (rules.program(), Origins::after(None));
-        let violations = old_rules.check_leaving(before, &|_| true);
-        let named = |it| Some((ends(old_rules.program(), before, it, &unedited)?, it));
-        let known = KnownViolations::new(violations.iter().filter_map(named));
-
+        let mut older = Self::on_any_path(old_rules, before, rules.program(), origins);
         let kept_address = |address| match origins.of(address)? {
             InstOrigin::Kept(address) => Some(address),
             _ => None,
         };
-        let mut weakened = FxHashSet::default();
-        if !violations.is_empty()
+        if !older.known.is_empty()
             && let Some(mut paths) = PathComparison::new(before, edited, kept_address)
         {
             let violations = rules.check_leaving(edited, &|_| true);
             let worse = violations.iter().filter(|violation| paths.has_weakened(violation));
-            weakened.extend(
-                worse.filter_map(|it| Some((it.rule.id(), ends(program, edited, it, origins)?))),
-            );
+            let named =
+                |it: &Violation| Some((it.rule.id(), ends(older.program, edited, it, origins)?));
+            older.weakened = worse.filter_map(named).collect();
         }
-        Self { program, origins, known, weakened }
+        older
+    }
+
+    /// For an edit that can make no path worse.
+    pub(crate) fn on_any_path(
+        old_rules: &Rules<'_>,
+        before: &Function,
+        program: &'a Program<'a>,
+        origins: &'a Origins<'a>,
+    ) -> Self {
+        let (violations, unedited) =
+            (old_rules.check_leaving(before, &|_| true), Origins::after(None));
+        let named = |it| Some((ends(old_rules.program(), before, it, &unedited)?, it));
+        let known = KnownViolations::new(violations.iter().filter_map(named));
+        Self { program, origins, known, weakened: FxHashSet::default() }
     }
 
     /// `function` is the edited one, with or without repairs.

@@ -101,13 +101,16 @@ const ALIAS_RULES: &[AliasRule] = &[
 const APERTURE_IN_QUEUE: i32 = 0x40;
 const CALLEE_QUEUE_POINTER: u16 = 6;
 
+pub(super) fn may_load_aperture(function: &Function) -> bool {
+    !function.isa.processor().has(Property::ApertureRegisters)
+        && function.classes.contains(Class::FLAT)
+}
+
 fn aperture_loads(function: &Function, evaluator: &mut Evaluator<'_>) -> Vec<InstId> {
     let queue = function.descriptor().map_or(Some(CALLEE_QUEUE_POINTER), |kernel| {
         kernel.initial_sgprs_of(InitialValue::QueuePointer).map(|it| it.first())
     });
-    let is_needed = !function.isa.processor().has(Property::ApertureRegisters)
-        && function.classes.contains(Class::FLAT);
-    let Some(queue) = queue.filter(|_| is_needed) else { return Vec::new() };
+    let Some(queue) = queue.filter(|_| may_load_aperture(function)) else { return Vec::new() };
     let loads_it = |&(index, inst): &(InstId, &Inst)| {
         SCALAR_LOAD.includes(inst.class)
             && inst.instruction.memory_offset() == Some(APERTURE_IN_QUEUE)
@@ -192,6 +195,8 @@ pub(super) struct Memory<'a> {
     /// On gfx7 and gfx8, the instructions that load the high word of flat addresses in LDS.
     aperture_loads: Vec<InstId>,
     spans: FxHashMap<InstId, Option<Span>>,
+    /// The least severity of accesses that may overlap.
+    least_overlap: Severity,
 }
 
 impl<'a> Memory<'a> {
@@ -216,7 +221,18 @@ impl<'a> Memory<'a> {
         let lists_notes = query.level == Severity::Note;
         let (ahead, spans) =
             (rows_ahead(function, &rows, consumers, lists_notes), FxHashMap::default());
-        Self { function, rows, consumers, ahead, open_rows: 0, evaluator, aperture_loads, spans }
+        let least_overlap = if query.hides_values { Severity::Warning } else { Severity::Note };
+        Self {
+            function,
+            rows,
+            consumers,
+            ahead,
+            open_rows: 0,
+            evaluator,
+            aperture_loads,
+            spans,
+            least_overlap,
+        }
     }
 
     pub(super) fn enter(&mut self, block: BlockId) {
@@ -291,7 +307,7 @@ impl<'a> Memory<'a> {
         let row = self.rows.iter().find(|row| row.1.includes(first) && row.2.includes(second))?;
         let (rule, most) = (row.0, conflicts::max_severity(entry, self.function.isa.processor()));
         let severity = match row.3 {
-            Judge::Addresses => self.overlap(producer, consumer)?.min(most),
+            Judge::Addresses => self.overlap(producer, consumer)?.max(self.least_overlap).min(most),
             Judge::Scopes if self.is_meant_for_others(producer, consumer) => {
                 Severity::Warning.min(most)
             }

@@ -73,10 +73,11 @@ pub(super) fn check(
 }
 
 /// The function with its subroutines folded into their calls, where those can only use registers.
-/// If it breaks no counter rule, neither does the function.
+/// If it breaks no counter rule when [values are hidden](Query::hides_values), neither does the
+/// function.
 pub(super) fn without_subroutines(function: &Function) -> Option<Function> {
     let events = WaitEvents::of(function);
-    subroutines::folded(function, |inst| {
+    let folded = subroutines::folded(function, |inst| {
         inst.wait.is_none()
             && !in_flight::issues_event(inst)
             && !inst.is(Class::BARRIER)
@@ -84,7 +85,11 @@ pub(super) fn without_subroutines(function: &Function) -> Option<Function> {
             && !(watches_vccz(function, events)
                 && (inst.groups.may_write(Registers::VCC)
                     || vccz::BRANCHES.contains(&inst.operation)))
-    })
+    })?;
+    // Their severity rests on a value, which a subroutine may set.
+    let needs_values =
+        memory::may_load_aperture(function) || function.insts.iter().any(Inst::may_be_relative);
+    (!needs_values).then_some(folded)
 }
 
 fn watches_vccz(function: &Function, events: WaitEvents) -> bool {

@@ -32,9 +32,14 @@ pub(crate) struct Report {
     pub outcomes: FxHashMap<Place, Outcome>,
 }
 
+/// Whether checking the rule takes a run of the workgroup.
+pub(crate) fn needs_run(rule: &Rule) -> bool {
+    rule.group() == Group::Race && rule != BARRIER_SIGNAL || rule == LDS_OUT_OF_BOUNDS
+}
+
 pub(super) fn is_wanted(query: &Query<'_>) -> bool {
     let mut rules = Group::Race.rules().chain([LDS_OUT_OF_BOUNDS]);
-    rules.any(|rule| rule != BARRIER_SIGNAL && query.wants(rule, Severity::Error))
+    rules.any(|rule| needs_run(rule) && query.wants(rule, Severity::Error))
 }
 
 pub(super) fn check(
