@@ -3,7 +3,7 @@
 //! Where an indirect jump leads depends on the graph, and the graph on the jump, so the two are
 //! refined together until they agree. Compiled code takes one round.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use wavemend_decoder::Operation;
 
 use crate::analysis::values::pointers::{self, Destination, Jumps};
@@ -143,10 +143,14 @@ impl Builder<'_> {
             entries.push(self.extent.start + KernelDescriptor::PRELOAD_ENTRY);
         }
         let leaders = self.leaders(function, &entries);
-        let starts = leaders.iter().map(|&inst| function[inst].address);
-        let blocks: FxHashMap<u64, BlockId> =
-            starts.zip((0..leaders.len()).map(BlockId::new)).collect();
-        let block_at = |address| blocks.get(&address).copied();
+        let word = |address: u64| address.wrapping_sub(self.extent.start) as usize / 4;
+        // By word, one more than the number of the block that starts there.
+        let mut blocks = vec![0u32; word(self.extent.end) + 1];
+        (1..).zip(&leaders).for_each(|(after, &inst)| blocks[word(function[inst].address)] = after);
+        let block_at = |address: u64| {
+            let block = BlockId::from_raw(blocks.get(word(address))?.checked_sub(1)?);
+            (function[leaders[block.index()]].address == address).then_some(block)
+        };
 
         let mut cfg = Cfg::with_capacity(leaders.len());
         let (mut problems, mut targets, mut successors) = (Vec::new(), Vec::new(), Vec::new());

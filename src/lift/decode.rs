@@ -19,9 +19,13 @@ pub(super) fn decode(program: &Program<'_>, extent: &Extent<'_>) -> Code {
         while address < extent.end {
             let next_data = data.next().cloned().unwrap_or(extent.end..extent.end);
             let stop = next_data.start.clamp(address, extent.end);
+            let mut prefetched = address;
             while address < stop {
                 let rest =
                     &bytes[(address - extent.start) as usize..(stop - extent.start) as usize];
+                if address >= prefetched {
+                    prefetched = address + memo.prefetch(rest) as u64;
+                }
                 if let Some(size) = memo.decode(rest, address, &mut insts, &mut accesses) {
                     address += u64::from(size);
                     continue;

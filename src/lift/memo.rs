@@ -17,12 +17,16 @@ const SIZE_GUESSES: usize = 1 << 11;
 const MAX_ACCESSES: usize = 6;
 const MAX_BYTES: u8 = 12;
 
+/// So many instructions are looked up together, so that their cache misses overlap.
+const BATCH: usize = 24;
+
 #[derive(Clone, Copy)]
+#[repr(C, align(64))]
 struct Decoded {
     key: Key,
-    inst: Inst,
     /// The instruction's own, and then padding.
     accesses: [Access; MAX_ACCESSES],
+    inst: Inst,
 }
 
 /// An instruction's first two words; and its third, its size and the memo's generation.
@@ -78,6 +82,24 @@ impl Memo {
             }
             work(memo)
         })
+    }
+
+    /// Brings the entries for the start of `code` into the cache. Returns how many bytes that covers.
+    #[inline]
+    pub(super) fn prefetch(&self, code: &[u8]) -> usize {
+        let (mut positions, mut covered) = ([0; BATCH], 0);
+        for position in &mut positions {
+            let Some(&window) = code[covered..].first_chunk() else { return code.len() };
+            let window = u128::from_le_bytes(window);
+            let size = self.sizes[size_slot(window)];
+            *position = self.slots[self.key(window, size).slot()];
+            covered += usize::from(size);
+        }
+        // Safe Rust has no prefetch instruction, so this reads a byte from each line.
+        let entries = positions.iter().filter_map(|&it| self.entries.get(usize::from(it)));
+        let bytes = entries.map(|it| it.key.0 as u8 ^ it.inst.class.bits() as u8 ^ it.inst.passes);
+        std::hint::black_box(bytes.fold(0, |all, byte| all ^ byte));
+        covered
     }
 
     /// Appends the instruction that `code` starts with, and returns its size.

@@ -3,13 +3,13 @@
 use fixedbitset::FixedBitSet;
 use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
-use wavemend_decoder::{Operation, Role};
+use wavemend_decoder::{Operation, Registers, Role};
 
 use super::facts::{Background, Facts};
 use crate::analysis::values::intervals::Intervals;
 use crate::analysis::values::scalars::ScalarValues;
 use crate::analysis::values::terms::{Slot, Term, TermId};
-use crate::ir::{BlockId, Function};
+use crate::ir::{BlockId, Function, Inst, RegSet};
 
 /// The phis that are known to hold a code address, sorted. These are the return addresses of local
 /// subroutines, so paths that differ in them are never merged.
@@ -208,6 +208,20 @@ impl<'a> Edges<'a> {
     fn background(&self) -> Background<'_> {
         Background { terms: self.values.terms(), bounds: &self.bounds }
     }
+}
+
+/// Adds the registers that decide where an instruction leads.
+#[inline]
+pub(super) fn add_tested(function: &Function, inst: &Inst, tested: &mut RegSet) {
+    use Operation::*;
+    let registers = match inst.operation {
+        BranchScc0 | BranchScc1 => Some(Registers::SCC),
+        BranchVccz | BranchVccnz => Some(Registers::VCC),
+        BranchExecz | BranchExecnz => Some(Registers::EXEC),
+        SetPc | SwapPc => function.registers(inst, Role::Src0),
+        _ => None,
+    };
+    registers.into_iter().for_each(|it| tested.insert(it));
 }
 
 /// `block` has several successors.

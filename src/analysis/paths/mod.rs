@@ -82,7 +82,9 @@ impl<'a> Paths<'a> {
         region: &IndexVec<BlockId, bool>,
         workgroup_size: impl FnOnce() -> Option<u32>,
     ) -> Option<Self> {
-        let values = ScalarValues::within(Some(object), function, region)?;
+        let values = ScalarValues::within(object, function, region, |inst, tested| {
+            edges::add_tested(function, inst, tested)
+        })?;
         let reads = wave_number::reads_of_work_item(function);
         let last_work_item =
             (!reads.is_empty()).then(workgroup_size).flatten().and_then(|size| size.checked_sub(1));

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use fixedbitset::FixedBitSet;
 use wavemend_decoder::{
     Assignment, Class, Formula, Input, Instruction, Operand, Operation, Part, Registers, Role,
     Source,
@@ -32,28 +33,42 @@ type Words = [Option<TermId>; 2];
 /// What an instruction writes, where that is followed: two results and SCC.
 type Results = [Option<(Registers, Words)>; 3];
 
-fn assignments(instruction: Instruction) -> Rc<[Option<Assignment>; 2]> {
+pub(super) fn assignments(instruction: Instruction) -> Rc<[Option<Assignment>; 2]> {
     thread_local! {
         static KNOWN: Remembered<Rc<[Option<Assignment>; 2]>> = Remembered::default();
     }
     KNOWN.with(|known| known.read(instruction, || instruction.assignments().into(), Rc::clone))
 }
 
+#[inline]
+pub(super) fn writes_scalars(inst: &Inst) -> bool {
+    inst.groups.may_write(Registers::SCALARS) || inst.groups.may_write(Registers::SCC)
+}
+
 pub(crate) struct Executor<'a> {
     object: Option<&'a CodeObject<'a>>,
     function: &'a Function,
+    /// The instructions that are run, unless all are.
+    only: Option<FixedBitSet>,
     pub terms: Terms,
 }
 
 impl<'a> Executor<'a> {
-    pub(super) fn new(object: Option<&'a CodeObject<'a>>, function: &'a Function) -> Self {
-        Self { object, function, terms: Terms::default() }
+    pub(super) fn new(
+        object: Option<&'a CodeObject<'a>>,
+        function: &'a Function,
+        only: Option<FixedBitSet>,
+    ) -> Self {
+        Self { object, function, only, terms: Terms::default() }
     }
 
     #[inline]
     pub(super) fn execute(&mut self, id: InstId, state: &mut State) {
-        let groups = self.function[id].groups;
-        if groups.may_write(Registers::SCALARS) || groups.may_write(Registers::SCC) {
+        let is_run = match &self.only {
+            Some(only) => only.contains(id.index()),
+            None => writes_scalars(&self.function[id]),
+        };
+        if is_run {
             self.write(id, state);
         }
         // From gfx12, SCC is a field of a writable hardware register.

@@ -9,6 +9,7 @@
 //! | `ranges` | Base-plus-offset values of any register, back from a use | Whether two accesses overlap |
 
 pub(crate) mod constants;
+mod demand;
 pub(crate) mod execute;
 pub(crate) mod intervals;
 pub(crate) mod pointers;

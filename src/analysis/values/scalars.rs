@@ -6,10 +6,11 @@
 use index_vec::{IndexVec, index_vec};
 use wavemend_decoder::{Operation, Registers, WaveSize};
 
+use super::demand;
 use super::execute::{Executor, SCC, SLOTS, State};
 use super::terms::{Slot, Term, TermId, Terms};
 use crate::code_object::CodeObject;
-use crate::ir::{BlockId, Exit, Function, InstId};
+use crate::ir::{BlockId, Exit, Function, Inst, InstId, RegSet};
 
 /// Each sweep finds the registers that one more level of loops changes.
 const MAX_SWEEPS: usize = 32;
@@ -27,19 +28,29 @@ impl<'a> ScalarValues<'a> {
     /// `None` if some path of the function is not known, or its loops nest too deep. With no
     /// `object` to say which literals the linker fills in, each is taken at face value.
     pub(crate) fn new(object: Option<&'a CodeObject<'a>>, function: &'a Function) -> Option<Self> {
-        Self::within(object, function, &function.cfg.table(true))
+        Self::solve(Executor::new(object, function, None), function, &function.cfg.table(true))
     }
 
-    /// For the blocks of `region` alone, which must hold every block that leads into it.
+    /// For the blocks of `region` alone, which must hold every block that leads into it. Only the
+    /// registers that `ask` adds for an instruction have their right values before it.
     pub(crate) fn within(
-        object: Option<&'a CodeObject<'a>>,
+        object: &'a CodeObject<'a>,
+        function: &'a Function,
+        region: &IndexVec<BlockId, bool>,
+        ask: impl Fn(&Inst, &mut RegSet),
+    ) -> Option<Self> {
+        let only = demand::contributors(function, region, ask);
+        Self::solve(Executor::new(Some(object), function, Some(only)), function, region)
+    }
+
+    fn solve(
+        mut executor: Executor<'a>,
         function: &'a Function,
         region: &IndexVec<BlockId, bool>,
     ) -> Option<Self> {
         if !function.obstacles.is_empty() {
             return None;
         }
-        let mut executor = Executor::new(object, function);
         let at_entry: State =
             std::array::from_fn(|slot| executor.terms.intern(Term::Entry(slot as Slot)));
         let cfg = &function.cfg;

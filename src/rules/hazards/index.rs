@@ -1,5 +1,8 @@
 //! Finds the hazards that an instruction could produce or consume, without testing each one.
 
+use std::cell::RefCell;
+use std::sync::Arc;
+
 use wavemend_decoder::{Access, Class};
 
 use super::row::{Clock, Hazard, ROLES, Side};
@@ -49,10 +52,22 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub(super) fn new(query: &Query<'_>) -> Self {
+    /// The objects of a library mostly follow each other by target, and many are small.
+    pub(super) fn shared(query: &Query<'_>) -> Arc<Self> {
+        thread_local! {
+            static LAST: RefCell<Option<Arc<Index>>> = const { RefCell::new(None) };
+        }
         let is_wanted =
             |row: &&Hazard| row.targets.meets(query.targets) && query.wants(row.rule, row.severity);
         let rows: Vec<&Hazard> = tables::all().filter(is_wanted).collect();
+        let place = |row: &&'static Hazard| std::ptr::from_ref(*row);
+        LAST.with_borrow_mut(|last| {
+            last.take_if(|it| !it.rows.iter().map(place).eq(rows.iter().map(place)));
+            last.get_or_insert_with(|| Self::new(rows).into()).clone()
+        })
+    }
+
+    fn new(rows: Vec<&'static Hazard>) -> Self {
         assert!(
             rows.len() <= HazardMask::BITS as usize,
             "a target has more rows than a mask has bits"
@@ -217,7 +232,7 @@ mod tests {
     fn every_target_fits_in_a_mask() {
         for processor in Processor::all() {
             let target = Target::new(processor, Feature::Any, Feature::Any);
-            assert!(!Index::new(&Query::new(target, Severity::Note, &[])).rows.is_empty());
+            assert!(!Index::shared(&Query::new(target, Severity::Note, &[])).rows.is_empty());
         }
     }
 }

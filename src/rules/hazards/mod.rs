@@ -42,14 +42,14 @@ struct Callee {
 
 /// The hazard rules of one code object.
 pub(super) struct Hazards {
-    index: Index,
+    index: Arc<Index>,
     /// By address.
     callees: Mutex<FxHashMap<u64, Callee>>,
 }
 
 impl Hazards {
     pub(super) fn new(query: &Query<'_>) -> Self {
-        Self { index: Index::new(query), callees: Mutex::default() }
+        Self { index: Index::shared(query), callees: Mutex::default() }
     }
 
     pub(super) fn reach(&self) -> usize {

@@ -54,13 +54,23 @@ pub(super) fn within_waves<'t>(trace: &'t Trace, mut found: impl FnMut(Conflict<
     if copies.is_empty() {
         return;
     }
+    // Apart from their accesses, far more of them fit the cache.
+    let hulls: Vec<Range<u32>> = accesses.iter().map(|it| it.hull.clone()).collect();
     let mut later_copies = &copies[..];
     for (position, first) in accesses.iter().enumerate() {
         later_copies = later_copies.strip_prefix(&[position]).unwrap_or(later_copies);
-        let all = position + 1..if first.is_copy { first.retired_before } else { 0 };
-        let only_copies =
-            later_copies.iter().take_while(|&&it| !first.is_copy && it < first.retired_before);
-        let later = all.chain(only_copies.copied()).map(|it| &accesses[it]);
+        let is_near = |&other: &usize| overlap(&hulls[other], &first.hull);
+        let (mut all, mut only_copies) = (
+            (position + 1..first.retired_before).filter(is_near),
+            later_copies
+                .iter()
+                .copied()
+                .take_while(|&it| it < first.retired_before)
+                .filter(is_near),
+        );
+        let later =
+            std::iter::from_fn(|| if first.is_copy { all.next() } else { only_copies.next() });
+        let later = later.map(|it| &accesses[it]);
         let conflicts = later
             .filter(|second| may_conflict(first, second))
             .filter(|second| shared_bytes(trace, first, second).is_some())

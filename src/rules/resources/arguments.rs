@@ -6,7 +6,7 @@ use super::{Kernel, uses};
 use crate::analysis::values::scalars::ScalarValues;
 use crate::analysis::values::terms::Term;
 use crate::code_object::InitialValue;
-use crate::ir::{Function, Inst, InstId};
+use crate::ir::{Function, Inst, InstId, RegSet};
 use crate::rules::registry::KERNARG_OUT_OF_BOUNDS;
 use crate::rules::{Remedy, Severity, Violation};
 
@@ -38,7 +38,10 @@ pub(super) fn check(kernel: &Kernel<'_>) -> Option<Violation> {
 
     let cfg = &function.cfg;
     let region = cfg.leading_to(suspects.iter().map(|suspect| cfg.block_of(suspect.0)));
-    let mut values = ScalarValues::within(Some(kernel.program.object()), function, &region)?;
+    let add_base = |inst: &Inst, asked: &mut RegSet| {
+        load_past(function, inst, size).into_iter().for_each(|(base, _)| asked.insert(base));
+    };
+    let mut values = ScalarValues::within(kernel.program.object(), function, &region, add_base)?;
     let mut loads = Vec::<(InstId, Registers)>::new();
     for in_block in suspects.chunk_by(|a, b| cfg.block_of(a.0) == cfg.block_of(b.0)) {
         let mut rest = in_block.iter().peekable();

@@ -67,17 +67,15 @@ pub(crate) fn trace(object: &CodeObject<'_>, function: &Function) -> Traced {
         }
     }
 
-    let reads =
-        function.enumerate(function.inst_ids()).filter(|it| it.1.operation == Operation::GetPc);
-    let reads_pc = function.operations.has_any(&[Operation::GetPc]);
-    let reads_of_pc: Vec<_> = if reads_pc { reads.map(|it| it.0).collect() } else { Vec::new() };
+    let uses_of_pc = function.enumerate(function.inst_ids()).filter(|it| involves_pc(it.1));
+    let uses_of_pc: Vec<_> = uses_of_pc.map(|it| it.0).collect();
     let mut by_block = function.cfg.table(Traced::default());
     let mut run = |block: BlockId, values: &mut Values| {
         by_block[block] = Traced::default();
         let mut tracer = Tracer {
             object,
             function,
-            reads_of_pc: &reads_of_pc,
+            uses_of_pc: &uses_of_pc,
             values,
             found: &mut by_block[block],
         };
@@ -102,6 +100,7 @@ pub(crate) fn trace(object: &CodeObject<'_>, function: &Function) -> Traced {
         all.jumps.extend(found.jumps);
         all.escapes.extend(found.escapes);
     }
+    let reads_pc = function.operations.has_any(&[Operation::GetPc]);
     if reads_pc && function.descriptor().is_none() && all.escapes.is_empty() {
         all.escapes = unused_reads(function, &all);
     }

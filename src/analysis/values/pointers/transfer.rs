@@ -14,8 +14,8 @@ const SIGN_TEST: &str = "s_cmp_ge_i32";
 pub(super) struct Tracer<'a> {
     pub object: &'a CodeObject<'a>,
     pub function: &'a Function,
-    /// Every `s_getpc`, in order.
-    pub reads_of_pc: &'a [InstId],
+    /// Every instruction that involves the program counter, in order.
+    pub uses_of_pc: &'a [InstId],
     pub values: &'a mut Values,
     pub found: &'a mut Traced,
 }
@@ -34,6 +34,11 @@ fn address_pair(targets: Rc<[u64]>) -> Words {
 impl Tracer<'_> {
     pub(super) fn run(&mut self, insts: InstRange) {
         let function = self.function;
+        let later = &self.uses_of_pc[self.uses_of_pc.partition_point(|&it| it < insts.start)..];
+        let uses = &later[..later.iter().take_while(|&&it| insts.contains(it)).count()];
+        if uses.is_empty() && self.values.is_empty() {
+            return;
+        }
         if self.is_dead_arm(insts) {
             self.found.jumps.insert(insts.last(), Destination::Never);
             *self.values = Values::default();
@@ -41,8 +46,7 @@ impl Tracer<'_> {
         }
         // Only on the way to an address does a constant matter.
         let is_computing = self.values.has_unfinished(Registers::ALL)
-            || (self.reads_of_pc.get(self.reads_of_pc.partition_point(|&it| it < insts.start)))
-                .is_some_and(|&it| insts.contains(it));
+            || uses.iter().any(|&it| function[it].operation == Operation::GetPc);
         let mut followed = self.values.footprint();
         for (index, inst) in function.enumerate(insts) {
             if inst.filter.meets(followed) && self.values.are_among(function.accesses(inst))
@@ -73,12 +77,14 @@ impl Tracer<'_> {
 
     /// Tensile's long branch tests the sign of a constant offset, and has a jump for each sign.
     fn is_dead_arm(&self, insts: InstRange) -> bool {
+        if self.function[insts.last()].operation != Operation::SetPc {
+            return false;
+        }
         let cfg = &self.function.cfg;
         let block = cfg.block_of(insts.start);
         let &[before] = cfg.predecessors(block) else { return false };
         let &[taken, _] = cfg.successors(before) else { return false };
-        self.function[insts.last()].operation == Operation::SetPc
-            && self.decided_branch(cfg[before].insts.last()) == Some(block != taken)
+        self.decided_branch(cfg[before].insts.last()) == Some(block != taken)
     }
 
     fn inst(&mut self, index: InstId, inst: &Inst) {

@@ -83,14 +83,13 @@ impl Targets {
         if short.iter().all(|address| long.binary_search(address).is_ok()) {
             return long.clone();
         }
-        let (mut all, mut rest) = (Vec::with_capacity(long.len() + short.len()), &long[..]);
-        for &address in short.iter() {
-            let (below, above) = rest.split_at(rest.partition_point(|&it| it < address));
-            all.extend_from_slice(below);
-            all.push(address);
-            rest = above.strip_prefix(&[address]).unwrap_or(above);
+        if let [address] = short[..] {
+            let (below, above) = long.split_at(long.partition_point(|&it| it < address));
+            return Self(below.iter().chain(&[address]).chain(above).copied().collect());
         }
-        all.extend_from_slice(rest);
+        let mut all = [&long[..], short].concat();
+        all.sort();
+        all.dedup();
         Self(all.into())
     }
 }
@@ -144,6 +143,10 @@ impl Clone for Values {
 }
 
 impl Values {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(super) fn footprint(&self) -> RegFilter {
         self.0.iter().map(|entry| Registers::new(entry.0.register, 1)).collect()
     }
