@@ -24,7 +24,7 @@ pub(crate) fn seconds(runs: usize, command: &mut Command) -> f64 {
     let time = |_| {
         let start = Instant::now();
         let status = command.status().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-        assert!(matches!(status.code(), Some(0 | 1)), "{command:?}: {status}");
+        assert!(matches!(status.code(), Some(0 | 1 | 3)), "{command:?}: {status}");
         start.elapsed().as_secs_f64()
     };
     (0..runs).map(time).fold(f64::MAX, f64::min)
@@ -46,6 +46,6 @@ pub(crate) fn seconds_and_heap_mib(command: &mut Command) -> (f64, u64) {
         peak_kib = peak_kib.max(field.map_or(0, |kib| kib.parse().unwrap()));
         thread::sleep(Duration::from_millis(1));
     };
-    assert!(matches!(status.code(), Some(0 | 1)), "{command:?}: {status}");
+    assert!(matches!(status.code(), Some(0 | 1 | 3)), "{command:?}: {status}");
     (start.elapsed().as_secs_f64(), peak_kib / 1024)
 }

@@ -27,7 +27,8 @@ fn pair(make: impl Fn(Word) -> Value) -> Words {
     [Some(make(Word::Low)), Some(make(Word::High))]
 }
 
-fn address_pair(targets: Rc<[u64]>) -> Words {
+fn address_pair(targets: Vec<u64>) -> Words {
+    let targets = Rc::new(targets);
     pair(|word| Value::Address { targets: Targets(targets.clone()), word })
 }
 
@@ -149,13 +150,13 @@ impl Tracer<'_> {
         }
         match inst.operation {
             GetPc => Some(pair(|word| Value::Pc { base: inst.end(), word })),
-            Call => Some(address_pair([inst.end()].into())),
+            Call => Some(address_pair(vec![inst.end()])),
             SetPc | SwapPc => {
                 let destination = self.destination(index, inst);
                 let is_known = !destination.addresses().is_empty();
                 self.found.jumps.insert(index, destination);
                 let is_ambiguous = !is_known && self.reads_unfinished(inst);
-                (!is_ambiguous).then(|| address_pair([inst.end()].into()))
+                (!is_ambiguous).then(|| address_pair(vec![inst.end()]))
             }
             AddPc => {
                 let offset = inst.constant(Role::Src0)?;
@@ -301,7 +302,7 @@ impl Tracer<'_> {
             }
             [Some(Value::Address { targets, word: Word::Low }), Some(_)] if targets.len() == 1 => {
                 let loaded = self.object.got_entry(targets[0].wrapping_add_signed(offset))?;
-                Some(address_pair([loaded].into()))
+                Some(address_pair(vec![loaded]))
             }
             _ => None,
         }
@@ -389,7 +390,7 @@ impl Tracer<'_> {
     }
 
     /// The address of ordinary data leads to no jump, so it is dropped.
-    fn worth_following(&self, targets: Rc<[u64]>) -> Words {
+    fn worth_following(&self, targets: Vec<u64>) -> Words {
         let is_code = |target: u64| {
             let mut sections = self.object.code_sections().iter();
             sections.any(|it| (it.address..=it.address + it.bytes.len() as u64).contains(&target))
@@ -438,7 +439,7 @@ impl Tracer<'_> {
         low: u64,
         high: Option<u64>,
         relocation: CodeRelocation,
-    ) -> Rc<[u64]> {
+    ) -> Vec<u64> {
         let symbol = relocation.target.filter(|_| !relocation.is_got);
         let distance = symbol.map_or(0, |symbol| symbol.wrapping_sub(low + LITERAL_OFFSET) as i64);
         let target = base.wrapping_add_signed(distance);

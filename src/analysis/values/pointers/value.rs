@@ -60,7 +60,7 @@ pub(super) enum Value {
 
 /// Copies share the list, which may hold the return address of every call.
 #[derive(Clone, Eq)]
-pub(super) struct Targets(pub Rc<[u64]>);
+pub(super) struct Targets(pub Rc<Vec<u64>>);
 
 impl PartialEq for Targets {
     fn eq(&self, other: &Self) -> bool {
@@ -77,27 +77,52 @@ impl Deref for Targets {
 }
 
 impl Targets {
-    fn union(&self, other: &Self) -> Self {
-        // Mostly one of them has a single address, or they are nearly the same.
-        let (long, short) = if self.len() < other.len() { (other, self) } else { (self, other) };
-        if short.iter().all(|address| long.binary_search(address).is_ok()) {
-            return long.clone();
+    /// Returns whether any of `other` was new. The calls of a subroutine add one address each, so
+    /// the list grows in place.
+    fn include(&mut self, other: &Self) -> bool {
+        let before = self.len();
+        if Rc::ptr_eq(&self.0, &other.0) {
+            return false;
+        } else if let [address] = other[..] {
+            if let Err(position) = self.binary_search(&address) {
+                Rc::make_mut(&mut self.0).insert(position, address);
+            }
+        } else if is_subset(self, other) {
+            self.0 = other.0.clone();
+        } else if !is_subset(other, self) {
+            let all = Rc::make_mut(&mut self.0);
+            all.extend_from_slice(other);
+            all.sort();
+            all.dedup();
         }
-        if let [address] = short[..] {
-            let (below, above) = long.split_at(long.partition_point(|&it| it < address));
-            return Self(below.iter().chain(&[address]).chain(above).copied().collect());
-        }
-        let mut all = [&long[..], short].concat();
-        all.sort();
-        all.dedup();
-        Self(all.into())
+        self.len() != before
     }
+}
+
+/// Both are sorted.
+fn is_subset(part: &[u64], whole: &[u64]) -> bool {
+    let mut rest = whole.iter();
+    part.len() <= whole.len() && part.iter().all(|it| rest.find(|&other| other >= it) == Some(it))
 }
 
 impl Value {
     /// Whether an addend is still to come, so that an unknown use of it may hide one.
     pub(super) fn is_unfinished(&self) -> bool {
         matches!(self, Self::Pc { .. } | Self::Sum(_) | Self::Ambiguous(_))
+    }
+
+    /// Joins two words of addresses, and says whether this has changed. `None` for other values.
+    fn include(&mut self, other: &Self) -> Option<bool> {
+        let (Self::Address { targets, word }, Self::Address { targets: more, word: same }) =
+            (&mut *self, other)
+        else {
+            return None;
+        };
+        let has_grown = (word == same).then(|| targets.include(more))?;
+        if targets.len() > MAX_TARGETS {
+            *self = Self::Ambiguous(None);
+        }
+        Some(has_grown)
     }
 
     fn pc_base(&self) -> Option<u64> {
@@ -192,7 +217,12 @@ impl Lattice for Values {
             other.0.iter().filter(|it| it.1.is_unfinished() && self.get(it.0).is_none());
         let new: Vec<_> = only_others.map(|it| (it.0, join(None, Some(&it.1)))).collect();
         self.retain(|location, value| {
-            let joined = join(Some(value), other.get(location));
+            let theirs = other.get(location);
+            if let Some(has_grown) = theirs.and_then(|it| value.include(it)) {
+                has_changed |= has_grown;
+                return true;
+            }
+            let joined = join(Some(value), theirs);
             has_changed |= joined.as_ref() != Some(value);
             joined.map(|joined| *value = joined).is_some()
         });
@@ -203,23 +233,10 @@ impl Lattice for Values {
 }
 
 pub(super) fn join(a: Option<&Value>, b: Option<&Value>) -> Option<Value> {
-    use Value::Address;
-    match (a, b) {
-        _ if a == b => a.cloned(),
-        (Some(Address { targets, word }), Some(Address { targets: more, word: same }))
-            if word == same =>
-        {
-            let all = targets.union(more);
-            let is_followed = all.len() <= MAX_TARGETS;
-            Some(if is_followed {
-                Address { targets: all, word: *word }
-            } else {
-                Value::Ambiguous(None)
-            })
-        }
-        _ => {
-            let bases = a.into_iter().chain(b).filter(|it| it.is_unfinished()).map(Value::pc_base);
-            bases.reduce(|a, b| a.filter(|_| a == b)).map(Value::Ambiguous)
-        }
+    let mut joined = a.cloned();
+    if a == b || joined.as_mut().zip(b).is_some_and(|(it, b)| it.include(b).is_some()) {
+        return joined;
     }
+    let bases = a.into_iter().chain(b).filter(|it| it.is_unfinished()).map(Value::pc_base);
+    bases.reduce(|a, b| a.filter(|_| a == b)).map(Value::Ambiguous)
 }
