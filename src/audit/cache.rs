@@ -70,11 +70,16 @@ pub(super) struct ObjectCache<'a> {
     rules: &'a Rules<'a>,
     settings: u128,
     has_relocated_code: bool,
-    object_digest: OnceLock<u128>,
+    object_digest: &'a OnceLock<u128>,
 }
 
 impl<'a> ObjectCache<'a> {
-    pub(super) fn new(cache: &'a AuditCache, rules: &'a Rules<'a>, lists_masked: bool) -> Self {
+    pub(super) fn new(
+        cache: &'a AuditCache,
+        rules: &'a Rules<'a>,
+        lists_masked: bool,
+        object_digest: &'a OnceLock<u128>,
+    ) -> Self {
         let object = rules.program().object();
         let mut sections = object.code_sections().iter();
         Self {
@@ -82,7 +87,7 @@ impl<'a> ObjectCache<'a> {
             rules,
             settings: digest((rules.settings(), lists_masked)),
             has_relocated_code: sections.any(|it| !object.relocations_in(it.index).is_empty()),
-            object_digest: OnceLock::new(),
+            object_digest,
         }
     }
 

@@ -13,6 +13,7 @@ mod related;
 mod triage;
 
 use std::cell::LazyCell;
+use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
@@ -82,6 +83,18 @@ impl Default for AuditOptions {
     }
 }
 
+impl AuditOptions {
+    fn rules_for<'a>(&self, program: &'a Program<'a>) -> Rules<'a> {
+        Rules::new(program, self.level, &left_out(self.rules.as_deref(), &self.allowed))
+            .with_xnack(self.xnack)
+            .with_launch(LaunchSettings {
+                workgroup: self.workgroup,
+                dynamic_lds: self.dynamic_lds,
+            })
+            .on_every_path(self.every_path)
+    }
+}
+
 /// What [`audit`] found. The code is clean only if both lists are empty.
 #[derive(Clone, Default, PartialEq, Eq, Debug)]
 #[non_exhaustive]
@@ -113,55 +126,23 @@ impl Audit {
     }
 }
 
+/// The callees are checked in batches of about this much code for each thread. Those that their
+/// callers have decoded are freed after each.
+const BATCH_BYTES: u64 = 512 << 10;
+
 /// Finds missing waits, hazards, races and resource faults. Functions are checked in parallel, on rayon's current pool.
 pub fn audit(object: &CodeObject<'_>, options: &AuditOptions) -> Audit {
-    let program = Program::new(object);
-    let left_out = left_out(options.rules.as_deref(), &options.allowed);
-    let rules = Rules::new(&program, options.level, &left_out)
-        .with_xnack(options.xnack)
-        .with_launch(LaunchSettings {
-            workgroup: options.workgroup,
-            dynamic_lds: options.dynamic_lds,
-        })
-        .on_every_path(options.every_path);
-    let cache = ObjectCache::new(&options.cache, &rules, options.lists_masked);
-    let examples = options.only_examples.then(Examples::default);
-    let check = |id: FunctionId| {
-        let extent = &program.extents[id];
-        let function = LazyCell::new(|| program.kept_or_lifted(id));
-        let checked = cache.get_or_check(extent, || {
-            (&**function, Checked::new(&rules, &function, options.lists_masked))
-        });
-        let mut audit =
-            Audit { functions: 1, instructions: checked.instructions, ..Audit::default() };
-        if !checked.is_clean {
-            let describer = Describer::new(&program, &function);
-            let _timed = Phase::Describe.enter();
-            let [violations, masked] = checked.violations_in(&function);
-            let groups = shared_waits::group(&function, &violations);
-            match &examples {
-                Some(examples) => examples.add(extent.start, &describer, &groups),
-                None => audit.findings.extend(groups.iter().map(|it| describer.shared_finding(it))),
-            }
-            if options.lists_masked {
-                let later = groups.iter().flat_map(|group| group.later.iter().copied());
-                audit.masked.extend(later.chain(&*masked).map(|it| describer.finding(it)));
-            }
-            audit.unanalysed = describer.unanalysed();
-        }
-        (audit, checked.coverage.clone())
-    };
-    // Callers go first, so that a callee which they have decoded is not decoded again. A compiler
-    // puts it above them.
-    let selected = program
-        .function_ids()
-        .filter(|&it| program.is_selected(&program.extents[it], &options.functions));
-    let (entry_points, mut callees): (Vec<_>, Vec<_>) =
-        selected.partition(|&it| program.extents[it].is_entry_point());
-    callees.reverse();
-    let mut results = Vec::new();
-    for functions in [entry_points, callees] {
-        results.par_extend(functions.into_par_iter().map(|id| (id, check(id))));
+    let mut program = Program::new(object);
+    let (examples, digest) = (options.only_examples.then(Examples::default), OnceLock::new());
+    let (mut results, mut summaries) = (Vec::new(), None);
+    for batch in batches(&program, &options.functions) {
+        let rules = options.rules_for(&program).knowing(summaries);
+        let cache = ObjectCache::new(&options.cache, &rules, options.lists_masked, &digest);
+        let check =
+            |&id: &FunctionId| (id, audit_function(&rules, &cache, examples.as_ref(), options, id));
+        results.par_extend(batch.par_iter().map(check));
+        summaries = Some(rules.into_summaries());
+        program.release(&batch);
     }
     results.sort_unstable_by_key(|it| it.0);
     let (audit, tally) = results.into_iter().fold(<(Audit, Tally)>::default(), |all, (_, next)| {
@@ -169,4 +150,55 @@ pub fn audit(object: &CodeObject<'_>, options: &AuditOptions) -> Audit {
     });
     let findings = examples.map_or(audit.findings, Examples::finish);
     Audit { findings, lds_accesses: tally.finish(), ..audit }
+}
+
+/// Callers go first, so that a callee which they have decoded is not decoded again. A compiler puts
+/// it above them.
+fn batches(program: &Program<'_>, functions: &NameFilter) -> Vec<Vec<FunctionId>> {
+    let selected =
+        program.function_ids().filter(|&it| program.is_selected(&program.extents[it], functions));
+    let (entry_points, callees): (Vec<_>, Vec<_>) =
+        selected.partition(|&it| program.extents[it].is_entry_point());
+    let (mut batches, mut room) = (vec![entry_points], 0u64);
+    for &callee in callees.iter().rev() {
+        if room == 0 {
+            batches.push(Vec::new());
+            room = BATCH_BYTES * rayon::current_num_threads() as u64;
+        }
+        batches.last_mut().into_iter().for_each(|batch| batch.push(callee));
+        room = room.saturating_sub(program.extents[callee].bytes.len() as u64);
+    }
+    batches
+}
+
+fn audit_function(
+    rules: &Rules<'_>,
+    cache: &ObjectCache<'_>,
+    examples: Option<&Examples>,
+    options: &AuditOptions,
+    id: FunctionId,
+) -> (Audit, Tally) {
+    let program = rules.program();
+    let extent = &program.extents[id];
+    let function = LazyCell::new(|| program.kept_or_lifted(id));
+    let checked = cache.get_or_check(extent, || {
+        (&**function, Checked::new(rules, &function, options.lists_masked))
+    });
+    let mut audit = Audit { functions: 1, instructions: checked.instructions, ..Audit::default() };
+    if !checked.is_clean {
+        let describer = Describer::new(program, &function);
+        let _timed = Phase::Describe.enter();
+        let [violations, masked] = checked.violations_in(&function);
+        let groups = shared_waits::group(&function, &violations);
+        match examples {
+            Some(examples) => examples.add(extent.start, &describer, &groups),
+            None => audit.findings.extend(groups.iter().map(|it| describer.shared_finding(it))),
+        }
+        if options.lists_masked {
+            let later = groups.iter().flat_map(|group| group.later.iter().copied());
+            audit.masked.extend(later.chain(&*masked).map(|it| describer.finding(it)));
+        }
+        audit.unanalysed = describer.unanalysed();
+    }
+    (audit, checked.coverage.clone())
 }

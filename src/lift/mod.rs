@@ -64,6 +64,11 @@ impl<'a> Program<'a> {
         kept.unwrap_or_else(|| Cow::Owned(self.function(function)))
     }
 
+    /// Frees what [`callee`](Self::callee) has kept of these.
+    pub(crate) fn release(&mut self, functions: &[FunctionId]) {
+        functions.iter().for_each(|&it| _ = self.callees[it].take());
+    }
+
     /// The functions at `roots`, and all that they reach through the exits that `follow` takes.
     pub(crate) fn callees_from(
         &self,

@@ -52,7 +52,10 @@ impl<'a> Undisturbed<'a> {
 
     fn may_have_new_hazard(&self, function: &Function) -> bool {
         let [old_rules, rules] = &self.hazards;
-        let hazards = rules.check_leaving(function, &|_| true);
+        let mut hazards = rules.check_leaving(function, &|_| true);
+        hazards.retain(|it| {
+            !(it.fades_with_distance() && self.origins.are_old(rules.program(), function, it))
+        });
         !hazards.is_empty()
             && self.origins.input_function(old_rules.program(), function).is_none_or(|before| {
                 let older =

@@ -31,7 +31,7 @@ pub use self::races::{Event, SampledArgument, Witness};
 pub(crate) use self::races::{LaunchSettings, is_possible_workgroup, needs_run};
 pub use self::rank::Rank;
 pub(crate) use self::registry::BARRIER_MEMORY_WAIT;
-use self::resources::Resources;
+use self::resources::{Footprints, Resources};
 pub use self::rule::{Group, Manual, Rule};
 pub use self::settings::Xnack;
 pub(crate) use self::settings::left_out;
@@ -57,6 +57,9 @@ pub(crate) struct Rules<'a> {
     wants_counters: bool,
     has_read_workgroup_sizes: AtomicBool,
 }
+
+/// What [`Rules`] have worked out of the functions that are called. It borrows no program.
+pub(crate) struct CalleeSummaries(Hazards, Footprints);
 
 #[derive(Clone, Copy)]
 enum Engine {
@@ -104,7 +107,7 @@ impl<'a> Rules<'a> {
             allowed: allowed.to_vec(),
             xnack: Xnack::On,
             hazards,
-            resources: Resources::new(program),
+            resources: Resources::new(program, Footprints::new(program)),
             launch: LaunchSettings::default(),
             takes_every_path: false,
             guards_waits: false,
@@ -131,6 +134,16 @@ impl<'a> Rules<'a> {
     /// Also reports what only an impossible path can reach, as a compiler would.
     pub(crate) fn on_every_path(self, takes_every_path: bool) -> Self {
         Self { takes_every_path, ..self }
+    }
+
+    /// Goes on from where the same rules for the same code stopped.
+    pub(crate) fn knowing(self, summaries: Option<CalleeSummaries>) -> Self {
+        let Some(CalleeSummaries(hazards, footprints)) = summaries else { return self };
+        Self { hazards, resources: Resources::new(self.program, footprints), ..self }
+    }
+
+    pub(crate) fn into_summaries(self) -> CalleeSummaries {
+        CalleeSummaries(self.hazards, self.resources.into_footprints())
     }
 
     /// The same rules for the same code, but only those that are kept, and from this level up.

@@ -107,6 +107,11 @@ impl Violation {
         self.rule == registry::NSA_CLAUSE || self.rule == registry::BRANCH_OFFSET_3F
     }
 
+    /// Whether more waits or nops between its two instructions can only help.
+    pub(crate) fn fades_with_distance(&self) -> bool {
+        matches!(self.trail, Trail::Hazard { .. }) && !self.depends_on_layout()
+    }
+
     pub(crate) fn after(self, producer: InstId) -> Self {
         Self { producer: Some(InstRef::here(producer)), ..self }
     }

@@ -53,6 +53,16 @@ impl<'a> Origins<'a> {
         Some(input.function(input.function_at(kept)?))
     }
 
+    /// Whether no new instruction of `function` has a part in the violation.
+    pub(crate) fn are_old(
+        &self,
+        program: &Program<'_>,
+        function: &Function,
+        violation: &Violation,
+    ) -> bool {
+        ends(program, function, violation, self).is_some()
+    }
+
     /// The address under which the debug data of the program knows an instruction.
     pub(crate) fn anchor(&self, address: u64) -> u64 {
         match self.in_memory.as_ref().and_then(|_| self.of(address)) {

@@ -57,31 +57,37 @@ impl Footprint {
     }
 }
 
-/// Each footprint is worked out once, when it is first asked for.
-pub(super) struct Callees<'a> {
-    program: &'a Program<'a>,
+/// Each is worked out once, when it is first asked for.
+pub(in crate::rules) struct Footprints {
     own: IndexVec<FunctionId, OnceLock<Box<Footprint>>>,
     whole: IndexVec<FunctionId, OnceLock<Box<Footprint>>>,
 }
 
-impl<'a> Callees<'a> {
-    pub(super) fn new(program: &'a Program<'a>) -> Self {
+impl Footprints {
+    pub(in crate::rules) fn new(program: &Program<'_>) -> Self {
         let empty = || program.function_ids().map(|_| OnceLock::new()).collect();
-        Self { program, own: empty(), whole: empty() }
+        Self { own: empty(), whole: empty() }
     }
+}
 
+pub(super) struct Callees<'a> {
+    pub program: &'a Program<'a>,
+    pub footprints: Footprints,
+}
+
+impl Callees<'_> {
     /// Of the function at `address`, with all that it calls.
     pub(super) fn footprint(&self, address: u64) -> Option<&Footprint> {
-        let program = self.program;
+        let Self { program, footprints: Footprints { own, whole: wholes } } = self;
         let add_up = || {
             let mut whole = Box::<Footprint>::default();
             for (address, function) in program.callees_from([address], Exit::callee) {
                 let Some(id) = program.function_at(address) else { continue };
-                whole.include(self.own[id].get_or_init(|| Footprint::of(program, function).into()));
+                whole.include(own[id].get_or_init(|| Footprint::of(program, function).into()));
             }
             whole
         };
-        Some(self.whole[program.function_at(address)?].get_or_init(add_up))
+        Some(wholes[program.function_at(address)?].get_or_init(add_up))
     }
 
     /// The calls of `function` whose callee is known, by address.

@@ -16,6 +16,7 @@ mod work_items;
 
 use wavemend_decoder::Registers;
 
+pub(super) use self::callees::Footprints;
 use self::callees::{Callees, Footprint};
 use super::registry::*;
 use super::{Query, Rule, Severity, Violation};
@@ -73,8 +74,12 @@ pub(super) struct Resources<'a> {
 }
 
 impl<'a> Resources<'a> {
-    pub(super) fn new(program: &'a Program<'a>) -> Self {
-        Self { program, callees: Callees::new(program) }
+    pub(super) fn new(program: &'a Program<'a>, footprints: Footprints) -> Self {
+        Self { program, callees: Callees { program, footprints } }
+    }
+
+    pub(super) fn into_footprints(self) -> Footprints {
+        self.callees.footprints
     }
 
     pub(super) fn check(&self, function: &Function, query: &Query<'_>) -> Vec<Violation> {
