@@ -1,6 +1,7 @@
 //! Checks every function of a code object against the rules.
 
 pub(crate) mod baseline;
+mod batches;
 mod cache;
 mod checked;
 mod coverage;
@@ -18,6 +19,7 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 
 pub use self::baseline::{Baseline, audit_for_baseline};
+use self::batches::Batches;
 pub use self::cache::AuditCache;
 use self::cache::ObjectCache;
 use self::checked::Checked;
@@ -126,16 +128,13 @@ impl Audit {
     }
 }
 
-/// The callees are checked in batches of about this much code for each thread. Those that their
-/// callers have decoded are freed after each.
-const BATCH_BYTES: u64 = 512 << 10;
-
 /// Finds missing waits, hazards, races and resource faults. Functions are checked in parallel, on rayon's current pool.
 pub fn audit(object: &CodeObject<'_>, options: &AuditOptions) -> Audit {
     let mut program = Program::new(object);
     let (examples, digest) = (options.only_examples.then(Examples::default), OnceLock::new());
     let (mut results, mut summaries) = (Vec::new(), None);
-    for batch in batches(&program, &options.functions) {
+    let mut batches = Batches::new(&program, &options.functions);
+    while let Some(batch) = batches.next(&program) {
         let rules = options.rules_for(&program).knowing(summaries);
         let cache = ObjectCache::new(&options.cache, &rules, options.lists_masked, &digest);
         let check =
@@ -150,25 +149,6 @@ pub fn audit(object: &CodeObject<'_>, options: &AuditOptions) -> Audit {
     });
     let findings = examples.map_or(audit.findings, Examples::finish);
     Audit { findings, lds_accesses: tally.finish(), ..audit }
-}
-
-/// Callers go first, so that a callee which they have decoded is not decoded again. A compiler puts
-/// it above them.
-fn batches(program: &Program<'_>, functions: &NameFilter) -> Vec<Vec<FunctionId>> {
-    let selected =
-        program.function_ids().filter(|&it| program.is_selected(&program.extents[it], functions));
-    let (entry_points, callees): (Vec<_>, Vec<_>) =
-        selected.partition(|&it| program.extents[it].is_entry_point());
-    let (mut batches, mut room) = (vec![entry_points], 0u64);
-    for &callee in callees.iter().rev() {
-        if room == 0 {
-            batches.push(Vec::new());
-            room = BATCH_BYTES * rayon::current_num_threads() as u64;
-        }
-        batches.last_mut().into_iter().for_each(|batch| batch.push(callee));
-        room = room.saturating_sub(program.extents[callee].bytes.len() as u64);
-    }
-    batches
 }
 
 fn audit_function(

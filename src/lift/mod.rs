@@ -64,6 +64,10 @@ impl<'a> Program<'a> {
         kept.unwrap_or_else(|| Cow::Owned(self.function(function)))
     }
 
+    pub(crate) fn keeps(&self, function: FunctionId) -> bool {
+        self.callees[function].get().is_some()
+    }
+
     /// Frees what [`callee`](Self::callee) has kept of these.
     pub(crate) fn release(&mut self, functions: &[FunctionId]) {
         functions.iter().for_each(|&it| _ = self.callees[it].take());

@@ -1,7 +1,8 @@
-//! The quick audit of a function that a rewrite has only moved, or given more waits and nops. That
+//! The quick audit of a function that a rewrite has only moved, or given nops and waits for 0. That
 //! can bring a hazard at most, and makes no path possible that was not.
 
 use fixedbitset::FixedBitSet;
+use wavemend_decoder::{Counter, Instruction, Wait};
 
 use super::edits::is_wait_or_nop;
 use super::repair::{OlderFaults, Origins};
@@ -65,6 +66,12 @@ impl<'a> Undisturbed<'a> {
     }
 }
 
+/// Beside a flat access, a wait for more than 0 makes the rules distrust later counts.
+fn is_harmless(new: Instruction) -> bool {
+    let is_counted = |wait: Wait| Counter::ALL.iter().any(|&it| wait.limit(it) > Some(0));
+    is_wait_or_nop(new) && !new.wait().is_some_and(is_counted)
+}
+
 /// `map` leads from the input to `program`, unless they are the same.
 fn disturbed_functions(
     input: &Program<'_>,
@@ -79,7 +86,7 @@ fn disturbed_functions(
         && map.registers.is_empty()
         && map.sized.is_empty();
     functions.set_range(.., !has_same_setup);
-    let added = map.inserted.iter().filter(|it| !is_wait_or_nop(it.instruction));
+    let added = map.inserted.iter().filter(|it| !is_harmless(it.instruction));
     let added = added.map(|it| program.function_at(it.address));
     let deleted = map.deleted.iter().map(|&address| input.function_at(address));
     for function in added.chain(deleted) {

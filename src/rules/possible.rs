@@ -16,8 +16,6 @@ use crate::analysis::paths::{Clock, Paths, Reach};
 use crate::code_object::CodeObject;
 use crate::ir::{BlockId, Exit, Function, InstId};
 
-const MAX_REGIONS: usize = 4;
-
 pub(super) struct PossiblePaths<'a> {
     object: &'a CodeObject<'a>,
     function: &'a Function,
@@ -81,21 +79,17 @@ impl<'a> PossiblePaths<'a> {
         Self { object, function, workgroup_size, regions: RefCell::default() }
     }
 
-    /// Looks at as much of the function as these need.
+    /// Looks at as much of the function as these need. A question about any other takes all of it.
     pub(super) fn prepare_for(&self, violations: &[Violation]) {
-        let on_paths = violations.iter().filter(|it| Question::about(self.function, it).is_some());
-        self.cover(on_paths.map(|it| self.function.cfg.block_of(it.inst)));
-    }
-
-    fn cover(&self, blocks: impl Iterator<Item = BlockId>) {
         let (cfg, mut regions) = (&self.function.cfg, self.regions.borrow_mut());
+        let on_paths = violations.iter().filter(|it| Question::about(self.function, it).is_some());
+        let blocks = on_paths.map(|it| cfg.block_of(it.inst));
         let new: Vec<_> = blocks.filter(|&it| !regions.iter().any(|all| all.blocks[it])).collect();
         if !new.is_empty() {
             let blocks = cfg.leading_to(new);
-            // With most of the function in it, another region would cost more than this one saves.
+            // With most of the function in it, a second region would cost more than the first saves.
             let is_most = 2 * blocks.iter().filter(|&&it| it).count() > cfg.order.len();
-            let is_last = is_most || regions.len() + 1 == MAX_REGIONS;
-            regions.push(self.region(if is_last { cfg.table(true) } else { blocks }));
+            regions.push(self.region(if is_most { cfg.table(true) } else { blocks }));
         }
     }
 
@@ -131,11 +125,13 @@ impl<'a> PossiblePaths<'a> {
 
     fn ask<T>(&self, violation: &Violation, read: impl FnOnce(&Reach) -> Option<T>) -> Option<T> {
         let question = Question::about(self.function, violation)?;
-        let block = self.function.cfg.block_of(violation.inst);
-        self.cover(std::iter::once(block));
-        let mut regions = self.regions.borrow_mut();
-        let Region { paths, issuers, answers, .. } =
-            regions.iter_mut().find(|it| it.blocks[block])?;
+        let (cfg, mut regions) = (&self.function.cfg, self.regions.borrow_mut());
+        let block = cfg.block_of(violation.inst);
+        let position = regions.iter().position(|it| it.blocks[block]).unwrap_or_else(|| {
+            regions.push(self.region(cfg.table(true)));
+            regions.len() - 1
+        });
+        let Region { paths, issuers, answers, .. } = &mut regions[position];
         let search = || self.search(paths.as_ref()?, issuers, question);
         let answer = answers.entry(question).or_insert_with(search).as_ref()?;
         // A search that missed the engine's own producer proves nothing.

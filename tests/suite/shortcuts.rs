@@ -179,6 +179,24 @@ fn a_subroutine_may_set_the_value_that_shows_a_fault() {
 
 #[test]
 #[ignore = "needs LLVM 22"]
+fn a_hazard_outlives_a_nested_call_unless_the_way_back_is_long_enough() {
+    let has_hazard = |nop: u8| {
+        let outer = format!(
+            "s_waitcnt 0\nv_readfirstlane_b32 s4, v0\ns_call_b64 s[28:29], inner\ns_nop {nop}\n\
+             s_setpc_b64 s[30:31]"
+        );
+        let body = "s_call_b64 s[30:31], outer\nglobal_store_dword v0, v0, s[4:5]\ns_endpgm";
+        let source = kernel(TARGET, "k", body)
+            + &function("outer", &outer)
+            + &function("inner", "s_setpc_b64 s[30:31]");
+        let findings = snippets::findings(&assemble(TARGET, &source), Severity::Note);
+        findings.iter().any(|it| it.rule.id() == "valu-sgpr-vmem")
+    };
+    assert_eq!([0, 1, 3].map(has_hazard), [true, false, false]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
 fn a_patch_that_only_adds_a_nop_lists_the_older_faults_as_any_other_does() {
     let body = format!("{EARLY_READ}v_mov_b32 v5, 0\nv_mov_b32_dpp v6, v5 row_shr:1\ns_endpgm");
     let bytes = assemble(TARGET, &kernel(TARGET, "k", &body));
@@ -193,6 +211,21 @@ fn a_patch_that_only_adds_a_nop_lists_the_older_faults_as_any_other_does() {
     });
     assert!(idle.iter().any(|it| it.0 == "load-raw") && idle.iter().any(|it| it.0 == "vgpr-dpp"));
     assert_eq!(idle, busy);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_counted_wait_that_spoils_a_later_one_is_repaired() {
+    let body = "flat_load_dword v4, v[2:3]\ns_waitcnt vmcnt(0)\nglobal_load_dword v5, v[2:3], off\n\
+        global_load_dword v6, v[2:3], off offset:4\ns_waitcnt lgkmcnt(0)\ns_waitcnt vmcnt(1)\n\
+        v_add_u32 v4, v4, v5\ns_endpgm";
+    let bytes = assemble(TARGET, &kernel(TARGET, "k", body));
+    let object = CodeObject::parse(&bytes).unwrap();
+    let script = "[[edit]]\nfunction = 'k'\nmatch = 's_waitcnt lgkmcnt(0)'\ninsert_before = 's_waitcnt vmcnt(1)'";
+    let edits = Patch::from_script(script).unwrap().edits(&object).unwrap();
+    let patched = apply_and_repair(&object, &edits, &FixOptions::default()).unwrap();
+    assert_eq!(patched.repaired[0].rule.id(), "flat-both-counters");
+    assert_eq!(snippets::findings(&patched.bytes, Severity::Warning), []);
 }
 
 #[test]

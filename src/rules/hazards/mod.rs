@@ -200,6 +200,7 @@ impl Hazards {
             let ends = self.index.ends_of_all(&function.insts.raw);
             let query = caller.query.leaving(&|_| false);
             let mut walker = Walker::new(caller.program, &self.index, &query);
+            walker.wait_states_to_return = shortest_last_block(function);
             let code = Frame { function, ends: &ends, called: None };
             self.walk_all(&mut walker, code, wanted & !callee.followed);
             walker.returned.extend_from_slice(&callee.left_open);
@@ -210,4 +211,11 @@ impl Hazards {
         }
         callee.left_open
     }
+}
+
+/// The fewest wait states in a block that leaves for the caller.
+fn shortest_last_block(function: &Function) -> Option<usize> {
+    let blocks = function.cfg.blocks().map(|block| &function.cfg[block]);
+    let last = blocks.filter(|block| matches!(block.exit, Exit::Return | Exit::TailCall(_)));
+    last.map(|block| function[block.insts].iter().map(|it| usize::from(it.wait_states)).sum()).min()
 }

@@ -114,6 +114,9 @@ pub(super) struct Walker<'a> {
     pub violations: Vec<Violation>,
     /// Hazards still open at a return.
     pub returned: Vec<(Open, Progress)>,
+    /// If only those matter, the fewest wait states from a call to a return. A hazard that is over
+    /// by then need not be followed into the callee.
+    pub wait_states_to_return: Option<usize>,
     /// The visits of the current walk.
     visits: Visits,
     /// Hazards that no distance ends share their visits, since a similar producer would find the
@@ -125,7 +128,17 @@ pub(super) struct Walker<'a> {
 impl<'a> Walker<'a> {
     pub(super) fn new(program: &'a Program<'a>, index: &'a Index, query: &'a Query<'a>) -> Self {
         let (violations, returned, visits, endless_visits, pending) = Default::default();
-        Self { program, index, query, violations, returned, visits, endless_visits, pending }
+        Self {
+            program,
+            index,
+            query,
+            violations,
+            returned,
+            wait_states_to_return: None,
+            visits,
+            endless_visits,
+            pending,
+        }
     }
 
     /// Opens each instance of the hazard `row` that instruction `producer` starts, and follows it.
@@ -222,12 +235,17 @@ impl<'a> Walker<'a> {
         progress: Progress,
     ) {
         let ending = &code.function.cfg[block];
-        let outlasts_calls = self.index.rows[open.row].outlasts_calls;
+        let &Hazard { outlasts_calls, clock, reach, .. } = self.index.rows[open.row];
+        let is_over_by = |states: usize| {
+            clock == Clock::WaitStates
+                && usize::from(progress.elapsed) + states >= usize::from(reach)
+        };
         if ending.exit == Exit::Local || outlasts_calls {
             self.enter(code, code.function.cfg.successors(block), progress);
         }
         match (ending.exit, code.called) {
             _ if self.query.level > Severity::Warning => {}
+            (Exit::Call(_), None) if self.wait_states_to_return.is_some_and(is_over_by) => {}
             (Exit::Call(Some(address)), None) | (Exit::TailCall(Some(address)), _) => {
                 let Some(function) = self.program.callee(address) else { return };
                 let call = code.called.map_or(ending.insts.end - 1, |(_, call)| call);
