@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wavemend_decoder::{Class, Operation, Registers};
+use wavemend_decoder::{Class, Operation};
 
 use super::labels::Labels;
 use super::{Related, Relation};
@@ -71,15 +71,8 @@ fn is_call(inst: &Inst) -> bool {
 
 /// The last instruction of the block to write what its branch tests.
 fn compare(function: &Function, block: BlockId) -> Option<&Inst> {
-    use Operation::*;
-    let branch = function.last_in(block);
     // The low half, which is all of a mask in wave32.
-    let tested = match branch.operation {
-        BranchScc0 | BranchScc1 => Registers::SCC,
-        BranchVccz | BranchVccnz => Registers::new(Registers::VCC.first(), 1),
-        BranchExecz | BranchExecnz => Registers::new(Registers::EXEC.first(), 1),
-        _ => return None,
-    };
+    let (tested, _) = function.last_in(block).branch_test(1)?;
     let writes_it = |inst: &&Inst| function.writes(inst).any(|it| it.registers.overlaps(tested));
     function[function.cfg[block].insts].iter().rev().find(writes_it)
 }

@@ -4,7 +4,8 @@ use std::fmt;
 use std::ops::Range;
 
 use wavemend_decoder::{
-    Access, Class, Counter, Counters, Effects, Instruction, Isa, Operand, Operation, Role, Wait,
+    Access, Class, Counter, Counters, Effects, Instruction, Isa, Operand, Operation, Registers,
+    Role, Wait,
 };
 
 use super::{Mode, RegFilter, RegGroups};
@@ -186,6 +187,20 @@ impl Inst {
             Operand::Constant(value) => Some(value),
             _ => None,
         }
+    }
+
+    /// What a conditional branch tests, where a lane mask has so many words, and whether it is taken
+    /// if that is not 0.
+    #[inline]
+    pub(crate) fn branch_test(&self, mask_words: u16) -> Option<(Registers, bool)> {
+        use Operation::*;
+        let registers = match self.operation {
+            BranchScc0 | BranchScc1 => Registers::SCC,
+            BranchVccz | BranchVccnz => Registers::new(Registers::VCC.first(), mask_words),
+            BranchExecz | BranchExecnz => Registers::new(Registers::EXEC.first(), mask_words),
+            _ => return None,
+        };
+        Some((registers, matches!(self.operation, BranchScc1 | BranchVccnz | BranchExecnz)))
     }
 
     /// The address just after it.

@@ -145,15 +145,9 @@ impl<'a> Round<'a> {
                     None => {
                         let function = self.program.kept_or_lifted(id);
                         let has_calls = function.cfg.exits().any(|exit| exit.may_call());
-                        let outcome =
-                            match undisturbed.as_ref().and_then(|it| it.audit(id, &function)) {
-                                Some(left) => Outcome {
-                                    plan: Plan::default(),
-                                    report: Report { left, ..Report::default() },
-                                },
-                                None => self.audit_function(id, &function, &origins),
-                            };
-                        (outcome, has_calls)
+                        let quick = undisturbed.as_ref().and_then(|it| it.audit(id, &function));
+                        let in_full = || self.audit_function(id, &function, &origins);
+                        (quick.map_or_else(in_full, Outcome::from), has_calls)
                     }
                 };
                 let Outcome { plan, report: Report { left, clean, .. } } = &mut outcome;
@@ -370,6 +364,12 @@ impl Outcome<'_> {
         all.clean.has_changed_callee |= more.clean.has_changed_callee;
         all.has_unfollowed_edits |= more.has_unfollowed_edits;
         self
+    }
+}
+
+impl From<Left> for Outcome<'_> {
+    fn from(left: Left) -> Self {
+        Self { plan: Plan::default(), report: Report { left, ..Report::default() } }
     }
 }
 

@@ -3,7 +3,7 @@
 use fixedbitset::FixedBitSet;
 use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
-use wavemend_decoder::{Operation, Registers, Role};
+use wavemend_decoder::{Operation, Role};
 
 use super::facts::{Background, Facts};
 use crate::analysis::values::intervals::Intervals;
@@ -213,13 +213,9 @@ impl<'a> Edges<'a> {
 /// Adds the registers that decide where an instruction leads.
 #[inline]
 pub(super) fn add_tested(function: &Function, inst: &Inst, tested: &mut RegSet) {
-    use Operation::*;
     let registers = match inst.operation {
-        BranchScc0 | BranchScc1 => Some(Registers::SCC),
-        BranchVccz | BranchVccnz => Some(Registers::VCC),
-        BranchExecz | BranchExecnz => Some(Registers::EXEC),
-        SetPc | SwapPc => function.registers(inst, Role::Src0),
-        _ => None,
+        Operation::SetPc | Operation::SwapPc => function.registers(inst, Role::Src0),
+        _ => inst.branch_test(2).map(|test| test.0),
     };
     registers.into_iter().for_each(|it| tested.insert(it));
 }

@@ -4,7 +4,7 @@
 //! definitions that dominate that point, each by its latest run.
 
 use index_vec::{IndexVec, index_vec};
-use wavemend_decoder::{Operation, Registers, WaveSize};
+use wavemend_decoder::{Registers, WaveSize};
 
 use super::demand;
 use super::execute::{Executor, SCC, SLOTS, State};
@@ -144,20 +144,14 @@ impl<'a> ScalarValues<'a> {
 
     /// A term that is not 0 exactly if the conditional branch that ends `block` is taken.
     pub(crate) fn branch_condition(&mut self, block: BlockId) -> Option<TermId> {
-        use Operation::*;
-        let operation = self.function.last_in(block).operation;
         let width = if self.function.isa.wave_size() == WaveSize::Wave32 { 1 } else { 2 };
-        let mut has_any_bit = |mask: Registers| {
-            let words = [0, 1].map(|word| Some(self.at_end[block][mask.indices().start + word]));
-            self.executor.has_any_bit(words, width)
+        let (tested, if_nonzero) = self.function.last_in(block).branch_test(width)?;
+        let is_set = if tested == Registers::SCC {
+            self.at_end(block, SCC)
+        } else {
+            let words = [0, 1].map(|word| Some(self.at_end[block][tested.indices().start + word]));
+            self.executor.has_any_bit(words, width.into())?
         };
-        let is_set = match operation {
-            BranchVccz | BranchVccnz => has_any_bit(Registers::VCC)?,
-            BranchExecz | BranchExecnz => has_any_bit(Registers::EXEC)?,
-            BranchScc0 | BranchScc1 => self.at_end(block, SCC),
-            _ => return None,
-        };
-        let is_inverted = matches!(operation, BranchScc0 | BranchVccz | BranchExecz);
-        Some(if is_inverted { self.executor.terms.is_zero(is_set) } else { is_set })
+        Some(if if_nonzero { is_set } else { self.executor.terms.is_zero(is_set) })
     }
 }

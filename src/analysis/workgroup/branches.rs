@@ -70,7 +70,8 @@ impl<'r, 'a> Path<'r, 'a> {
         goal: Option<Edge>,
     ) -> Option<BlockId> {
         let cfg = &self.routine.function.cfg;
-        let next = match (self.routine.function.last_in(block).operation, cfg.successors(block)) {
+        let last = self.routine.function.last_in(block);
+        let next = match (last.operation, cfg.successors(block)) {
             (_, []) => return None,
             (Operation::Call | Operation::SwapPc, all) if all != [block + 1] => {
                 self.returns.push(block + 1);
@@ -81,8 +82,8 @@ impl<'r, 'a> Path<'r, 'a> {
                 self.returns.pop()?
             }
             (_, &[only]) => only,
-            (operation, &[taken, other]) => {
-                let taint = scalars.get(tested(operation, scalars)?.0).taint();
+            (_, &[taken, other]) => {
+                let taint = scalars.get(last.branch_test(scalars.exec().count())?.0).taint();
                 let next = self.decide(block, [taken, other], scalars, history, goal)?;
                 let to = if next == taken { other } else { taken };
                 let edge = Edge { callee: self.routine.address, from: block, to };
@@ -112,7 +113,8 @@ impl<'r, 'a> Path<'r, 'a> {
         goal: Option<Edge>,
     ) -> Option<BlockId> {
         let routine = self.routine;
-        let (registers, if_nonzero) = tested(routine.function.last_in(block).operation, scalars)?;
+        let (registers, if_nonzero) =
+            routine.function.last_in(block).branch_test(scalars.exec().count())?;
         let [zero, nonzero] = if if_nonzero { [other, taken] } else { [taken, other] };
         let taint = scalars.get(registers).taint();
         let natural = scalars.is_nonzero(registers).map(|it| if it { nonzero } else { zero });
@@ -164,16 +166,4 @@ impl<'r, 'a> Path<'r, 'a> {
         history.is_forced |= is_overdue && natural == Some(inside);
         Some(if is_overdue { exit } else { natural.unwrap_or(inside) })
     }
-}
-
-/// What a conditional branch tests, and whether it is taken if that is not 0.
-fn tested(operation: Operation, scalars: &Scalars) -> Option<(Registers, bool)> {
-    use Operation::*;
-    let registers = match operation {
-        BranchScc0 | BranchScc1 => Registers::SCC,
-        BranchVccz | BranchVccnz => Registers::new(Registers::VCC.first(), scalars.exec().count()),
-        BranchExecz | BranchExecnz => scalars.exec(),
-        _ => return None,
-    };
-    Some((registers, matches!(operation, BranchScc1 | BranchVccnz | BranchExecnz)))
 }

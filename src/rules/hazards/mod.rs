@@ -82,8 +82,8 @@ impl Hazards {
         let mut violations = walker.violations;
         for check in [
             adjacent::check,
-            soft_clause::check,
             hard_clause::check,
+            soft_clause::check,
             mask_write::check,
             partial_forward::check,
             scalar_marks::check,

@@ -38,8 +38,7 @@ pub(crate) fn needs_run(rule: &Rule) -> bool {
 }
 
 pub(super) fn is_wanted(query: &Query<'_>) -> bool {
-    let mut rules = Group::Race.rules().chain([LDS_OUT_OF_BOUNDS]);
-    rules.any(|rule| needs_run(rule) && query.wants(rule, Severity::Error))
+    Rule::all().iter().any(|rule| needs_run(rule) && query.wants(rule, Severity::Error))
 }
 
 pub(super) fn check(

@@ -59,14 +59,8 @@ pub(super) enum Value {
 }
 
 /// Copies share the list, which may hold the return address of every call.
-#[derive(Clone, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub(super) struct Targets(pub Rc<Vec<u64>>);
-
-impl PartialEq for Targets {
-    fn eq(&self, other: &Self) -> bool {
-        Rc::ptr_eq(&self.0, &other.0) || self.0 == other.0
-    }
-}
 
 impl Deref for Targets {
     type Target = [u64];
